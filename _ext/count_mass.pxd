@@ -1,0 +1,177 @@
+# log M = log sum_k p(k)^(1 + power) for Poisson and binomial rows, with its derivatives in eta.
+#
+# `summed_mass` is the definition, at a cost bounded for every mean. A `MassTable` holds
+# polynomial pieces of it, each fitted on first use and then shared by all threads and calls.
+
+from libc.math cimport M_PI, cos
+
+from counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
+from lanes cimport (
+    LANES, SEQUENTIAL, atomic_add, atomic_load, atomic_store, gathered, index, lane, largest,
+    nearest_integer, splat, vabs, vec, vmax, vmin, vsqrt, where_less,
+)
+from vecmath cimport exp_weight, vexp, vlog, vlog1p
+
+cdef enum:
+    NODES = 13
+    NODE_GROUPS = (NODES + LANES - 1) // LANES
+    POISSON_PIECES = 320
+    BINOMIAL_PIECES = 128
+    TABULATED_TRIALS = 1024
+
+
+cdef struct Curve:
+    vec value
+    vec slope
+    vec bend
+
+
+cdef struct Piece:
+    double chebyshev[NODES]
+    index claimed
+    index ready
+
+
+cdef struct MassTable:
+    Piece poisson[POISSON_PIECES]
+    Piece binomial[TABULATED_TRIALS][BINOMIAL_PIECES]
+
+
+cdef struct Count:
+    bint binomial
+    vec trials
+    vec mean
+    vec log_mean
+    Chances chances
+
+
+cdef inline vec log_probability(const Count* count, vec k) noexcept nogil:
+    if count.binomial:
+        return binomial_peak(k, count.trials) - binomial_deviance(k, count.trials, &count.chances)
+    return poisson_peak(k) - deviance(k, count.mean, count.log_mean)
+
+
+cdef inline Curve summed_mass(bint binomial, double power, vec eta, vec trials) noexcept nogil:
+    """Binomial rows must have eta <= 0.
+
+    The terms form a smooth bell, so a wide one is sampled at every `stride`-th count: the error
+    of that trapezoid rule is below exp(-38).
+    """
+    cdef double exponent = 1 + power
+    cdef Count count
+    cdef vec variance, mode, last = trials
+    count.binomial = binomial
+    count.trials = trials
+    # Past exp(34) counts stop being exact doubles, and log M is a straight line to rounding.
+    count.log_mean = vmin(vmax(eta, splat(-1e290)), splat(34))
+    if binomial:
+        count.chances = logistic(count.log_mean)
+        count.mean = trials * count.chances.success
+        variance = count.mean * count.chances.failure
+        mode = count.mean + count.chances.success
+    else:
+        count.mean = variance = mode = vexp(count.log_mean)
+        last = splat(1e300)
+    mode = nearest_integer(vmax(mode - 0.5, splat(0)))
+
+    cdef vec width = vsqrt(variance * (1 / exponent))
+    cdef vec stride = nearest_integer(vmax((width - 1.5) * (1 / 1.45) - 0.5, splat(1)))
+    cdef vec top = log_probability(&count, mode)
+    cdef vec rest = splat(0), first = splat(0), second = splat(0), gap, k, inside, term
+    cdef int side, step
+    for side in range(-1, 2, 2):
+        for step in range(1, 200):
+            gap = stride * <double>(side * step)
+            k = mode + gap
+            inside = vmin(vmax(k, splat(0)), last)
+            term = exp_weight(exponent * (log_probability(&count, inside) - top)).value
+            term = where_less(vabs(k - inside), splat(0.5), term, splat(0))
+            rest += term
+            first += term * gap
+            second += term * gap * gap
+            if not largest(term - 1e-18 * rest) > 0:
+                break
+
+    cdef vec shift = first / (1 + rest)
+    cdef vec beyond = eta - count.log_mean
+    cdef Curve mass
+    mass.value = exponent * top + vlog1p(rest) + vlog(stride) - 0.5 * power * vmax(beyond, splat(0))
+    mass.slope = exponent * (shift + (mode - count.mean))
+    mass.bend = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
+    # Here the sums cancel to less than their rounding, and the asymptote is the better value.
+    mass.slope = where_less(variance, splat(1e13), mass.slope, splat(-0.5 * power) * (
+        count.chances.failure - count.chances.success if binomial else splat(1)))
+    mass.bend = where_less(splat(0), beyond, splat(0), mass.bend)
+    return mass
+
+
+cdef inline void fit_piece(
+    double* chebyshev, bint binomial, double power, double left, double width, double trials
+) noexcept nogil:
+    cdef vec values[NODE_GROUPS]
+    cdef double* value = <double*>values
+    cdef double nodes[NODE_GROUPS * LANES]
+    cdef double previous, current, height
+    cdef index i, j
+    for i in range(NODE_GROUPS * LANES):
+        nodes[i] = cos(M_PI * (min(i, NODES - 1) + 0.5) / NODES)
+        value[i] = left + 0.5 * width * (1 + nodes[i])
+    for i in range(NODE_GROUPS):
+        values[i] = summed_mass(binomial, power, values[i], splat(trials)).value
+    for j in range(NODES):
+        chebyshev[j] = 0
+    for i in range(NODES):
+        height = (value[i] - value[NODES // 2]) * (2.0 / NODES)
+        previous, current = nodes[i], 1
+        for j in range(NODES):
+            chebyshev[j] += height * current
+            previous, current = current, 2 * nodes[i] * current - previous
+    chebyshev[0] = 0.5 * chebyshev[0] + value[NODES // 2]
+
+
+cdef inline Curve count_mass(
+    MassTable* table, bint binomial, double power, vec eta, vec trials
+) noexcept nogil:
+    """Binomial rows must have eta <= 0."""
+    # The nearest complex singularity is pi / max(2, 1 + power) away, which sets the width.
+    cdef double width = 0.4 / max(2.0, 1 + power)
+    cdef index pieces = BINOMIAL_PIECES if binomial else POISSON_PIECES
+    cdef double origin = width * (-pieces if binomial else -(pieces // 2))
+    cdef vec position = (eta - origin) * (1 / width)
+    cdef vec outside = where_less(vabs(position - 0.5 * pieces), splat(0.5 * pieces + 1e-9),
+                                  trials - <double>TABULATED_TRIALS, splat(1))
+    if largest(outside) > 0:
+        return summed_mass(binomial, power, eta, trials)
+
+    cdef vec slot = nearest_integer(vmin(vmax(position - 0.5, splat(0)), splat(pieces - 1)))
+    cdef const double* series[LANES]
+    cdef double unshared[LANES][NODES]
+    cdef Piece* piece
+    cdef index i, j
+    for i in range(LANES):
+        piece = &table.binomial[<index>lane(trials, i) - 1][0] if binomial else &table.poisson[0]
+        piece += <index>lane(slot, i)
+        series[i] = piece.chebyshev
+        if not atomic_load(&piece.ready, SEQUENTIAL):
+            fit_piece(
+                unshared[i], binomial, power, origin + width * lane(slot, i), width, lane(trials, i)
+            )
+            series[i] = unshared[i]
+            if atomic_add(&piece.claimed, 1, SEQUENTIAL) == 0:
+                for j in range(NODES):
+                    piece.chebyshev[j] = unshared[i][j]
+                atomic_store(&piece.ready, 1, SEQUENTIAL)
+
+    # Clenshaw's recurrence, differentiated twice.
+    cdef vec x = (eta - (origin + width * slot)) * (2 / width) - 1
+    cdef vec twice = 2 * x
+    cdef vec b = splat(0), b_next = b, d = b, d_next = b, e = b, e_next = b
+    for j in range(NODES - 1, 0, -1):
+        e, e_next = twice * e + (4 * d - e_next), e
+        d, d_next = twice * d + (2 * b - d_next), d
+        b, b_next = twice * b + (gathered(series, j) - b_next), b
+    cdef Curve mass
+    mass.value = gathered(series, 0) + (x * b - b_next)
+    mass.slope = (b + x * d - d_next) * (2 / width)
+    mass.bend = (2 * d + x * e - e_next) * (4 / (width * width))
+    return mass

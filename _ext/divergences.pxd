@@ -1,0 +1,141 @@
+# The divergences: a family's log-density and log M become rho and its derivatives.
+#
+# Values are relative to a unit U: they are those of the density U p. `rescaled_loss` and
+# `unit_factor` convert. For the Gaussian U is sigma sqrt(2 pi), and eta counts in sigmas.
+
+from libc.math cimport exp, expm1
+
+from count_mass cimport MassTable
+from families cimport GAUSSIAN, Density, Family, Mass, Power, make_power
+from lanes cimport inlined, splat, vec, vmin
+from vecmath cimport Exponential, exp_pair, exp_weight
+
+
+cdef struct Loss:
+    Power power
+    double inverse  # 1 / power
+    double decay  # rho scales as U ** -decay
+    double tilt  # the gamma-divergence takes tilt * log M from the log-density...
+    double penalty  # ...where DPD adds penalty * (M - 1) to rho
+    double gaussian_excess  # M - 1
+
+
+cdef struct Terms:
+    vec rho
+    vec weight  # (U p) ** power, normalised for the gamma-divergence
+    vec pull  # minus the derivative in eta
+    vec bend
+    vec working  # a positive stand-in for `bend`
+    vec scale_pull
+    vec scale_bend
+    vec cross
+
+
+cdef struct Tilted:
+    # The distribution p^(1 + power) / M, and the moments of one score under it.
+    vec log_mass
+    vec mean
+    vec variance
+
+
+cdef inline Loss make_loss(bint gamma, double power, MassTable* table) noexcept nogil:
+    cdef Loss loss
+    cdef double share = 1 / (1 + power)
+    loss.power = make_power(power, table)
+    loss.inverse = 1 / power if power > 0 else 0
+    loss.decay = power * share if gamma else power
+    loss.tilt = share if gamma else 0
+    loss.penalty = 0 if gamma else share
+    loss.gaussian_excess = expm1(-0.5 * loss.power.log_one_plus)
+    return loss
+
+
+cdef inline inlined combine(
+    Family family, const Loss* loss, double log_unit, const Density* row, const Mass* mass,
+    Terms* out,
+) noexcept nogil:
+    cdef double power = loss.power.value
+    cdef vec level, slope = row.log.slope, bend = row.log.bend, log_mass = mass.log.value
+    cdef Exponential raised
+    if family == GAUSSIAN:
+        level = row.log.value - loss.tilt * log_mass
+        raised = exp_weight(power * row.log.value - power * loss.tilt * log_mass)
+    else:
+        log_mass += power * log_unit
+        level = row.log.value + log_unit - loss.tilt * log_mass
+        slope -= loss.tilt * mass.log.slope
+        bend -= loss.tilt * mass.log.bend
+        raised = exp_weight(vmin(power * level, splat(345)) if power > 0 else splat(0))
+
+    # Products start from the weight, whose exact zero silences an outlier of any size.
+    out.weight = raised.value
+    out.rho = -loss.inverse * raised.less_one if power > 0 else -level
+    out.pull = out.weight * slope
+
+    cdef vec scale_slope, held
+    cdef double steady
+    if family == GAUSSIAN:
+        steady = loss.penalty * (1 + loss.gaussian_excess) * power
+        scale_slope = row.scale_slope + loss.tilt * power
+        out.rho += loss.penalty * loss.gaussian_excess
+        out.working = out.weight
+        out.bend = out.weight * (1 + power * row.log.value * 2)
+        out.scale_pull = out.weight * scale_slope + steady
+        out.scale_bend = steady * power - out.weight * (
+            power * scale_slope * scale_slope + row.scale_bend)
+        out.cross = out.pull * (2 - power * scale_slope)
+        return
+
+    out.working = out.weight * row.information
+    out.bend = -(power * out.pull * slope + out.weight * bend)
+    if loss.penalty > 0 and power > 0:
+        raised = exp_pair(log_mass)
+        held = loss.penalty * raised.value
+        out.rho += loss.penalty * raised.less_one
+        out.pull -= held * mass.log.slope
+        out.bend += held * (mass.log.slope * mass.log.slope + mass.log.bend)
+        out.working += held * mass.log.slope * mass.log.slope
+
+
+cdef inline double unit_factor(const Loss* loss, double log_unit) noexcept nogil:
+    """Takes derivatives of rho from the unit exp(log_unit) to the unit 1."""
+    return exp(-loss.decay * log_unit)
+
+
+cdef inline double rescaled_loss(
+    const Loss* loss, double log_unit, double rho, double rows
+) noexcept nogil:
+    """Takes a sum of rho over `rows` rows from the unit exp(log_unit) to the unit 1."""
+    if loss.decay == 0:
+        return rho + rows * log_unit
+    cdef double change = expm1(-loss.decay * log_unit)
+    return (1 + change) * rho - rows * change / (loss.decay * (1 + loss.power.value))
+
+
+cdef inline Tilted tilted(
+    double power, vec log_mass, vec slope, vec bend, vec information
+) noexcept nogil:
+    cdef double share = 1 / (1 + power)
+    cdef Tilted result
+    result.log_mass = log_mass
+    result.mean = share * slope
+    result.variance = share * (share * bend + information)
+    return result
+
+
+cdef inline vec expected_product(
+    const Loss* fitting, const Loss* judging, const Tilted* fit, const Tilted* judge,
+    const Tilted* joint,
+) noexcept nogil:
+    """The model's expectation of the product of two pulls; `joint` has the sum of the powers.
+
+    With a judging power of 0 it is also the expected second derivative of rho.
+    """
+    if fitting.tilt > 0:
+        return exp_pair(
+            joint.log_mass - fitting.decay * fit.log_mass - judging.decay * judge.log_mass
+        ).value * (joint.variance + (joint.mean - fit.mean) * (joint.mean - judge.mean))
+    return (
+        exp_pair(joint.log_mass).value * (joint.variance + joint.mean * joint.mean)
+        - exp_pair(fit.log_mass + judge.log_mass).value * fit.mean * judge.mean
+    )

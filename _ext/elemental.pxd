@@ -1,0 +1,181 @@
+# Exact fits through random subsets of p rows, one subset per lane, and their scores.
+
+from libc.math cimport floor
+
+from accumulate cimport Rows, entry, new_column
+from crew cimport Crew, charge, doubles, take
+from lanes cimport (
+    LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, total, vec, vmin,
+    where_less,
+)
+from ranks cimport uniform
+
+cdef enum:
+    MOST_SUBSETS = 512
+    WIDEST = 256
+
+
+cdef struct Subsets:
+    index width  # of the table of tickets
+    index count
+    index slots  # that the tickets were drawn from
+    index* tickets  # (count, width): distinct within a subset, and the same for every data set
+    double* cumulative  # weights, where rows have unequal chances
+    bint weighted
+    vec* directions  # (p, p + 1): orthogonalised rows, each with its 1 / length^2
+    vec* solution
+
+
+cdef inline index subset_count(index p) noexcept nogil:
+    """A multiple of every vector width. With many columns few subsets are free of outliers."""
+    if p > WIDEST:
+        return 0
+    if p > 100:
+        return MOST_SUBSETS * 1000000 // (p * p * p) // 8 * 8
+    return min((p * (p + 8) + 7) // 8 * 8, <index>MOST_SUBSETS)
+
+
+cdef inline void open_subsets(Subsets* subsets, Crew* crew, index groups, index p) noexcept nogil:
+    subsets.width = min(p, <index>WIDEST)
+    subsets.count = subset_count(min(p, <index>100))
+    subsets.slots = 0
+    subsets.tickets = <index*>take(crew, subsets.count * subsets.width, sizeof(index))
+    subsets.cumulative = doubles(crew, groups * LANES)
+    subsets.directions = new_column(crew, subsets.width * (subsets.width + 1))
+    subsets.solution = new_column(crew, subsets.width)
+
+
+cdef inline void draw_tickets(Subsets* subsets, index slots) noexcept nogil:
+    cdef index* tickets
+    cdef index subset, i, drawn, key
+    cdef bint repeated
+    subsets.slots = slots
+    for subset in range(subsets.count):
+        tickets = subsets.tickets + subset * subsets.width
+        drawn, key = 0, subset << 32
+        while drawn < min(subsets.width, slots):
+            tickets[drawn] = <index>(uniform(key) * slots)
+            key += 1
+            repeated = False
+            for i in range(drawn):
+                repeated |= tickets[i] == tickets[drawn]
+            drawn += not repeated
+
+
+cdef inline void prepare_subsets(
+    Subsets* subsets, const Rows* rows, bint weighted, index live
+) noexcept nogil:
+    """A row of weight 3 holds three tickets, so it is drawn just as three copies would be."""
+    cdef index i, slots = max(<index>min(floor(rows.count + 0.5), 1e15), live)
+    cdef double running = 0
+    if slots != subsets.slots:
+        draw_tickets(subsets, slots)
+    subsets.weighted = weighted
+    if weighted:
+        for i in range(rows.groups * LANES):
+            running += (<const double*>rows.weight)[i]
+            subsets.cumulative[i] = running * (slots / rows.count)
+
+
+cdef inline index holder(const Subsets* subsets, const Rows* rows, index ticket) noexcept nogil:
+    cdef index half, row = 0, length = rows.groups * LANES
+    if not subsets.weighted:
+        return ticket
+    while length > 1:
+        half = length // 2
+        row += half if subsets.cumulative[row + half - 1] <= ticket + 0.5 else 0
+        length -= half
+    return row
+
+
+cdef inline vec lanes_dot(index p, const vec* a, const vec* b) noexcept nogil:
+    cdef vec result = a[0] * b[0]
+    cdef index j
+    for j in range(1, p):
+        result += a[j] * b[j]
+    return result
+
+
+cdef inline inlined solve_sized(
+    index p, Subsets* subsets, const Rows* rows, index first, const double* pilot
+) noexcept nogil:
+    cdef const double* source[LANES]
+    cdef const double* response[LANES]
+    cdef vec registers[SPECIALISED]
+    cdef vec* solution = subsets.solution
+    cdef vec* stored
+    cdef vec* row
+    cdef const vec* earlier
+    cdef vec length, share, residual
+    cdef index i, j, k, picked
+    for j in range(p):
+        solution[j] = splat(pilot[j])
+    for i in range(p):
+        for k in range(LANES):
+            picked = holder(subsets, rows, subsets.tickets[(first + k) * subsets.width + i])
+            source[k] = entry(rows, picked)
+            response[k] = <const double*>rows.y + picked
+        stored = subsets.directions + i * (p + 1)
+        row = &registers[0] if p <= SPECIALISED else stored
+        for j in range(p):
+            row[j] = gathered(source, j * LANES)
+        residual = gathered(response, 0) - lanes_dot(p, row, solution)
+        length = lanes_dot(p, row, row)
+        for k in range(i):
+            earlier = subsets.directions + k * (p + 1)
+            share = lanes_dot(p, row, earlier) * earlier[p]
+            for j in range(p):
+                row[j] -= share * earlier[j]
+        share = lanes_dot(p, row, row)
+        stored[p] = where_less(1e-18 * length, share, splat(1) / share, splat(0))
+        share = residual * stored[p]
+        for j in range(p):
+            stored[j] = row[j]
+            solution[j] += share * row[j]
+
+
+cdef inline inlined score_sized(
+    index p, const Subsets* subsets, const Rows* rows, double precision, double* scores
+) noexcept nogil:
+    # Two subsets at a time share the loads of a row.
+    cdef const double* coef = <const double*>subsets.solution
+    cdef const vec* z
+    cdef vec left, right, left_sum, right_sum
+    cdef index k, g, j
+    for k in range(0, LANES, 2):
+        left_sum = right_sum = splat(0)
+        z = rows.z
+        for g in range(rows.groups):
+            left = right = rows.y[g]
+            for j in range(p):
+                left -= coef[j * LANES + k] * z[j]
+                right -= coef[j * LANES + k + 1] * z[j]
+            left, right = left * precision, right * precision
+            left_sum += rows.weight[g] * vmin(left * left, splat(1))
+            right_sum += rows.weight[g] * vmin(right * right, splat(1))
+            z += rows.stride
+        scores[k], scores[k + 1] = total(left_sum), total(right_sum)
+
+
+cdef inline void try_subsets(
+    Subsets* subsets, Crew* crew, const Rows* rows, index first, const double* pilot, double* scores
+) noexcept nogil:
+    """Fits subsets first .. first + LANES - 1, and scores them by their truncated squares.
+
+    Each fit is the smallest change of `pilot` that meets its rows, so a singular subset keeps
+    the pilot in the directions that it says nothing about. The pilot's scale is the truncation.
+    """
+    cdef index p = rows.p
+    if p <= SPECIALISED:
+        by_size(solve_sized, p, subsets, rows, first, pilot)
+        by_size(score_sized, p, subsets, rows, 1 / pilot[p], scores)
+    else:
+        solve_sized(p, subsets, rows, first, pilot)
+        score_sized(p, subsets, rows, 1 / pilot[p], scores)
+    charge(crew, LANES * p * (p * p + rows.groups * LANES))
+
+
+cdef inline void subset_fit(const Subsets* subsets, index p, index k, double* theta) noexcept nogil:
+    cdef index j
+    for j in range(p):
+        theta[j] = lane(subsets.solution[j], k)

@@ -1,0 +1,296 @@
+# One model on one data set, along a grid of beta: chooses each start, descends, and reports.
+
+from libc.math cimport NAN, fabs
+
+from accumulate cimport Rows, loss_at, sweep
+from basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
+from coordinates cimport from_user
+from crew cimport Crew, doubles
+from divergences cimport Loss
+from families cimport GAUSSIAN
+from judge cimport MARKS, NOTHING, Judge, Judgement, open_judge, pass_judgement
+from lanes cimport index
+from linalg cimport copy
+from passes cimport Point, fill_weights
+from solver cimport (
+    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, descend,
+    open_solver, point_at,
+)
+from starts cimport (
+    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, rough_likelihood_fit
+)
+from subsample cimport draw_subsample
+
+cdef enum Start:
+    ROBUST
+    LIKELIHOOD
+    GIVEN
+
+cdef enum:
+    MEMORY = 3  # fits that the next start is extrapolated from
+
+
+cdef struct Stop:
+    # One beta on the way.
+    Loss loss
+    index slot  # in the output
+    bint warm  # may start from the stop before it
+    const Judgement* judgements
+
+
+cdef struct Itinerary:
+    const Stop* stops
+    index count
+    index judgements  # per stop
+    bint variances  # some judgement needs them
+    Start start
+    const double* given  # in the user's units; sigma follows the coefficients
+    double scale  # likewise; 0 where it is estimated
+
+
+cdef struct Report:
+    # Arrays with one entry per slot.
+    signed char* status
+    double* coef  # of the standardised columns
+    index coef_step
+    double* scale  # standardised; for an exact fit, the size of rounding
+    double* marks  # mark m of judgement s is marks[(s * MARKS + m) * marks_step + slot]
+    index marks_step
+
+
+cdef struct Path:
+    const Itinerary* itinerary
+    Basis* basis
+    Solver solver
+    Starts starts
+    Judge judge
+    const int* chain  # the columns that the basis was built on
+    index chain_width
+    index width  # of the model
+    index p  # its rank
+    bint searched  # `starts` holds this model's
+    double* theta
+    double* spare
+    double* columns
+    double* history  # the last fits, newest first
+    double powers[MEMORY]
+    index remembered
+
+
+cdef inline void open_path(
+    Path* path, const Itinerary* itinerary, Basis* basis, index p
+) noexcept nogil:
+    cdef Crew* crew = basis.data.crew
+    path.itinerary, path.basis = itinerary, basis
+    open_solver(&path.solver, basis, p)
+    open_starts(&path.starts, &path.solver, p, itinerary.start == ROBUST)
+    open_judge(&path.judge, &path.solver, p, itinerary.variances)
+    path.theta, path.spare = doubles(crew, p + 1), doubles(crew, p + 1)
+    path.columns, path.history = doubles(crew, p), doubles(crew, MEMORY * (p + 1))
+
+
+cdef inline void enter_chain(Path* path, const int* columns, index width) noexcept nogil:
+    path.chain, path.chain_width = columns, width
+    path.basis.rows.count = path.basis.data.rows.count
+    build_basis(path.basis, columns, width)
+    if path.itinerary.start == ROBUST and not path.basis.data.crew.stopped:
+        draw_subsample(&path.starts.sample, path.basis)
+
+
+cdef inline Rows model_rows(const Path* path) noexcept nogil:
+    cdef Rows rows = path.basis.rows
+    rows.p = path.p
+    return rows
+
+
+cdef inline void restore_basis(Path* path) noexcept nogil:
+    if path.basis.reweighed:
+        enter_chain(path, path.chain, path.chain_width)
+
+
+cdef inline bint weigh_rows_equally(Path* path) noexcept nogil:
+    """The likelihood gives far rows their full weight, so its basis must."""
+    cdef Basis* basis = path.basis
+    cdef index g
+    restore_basis(path)
+    if not basis.has_far_rows:
+        return True
+    for g in range(basis.rows.groups):
+        basis.row_weight[g] = basis.rows.weight[g]
+    return reweigh_basis(basis, path.p)
+
+
+cdef inline Status descend_safely(Path* path, const Loss* loss, double* theta) noexcept nogil:
+    """Descends on all rows; again, in a basis made for the fit, if the first served it badly."""
+    cdef Solver* solver = &path.solver
+    cdef Basis* basis = path.basis
+    cdef Rows rows = model_rows(path)
+    cdef Status status = descend(solver, &rows, loss, theta, 1e-7)
+    if not (
+        (status == CONVERGED and solver.inflation > 1e8) or status == NOT_CONVERGED
+        or (status == SEPARATED and basis.has_far_rows)
+    ) or loss.power.value == 0:
+        return status
+    cdef Point point = point_at(solver, solver.family, loss, theta[path.p])
+    point.column = basis.row_weight
+    sweep(solver.sweeper, &rows, theta, fill_weights, &point, NULL)
+    to_columns(basis, path.p, theta, path.width, path.columns)
+    path.remembered = 0
+    if not reweigh_basis(basis, path.p):
+        return SEPARATED if status == SEPARATED else NOT_CONVERGED
+    from_columns(basis, path.p, path.columns, theta)
+    rows = model_rows(path)
+    return descend(solver, &rows, loss, theta, 1e-7)
+
+
+cdef inline Status fit_from_likelihood(Path* path, const Loss* loss) noexcept nogil:
+    if not weigh_rows_equally(path):
+        return NOT_CONVERGED
+    cdef Rows rows = model_rows(path)
+    cdef Status status = CONVERGED
+    if loss.power.value == 0:
+        rough_likelihood_fit(&path.starts, &rows, path.theta)
+    else:
+        status = likelihood_start(&path.starts, &rows, path.theta)
+    return descend_safely(path, loss, path.theta) if status == CONVERGED else status
+
+
+cdef inline Status fit_from_given(Path* path, const Loss* loss) noexcept nogil:
+    cdef const Basis* basis = path.basis
+    cdef double unit = basis.data.frame.spread[basis.data.frame.predictors]
+    restore_basis(path)
+    copy(path.columns, path.itinerary.given, path.width)
+    from_user(&basis.data.frame, path.chain, path.width, path.columns)
+    from_columns(basis, path.p, path.columns, path.theta)
+    path.theta[path.p] = path.itinerary.given[path.width] / unit
+    return descend_safely(path, loss, path.theta)
+
+
+cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
+    cdef index p = path.p
+    restore_basis(path)
+    cdef Rows rows = model_rows(path)
+    if not path.searched:
+        find_robust_starts(&path.starts, &rows)
+        path.searched = True
+    if path.solver.family == GAUSSIAN:
+        copy(path.theta, path.starts.thetas, p + 1)
+        return descend_safely(path, loss, path.theta)
+
+    cdef double rival
+    cdef double* first = path.history
+    cdef double* second = path.history + p + 1
+    cdef index found = best_minima(&path.starts, loss, first, second)
+    if found == 2 and path.starts.sample.partial:
+        # A sample can rank two minima wrongly.
+        if descend(&path.solver, &rows, loss, second, 1e-3) == CONVERGED:
+            rival = path.solver.hessian[loss_at(p)]
+            if descend(&path.solver, &rows, loss, first, 1e-3) != CONVERGED or (
+                rival < path.solver.hessian[loss_at(p)]
+            ):
+                first, second = second, first
+    for _ in range(found):
+        restore_basis(path)
+        copy(path.theta, first, p + 1)
+        if descend_safely(path, loss, path.theta) == CONVERGED:
+            return CONVERGED
+        first = second
+    return fit_from_likelihood(path, loss)
+
+
+cdef inline Status fit_from_history(Path* path, const Loss* loss) noexcept nogil:
+    """Starts on the polynomial in beta through the last fits, unless that leads far away."""
+    cdef index i, j, p = path.p
+    cdef double* theta = path.theta
+    cdef double share, move = 0
+    for j in range(p + 1):
+        theta[j] = path.history[j]
+    for i in range(1, path.remembered):
+        share = 1
+        for j in range(path.remembered):
+            if j != i:
+                share *= (loss.power.value - path.powers[j]) / (path.powers[i] - path.powers[j])
+        for j in range(p + 1):
+            theta[j] += share * (path.history[i * (p + 1) + j] - path.history[j])
+    for j in range(p + 1):
+        move = max(move, fabs(theta[j] - path.history[j]))
+    if not move < 0.15 * path.history[p]:
+        copy(theta, path.history, p + 1)
+        path.remembered = 1
+    return descend_safely(path, loss, theta)
+
+
+cdef inline void remember(Path* path, double power) noexcept nogil:
+    cdef index i, j, size = path.p + 1
+    path.remembered = min(path.remembered + 1, <index>MEMORY)
+    for i in range(path.remembered - 1, 0, -1):
+        path.powers[i] = path.powers[i - 1]
+        for j in range(size):
+            path.history[i * size + j] = path.history[(i - 1) * size + j]
+    path.powers[0] = power
+    for j in range(size):
+        path.history[j] = path.theta[j]
+
+
+cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
+    cdef const Loss* loss = &stop.loss
+    cdef Start start = path.itinerary.start
+    cdef Status status = NOT_CONVERGED
+    # The other families' robust estimate is the lowest of several minima, found anew each time.
+    if stop.warm and path.remembered and (start != ROBUST or path.solver.family == GAUSSIAN):
+        status = fit_from_history(path, loss)
+    if status != CONVERGED:
+        path.remembered = 0
+        if start == LIKELIHOOD or loss.power.value == 0:
+            status = fit_from_likelihood(path, loss)
+        elif start == GIVEN:
+            status = fit_from_given(path, loss)
+        else:
+            status = fit_robustly(path, loss)
+    if status == CONVERGED:
+        remember(path, loss.power.value)
+    return status
+
+
+cdef inline void record(
+    Path* path, const Stop* stop, Status status, const Report* report
+) noexcept nogil:
+    cdef double* coef = report.coef + stop.slot * report.coef_step
+    cdef double marks[MARKS]
+    cdef bint admissible = status == CONVERGED or status == EXACT_FIT
+    cdef Rows rows = model_rows(path)
+    cdef index i, j
+    report.status[stop.slot] = status
+    report.scale[stop.slot] = path.theta[path.p] if admissible else NAN
+    for j in range(report.coef_step):
+        coef[j] = 0 if admissible else NAN
+    if admissible:
+        to_columns(path.basis, path.p, path.theta, path.width, coef)
+    for i in range(path.itinerary.judgements):
+        for j in range(MARKS):
+            marks[j] = NAN
+        if status == CONVERGED and stop.judgements[i].measure != NOTHING:
+            pass_judgement(
+                &path.judge, stop.judgements + i, &rows, path.width, &stop.loss, path.theta, marks)
+        for j in range(MARKS):
+            report.marks[(i * MARKS + j) * report.marks_step + stop.slot] = marks[j]
+
+
+cdef inline index fit_model(Path* path, index width, const Report* report) noexcept nogil:
+    """Fits the first `width` columns of the chain at every stop. Returns their rank."""
+    cdef const Itinerary* itinerary = path.itinerary
+    cdef Basis* basis = path.basis
+    cdef const Stop* stop
+    cdef index i
+    restore_basis(path)
+    path.width, path.p = width, rank_of(basis, width)
+    path.searched, path.remembered = False, 0
+    path.solver.fixed_scale = itinerary.scale / basis.data.frame.spread[basis.data.frame.predictors]
+    cdef bint valid = 0 < path.p < basis.rows.count and not (
+        basis.data.unusable or basis.has_nonfinite)
+    for i in range(itinerary.count):
+        if basis.data.crew.stopped:
+            break
+        stop = itinerary.stops + i
+        record(path, stop, visit(path, stop) if valid else INVALID, report)
+    return path.p

@@ -1,0 +1,88 @@
+# Medians, quantiles and the fixed pseudo-random numbers that pick rows.
+
+from libc.math cimport sqrt
+from libc.stdint cimport uint64_t
+
+from lanes cimport index, splat, total, vec, where_less
+
+
+cdef inline double uniform(uint64_t key) noexcept nogil:
+    """A number in [0, 1) that depends on `key` alone (the SplitMix64 mixing function)."""
+    key = (key + 1) * 0x9E3779B97F4A7C15ULL
+    key = (key ^ (key >> 30)) * 0xBF58476D1CE4E5B9ULL
+    key = (key ^ (key >> 27)) * 0x94D049BB133111EBULL
+    return <double><index>((key ^ (key >> 31)) >> 11) * 1.1102230246251565e-16
+
+
+cdef inline index move_to_front(
+    double* values, index count, double pivot, bint ties_too
+) noexcept nogil:
+    cdef index i, front = 0
+    cdef double value
+    for i in range(count):
+        value = values[i]
+        values[i] = values[front]
+        values[front] = value
+        front += value <= pivot if ties_too else value < pivot
+    return front
+
+
+cdef inline double lower_median(double* values, index count) noexcept nogil:
+    """Of count >= 1 values, none of them NaN. Reorders them."""
+    cdef index front, rank = (count - 1) // 2
+    cdef double a, b, pivot
+    while count > 1:
+        a, b = values[0], values[count - 1]
+        pivot = max(min(a, b), min(max(a, b), values[count // 2]))
+        front = move_to_front(values, count, pivot, False)
+        if front == 0:
+            front = move_to_front(values, count, pivot, True)
+            if rank < front:
+                return pivot
+        if rank < front:
+            count = front
+        else:
+            values += front
+            count -= front
+            rank -= front
+    return values[0]
+
+
+cdef inline double weight_within(
+    const vec* values, const vec* weight, index groups, double bound
+) noexcept nogil:
+    cdef vec within = splat(0)
+    cdef index g
+    for g in range(groups):
+        within += where_less(splat(bound), values[g], splat(0), weight[g])
+    return total(within)
+
+
+cdef inline double rough_quantile(
+    const vec* values, const vec* weight, index groups, double target, double guess, double floor
+) noexcept nogil:
+    """The least bound >= floor > 0 with `target` of the weight at or under it, to within 20%."""
+    cdef double middle, low = max(guess, floor), high = low, leap = 2
+    if weight_within(values, weight, groups, high) >= target:
+        while True:
+            if high <= floor:
+                return floor
+            low = max(high / leap, floor)
+            if weight_within(values, weight, groups, low) < target:
+                break
+            high = low
+            leap = min(leap * leap, 1e20)
+    else:
+        while low < 1e280:
+            high = low * leap
+            if weight_within(values, weight, groups, high) >= target:
+                break
+            low = high
+            leap = min(leap * leap, 1e20)
+    while high > 1.2 * low:
+        middle = low * sqrt(high / low)
+        if weight_within(values, weight, groups, middle) >= target:
+            high = middle
+        else:
+            low = middle
+    return high

@@ -1,0 +1,281 @@
+# The regression S-estimate with 50% breakdown: the fit with the least s in
+# sum(1 - exp(-3 r^2 / 2 s^2)) = (n - p) / 2. It need only land in the right basin.
+#
+# Candidates are two least-absolute-deviation pilots, one of which ignores remote predictors, and
+# the best of many elemental fits. Each takes a few reweighted steps, and the best are polished.
+
+from libc.math cimport INFINITY, exp, fabs
+
+from accumulate cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
+from basis cimport Basis
+from crew cimport Crew, doubles
+from divergences cimport Loss, make_loss
+from elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
+from families cimport GAUSSIAN
+from lanes cimport LANES, SPECIALISED, clamp, index, splat, vabs, vec, vmax, vmin
+from linalg cimport (
+    conjugate_direction, copy, factor, failed_pivot, largest_entry, packed, solve
+)
+from passes cimport Point
+from ranks cimport lower_median, rough_quantile
+from solver cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
+
+cdef enum:
+    PILOTS = 2
+    MOST_FINALISTS = 24
+
+
+cdef struct Search:
+    Solver* solver
+    Subsets subsets
+    Loss welsch
+    vec* column  # scratch, one value per row
+    vec* central_weight  # the rows' weights, shrunk where the predictors are remote
+    vec* standardised  # scratch, one group of u
+    double* pool  # candidates of p + 1 numbers each: the pilots, then the finalists
+    index size
+
+
+cdef inline index finalist_count(index p) noexcept nogil:
+    return min(min(2 + p * (p + 6) // 16, <index>MOST_FINALISTS), subset_count(p))
+
+
+cdef inline void open_search(Search* search, Solver* solver, index groups, index p) noexcept nogil:
+    cdef Crew* crew = solver.sweeper.crew
+    search.solver = solver
+    search.welsch = make_loss(False, 3, NULL)
+    open_subsets(&search.subsets, crew, groups, p)
+    search.column, search.central_weight = new_column(crew, groups), new_column(crew, groups)
+    search.standardised = new_column(crew, p)
+    search.pool = doubles(crew, (PILOTS + MOST_FINALISTS) * (p + 1))
+
+
+cdef inline double* candidate(const Search* search, index p, index number) noexcept nogil:
+    return search.pool + number * (p + 1)
+
+
+cdef inline void set_median_scale(
+    const Solver* solver, const Rows* rows, vec* scratch, double* theta
+) noexcept nogil:
+    """Replaces the guess theta[p] by a scale from the majority's residuals."""
+    cdef index g, p = rows.p
+    cdef double floor = resolution(solver, p, theta)
+    predict(rows, 0, rows.groups, theta, scratch)
+    for g in range(rows.groups):
+        scratch[g] = vmin(vabs(rows.y[g] - scratch[g]), splat(1e290))
+    cdef double bound = rough_quantile(
+        scratch, rows.weight, rows.groups, majority(rows) * (1 - 1e-12), 0.7 * theta[p], floor)
+    theta[p] = floor if bound <= floor else 1.35 * bound
+
+
+cdef inline Rows central_rows(Search* search, const Rows* rows) noexcept nogil:
+    """The same rows, with little weight on those whose predictors lie far from the medians."""
+    cdef const Basis* basis = search.solver.basis
+    cdef const double* transform
+    cdef vec* u = search.standardised
+    cdef vec* distance = search.column
+    cdef vec value, ratio
+    cdef index g, i, j
+    for g in range(rows.groups):
+        value = splat(0)
+        for j in range(rows.p):
+            transform = basis.transform + packed(j)
+            ratio = rows.z[g * rows.stride + j]
+            for i in range(j):
+                ratio -= transform[i] * u[i]
+            u[j] = ratio * (1 / transform[j])
+            value += u[j] * u[j]
+        distance[g] = vmin(value, splat(1e290))
+    cdef double usual = 1.5 * rough_quantile(
+        distance, rows.weight, rows.groups, majority(rows), 1.5 * rows.p, 1.5)
+    for g in range(rows.groups):
+        ratio = splat(usual) / vmax(distance[g], splat(usual))
+        search.central_weight[g] = rows.weight[g] * (ratio * ratio) * (ratio * ratio)
+    cdef Rows central = rows[0]
+    central.weight = search.central_weight
+    return central
+
+
+cdef inline void fill_absolute(const void* context, const Rows* rows, Block* block) noexcept nogil:
+    """Reweighted least absolute deviations. The loss is the truncated squares."""
+    cdef double precision = (<const double*>context)[0]
+    cdef vec z, f, loss = splat(0), tally = splat(0)
+    cdef index g
+    for g in range(block.groups):
+        f = rows.weight[block.first + g]
+        z = clamp((rows.y[block.first + g] - block.eta[g]) * precision, 1e75)
+        block.square[g] = f / vmax(vabs(z), splat(0.1))
+        block.pull[g] = block.square[g] * z
+        block.cross[g] = splat(0)
+        loss += f * vmin(z * z, splat(1))
+        tally += f
+    block.loss, block.tally = loss, tally
+
+
+cdef inline void fit_absolute(Solver* solver, const Rows* rows, double* theta) noexcept nogil:
+    """Unlike a redescending loss, this one finds the middle of every small group."""
+    cdef double* sums = solver.normal
+    cdef index iteration, p = rows.p
+    cdef double precision, shrink
+    for iteration in range(60):
+        precision = 1 / theta[p]
+        sweep(solver.sweeper, rows, theta, fill_absolute, &precision, sums)
+        factor(p, sums)
+        solve(p, sums, sums + pull_at(p), solver.step)
+        shrink = min(max(2 * sums[tally_at(p) - 1] / sums[tally_at(p)], 0.1), 1.0)
+        advance(p, theta, solver.step, 1, shrink)
+        if solver.sweeper.crew.stopped or not theta[p] > resolution(solver, p, theta) or (
+            iteration >= min(2 + p // 4, <index>10) and shrink > 0.8
+        ):
+            break
+
+
+cdef inline void rescue(Search* search, const Rows* rows, double* theta) noexcept nogil:
+    """No weighted row depends on some direction. Move along it onto the median of those that do."""
+    cdef Solver* solver = search.solver
+    cdef double* direction = solver.step
+    cdef double* moves = <double*>search.column
+    cdef const double* z
+    cdef index row, j, count = 0, p = rows.p, pivot = failed_pivot(p, solver.normal)
+    cdef double rate, size, residual
+    for j in range(p):
+        direction[j] = 0
+    conjugate_direction(pivot, solver.normal, direction)
+    cdef double threshold = 1e-4 * largest_entry(direction, p)
+    for row in range(rows.groups * LANES):
+        z = entry(rows, row)
+        rate, size, residual = 0, 0, (<const double*>rows.y)[row]
+        for j in range(p):
+            rate += z[j * LANES] * direction[j]
+            size = max(size, fabs(z[j * LANES]))
+            residual -= z[j * LANES] * theta[j]
+        if (<const double*>rows.weight)[row] > 0 and fabs(rate) > threshold * size:
+            moves[count] = residual / rate
+            count += fabs(moves[count]) < 1e305
+    if count:
+        rate = lower_median(moves, count)
+        for j in range(p):
+            theta[j] += rate * direction[j]
+
+
+cdef inline void refine(
+    Search* search, const Rows* rows, double* theta, index steps, index rescues
+) noexcept nogil:
+    """Reweighted steps, each with a Newton step for the scale, until they are short."""
+    cdef Solver* solver = search.solver
+    cdef index p = rows.p, done = 0
+    cdef double excess, slope, change, floor, length = 1
+    cdef Point point
+    cdef Step step
+    while done < steps and not solver.sweeper.crew.stopped:
+        point = point_at(solver, GAUSSIAN, &search.welsch, theta[p])
+        step = reweighted_step(solver, rows, &point, theta)
+        excess = 0.5 * (rows.count + p) - solver.normal[tally_at(p)] - 1.5 * step.decrement
+        slope = 3 * solver.normal[pull_at(p) - 1]
+        change = excess / max(slope, fabs(excess) + 1e-300)
+        advance(p, theta, solver.step, length, exp(change))
+        if step.size < 0 and rescues > 0:
+            rescue(search, rows, theta)
+            rescues -= 1
+            continue
+        floor = resolution(solver, p, theta)
+        done += 1
+        if not theta[p] > floor:
+            theta[p] = floor
+            if length == 1 and done > 1:
+                break
+            length = 1
+        elif 0 <= step.size < 0.01 and fabs(change) < 0.01:
+            break
+        else:
+            # Any factor under 2 still lowers the loss, and this one halves the number of steps.
+            length = 1.8 if change > -0.3 else 1
+    if not theta[p] < INFINITY or not largest_entry(theta, p) < INFINITY:
+        theta[p] = INFINITY
+
+
+cdef inline double* best_candidate(
+    const Search* search, index p, const double* rival
+) noexcept nogil:
+    """The least scale; or, with a rival, the least among those clearly apart from it."""
+    cdef double* best = NULL
+    cdef double* theta
+    cdef double distance
+    cdef index i, j
+    for i in range(search.size):
+        theta = candidate(search, p, i)
+        if rival != NULL:
+            distance = 0
+            for j in range(p):
+                distance += ((theta[j] - rival[j]) / rival[p]) ** 2
+            if not distance > 0.5:
+                continue
+        if best == NULL or theta[p] < best[p]:
+            best = theta
+    return best
+
+
+cdef inline void add_finalists(Search* search, const Rows* rows, const double* pilot) noexcept nogil:
+    cdef double scores[LANES]
+    cdef double kept[MOST_FINALISTS]
+    cdef index batch, i, k, worst = 0, p = rows.p, count = finalist_count(p)
+    for i in range(count):
+        kept[i] = INFINITY
+        copy(candidate(search, p, PILOTS + i), pilot, p + 1)
+    for batch in range(subset_count(p) // LANES):
+        if search.solver.sweeper.crew.stopped:
+            break
+        try_subsets(&search.subsets, search.solver.sweeper.crew, rows, batch * LANES, pilot, scores)
+        for k in range(LANES):
+            if scores[k] < kept[worst]:
+                kept[worst] = scores[k]
+                subset_fit(&search.subsets, p, k, candidate(search, p, PILOTS + worst))
+                for i in range(count):
+                    worst = i if kept[i] > kept[worst] else worst
+    search.size += count
+
+
+cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) noexcept nogil:
+    """Returns the best of the pool. Its scale is at most `resolution` if the fit is exact."""
+    cdef Solver* solver = search.solver
+    cdef const Basis* basis = solver.basis
+    cdef index i, p = rows.p, steps = 2 if p <= SPECIALISED else 3
+    cdef double* theta = candidate(search, p, 0)
+    cdef Rows central = central_rows(search, rows)
+    for i in range(p):
+        theta[i] = 0
+    theta[p] = basis.data.typical if solver.family == GAUSSIAN else 1
+    set_median_scale(solver, rows, search.column, theta)
+    copy(candidate(search, p, 1), theta, p + 1)
+    search.size = 1
+    if theta[p] > resolution(solver, p, theta):
+        search.size = PILOTS
+        for i in range(PILOTS):
+            theta = candidate(search, p, i)
+            fit_absolute(solver, <const Rows*>&central if i else rows, theta)
+            set_median_scale(solver, rows, search.column, theta)
+            refine(search, rows, theta, steps, 2)
+        prepare_subsets(
+            &search.subsets, rows, sampled or basis.data.weight.base != NULL,
+            <index>rows.count if sampled else basis.data.live,
+        )
+        add_finalists(search, rows, best_candidate(search, p, NULL))
+        for i in range(PILOTS, search.size):
+            theta = candidate(search, p, i)
+            set_median_scale(solver, rows, search.column, theta)
+            refine(search, rows, theta, steps, 2)
+
+    cdef double* best = best_candidate(search, p, NULL)
+    cdef double* second = best_candidate(search, p, best)
+    cdef bint contested = second != NULL and second[p] < 1.25 * best[p]
+    refine(search, rows, best, 60, p)
+    if contested:
+        refine(search, rows, second, 60, p)
+        best = second if second[p] < best[p] else best
+
+    # With exactly half of the spare rows on the fit, every small scale solves the equation.
+    cdef double scale = best[p]
+    set_median_scale(solver, rows, search.column, best)
+    if best[p] > resolution(solver, p, best):
+        best[p] = scale
+    return best

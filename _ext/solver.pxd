@@ -1,0 +1,266 @@
+# Descent to a local minimum: Newton steps, and weighted least-squares steps where Newton's are
+# unsafe. A step that raises the loss is halved.
+#
+# theta holds p coefficients in the basis, then sigma (1 outside the Gaussian family).
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, floor, log, pow, sqrt
+
+from accumulate cimport Rows, Sweeper, loss_at, new_sums, pull_at, sweep, tally_at
+from basis cimport Basis
+from crew cimport Crew, doubles
+from divergences cimport Loss, rescaled_loss
+from families cimport GAUSSIAN, Family
+from lanes cimport index
+from linalg cimport conjugate_direction, dot, factor, failed_pivot, largest_entry, solve
+from passes cimport Point, fill_newton, fill_reweighted
+
+cdef enum Status:
+    CONVERGED
+    EXACT_FIT
+    COLLAPSED
+    SEPARATED
+    NOT_CONVERGED
+    INVALID
+
+cdef enum:
+    ITERATIONS = 400
+
+
+cdef struct Solver:
+    Basis* basis
+    Sweeper* sweeper
+    Family family
+    double fixed_scale  # in standardised units; 0 where sigma is estimated
+    double* hessian  # the sums of the last Newton pass, with H factorised
+    double* normal  # the same for the last reweighted pass
+    double* step
+    double* origin  # of the last step
+    double inflation  # of that H: see `factor`
+
+
+cdef struct Step:
+    double size  # the largest change of a parameter, in sigmas
+    double decrement  # twice the predicted fall of the loss
+    double scale_ratio
+
+
+cdef inline void open_solver(Solver* solver, Basis* basis, index p) noexcept nogil:
+    cdef Crew* crew = basis.data.crew
+    solver.basis, solver.sweeper, solver.family = basis, basis.sweeper, basis.data.family
+    solver.hessian, solver.normal = new_sums(crew, p), new_sums(crew, p)
+    solver.step, solver.origin = doubles(crew, p + 1), doubles(crew, p + 1)
+
+
+cdef inline bint has_free_scale(const Solver* solver) noexcept nogil:
+    return solver.family == GAUSSIAN and solver.fixed_scale == 0
+
+
+cdef inline Point point_at(
+    const Solver* solver, Family family, const Loss* loss, double sigma
+) noexcept nogil:
+    return Point(family, 1 / sigma, solver.basis.data.log_unit, loss, loss, loss, NULL)
+
+
+cdef inline double majority(const Rows* rows) noexcept nogil:
+    return min(floor(0.5 * (rows.count + rows.p + 1)), rows.count)
+
+
+cdef inline double resolution(const Solver* solver, index p, const double* theta) noexcept nogil:
+    """Residuals under this are the rounding of the data."""
+    cdef double size = solver.basis.data.rounding
+    cdef index j
+    for j in range(p):
+        size += fabs(theta[j]) * solver.basis.noise[j]
+    return max(4 * DBL_EPSILON * size, 1e-300)
+
+
+cdef inline double arithmetic_noise(index p, const double* theta) noexcept nogil:
+    """The rounding of eta."""
+    return 8 * DBL_EPSILON * largest_entry(theta, p)
+
+
+cdef inline Status settle_vanished_scale(
+    Solver* solver, const Rows* rows, const Loss* loss, double* theta
+) noexcept nogil:
+    """Sigma is down to rounding: either most rows lie on the fit, or it has collapsed."""
+    cdef index p = rows.p
+    theta[p] = resolution(solver, p, theta)
+    if not arithmetic_noise(p, theta) < 1e-6 * solver.basis.data.typical:
+        return COLLAPSED  # a few huge rows have drowned the digits of the others
+    cdef Point point = point_at(solver, GAUSSIAN, loss, theta[p])
+    sweep(solver.sweeper, rows, theta, fill_newton, &point, solver.hessian)
+    return EXACT_FIT if solver.hessian[tally_at(p)] >= majority(rows) else COLLAPSED
+
+
+cdef inline Step reweighted_step(
+    Solver* solver, const Rows* rows, const Point* point, const double* theta
+) noexcept nogil:
+    """Weighted least squares, and the scale that goes with it. A singular system gives size -1."""
+    cdef double* sums = solver.normal
+    cdef index p = rows.p
+    cdef Step step
+    sweep(solver.sweeper, rows, theta, fill_reweighted, point, sums)
+    cdef double squares = sums[pull_at(p) - 1]
+    cdef double effective_rows = squares - sums[loss_at(p) - 1]
+    cdef bint singular = factor(p, sums) == INFINITY
+    step.decrement = solve(p, sums, sums + pull_at(p), solver.step)
+    step.size = -1 if singular else largest_entry(solver.step, p)
+    step.scale_ratio = 2
+    if 4 * effective_rows > squares - step.decrement:
+        # The floor is where the subtraction has lost its digits.
+        step.scale_ratio = sqrt(max((squares - step.decrement) / effective_rows, 1e-14))
+    return step
+
+
+cdef inline void advance(
+    index p, double* theta, const double* step, double length, double scale_ratio
+) noexcept nogil:
+    cdef index j
+    length *= theta[p]
+    for j in range(p):
+        theta[j] += length * step[j]
+    theta[p] *= scale_ratio
+
+
+cdef inline void least_squares(
+    Solver* solver, const Rows* rows, const Loss* likelihood, double* theta
+) noexcept nogil:
+    """The Gaussian maximum likelihood fit, refined until the scale has all its digits."""
+    cdef index j, p = rows.p
+    cdef double squares
+    cdef Point point
+    cdef Step step
+    for j in range(p):
+        theta[j] = 0
+    theta[p] = solver.basis.data.typical
+    for _ in range(ITERATIONS):
+        point = point_at(solver, GAUSSIAN, likelihood, theta[p])
+        step = reweighted_step(solver, rows, &point, theta)
+        squares = solver.normal[pull_at(p) - 1] / rows.count
+        if squares > 1e8:  # residuals this large may have been clamped
+            theta[p] *= sqrt(squares)
+            continue
+        advance(p, theta, solver.step, 1, sqrt(max(squares - step.decrement / rows.count, 1e-14)))
+        if squares - step.decrement / rows.count > 1e-6 * squares or (
+            not theta[p] > resolution(solver, p, theta) or solver.sweeper.crew.stopped
+        ):
+            break
+
+
+cdef inline double pade(double change) noexcept nogil:
+    """exp, to the second order that Newton's method needs."""
+    return (2 + change) / (2 - change)
+
+
+cdef inline Step newton_step(Solver* solver, index p) noexcept nogil:
+    """From the sums in `hessian`. Size -1 unless H is positive definite."""
+    cdef index k = p + has_free_scale(solver)
+    cdef Step step
+    solver.inflation = factor(k, solver.hessian)
+    step.decrement = solve(k, solver.hessian, solver.hessian + pull_at(p), solver.step)
+    step.size = largest_entry(solver.step, k) if solver.inflation < INFINITY else -1
+    step.scale_ratio = 1
+    return step
+
+
+cdef inline void leave_saddle(Solver* solver, index p, double* theta) noexcept nogil:
+    """A short step downhill along a direction of negative curvature."""
+    cdef index k = p + has_free_scale(solver), pivot = failed_pivot(k, solver.hessian), j
+    for j in range(p + 1):
+        solver.step[j] = 0
+    conjugate_direction(pivot, solver.hessian, solver.step)
+    cdef double length = 0.1 / largest_entry(solver.step, k)
+    if dot(solver.step, solver.hessian + pull_at(p), k) < 0:
+        length = -length
+    advance(p, theta, solver.step, length, pade(length * solver.step[p]))
+
+
+cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
+    """The step is real but the loss has no curvature along it."""
+    return step.decrement < 1e-10 * rows.count * dot(solver.step, solver.step, rows.p)
+
+
+cdef inline Status descend(
+    Solver* solver, const Rows* rows, const Loss* loss, double* theta, double tolerance
+) noexcept nogil:
+    """Moves theta to a local minimum. `hessian` is then within `tolerance` of it."""
+    cdef index j, p = rows.p, shrinking = 0
+    cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver), watched = False
+    cdef double value, accepted = 0, noise, enough, length, stretch = 1, radius = 1 if gaussian else 2
+    cdef double quorum = majority(rows) if gaussian and loss.power.value > 0 else 0
+    cdef double* origin = solver.origin
+    cdef Point point
+    cdef Step step
+    solver.inflation = 1
+    for _ in range(ITERATIONS):
+        if solver.sweeper.crew.stopped:
+            break
+        if free and not theta[p] > resolution(solver, p, theta):
+            return settle_vanished_scale(solver, rows, loss, theta)
+        point = point_at(solver, solver.family, loss, theta[p])
+        sweep(solver.sweeper, rows, theta, fill_newton, &point, solver.hessian)
+        value = solver.hessian[loss_at(p)]
+        noise = arithmetic_noise(p, theta) * point.precision
+
+        if watched and not (
+            rescaled_loss(loss, log(theta[p] / origin[p]), value, rows.count)
+            <= accepted + (1e-12 + noise) * (fabs(accepted) + rows.count)
+        ):
+            for j in range(p):
+                theta[j] = 0.5 * (theta[j] + origin[j])
+            theta[p] = origin[p] * sqrt(theta[p] / origin[p])
+            stretch, radius = 1, max(0.5 * radius, 1.0)
+            continue
+        if watched and solver.hessian[tally_at(p)] < quorum and theta[p] < 0.9 * origin[p]:
+            shrinking += 1
+            if shrinking == 4:
+                return COLLAPSED
+        else:
+            shrinking = 0
+
+        step = newton_step(solver, p)
+        enough = max(tolerance, noise)
+        if not gaussian:
+            noise *= sqrt(1 / (rows.count * solver.hessian[0])) if step.size >= 0 else 0
+        if 0 <= step.size < enough and step.decrement < rows.count * max(enough, noise) ** 2:
+            advance(p, theta, solver.step, 1, 1 + solver.step[p] if free else 1)
+            return CONVERGED if solver.hessian[tally_at(p)] >= quorum else COLLAPSED
+
+        accepted = value
+        for j in range(p + 1):
+            origin[j] = theta[j]
+        watched = True
+        if step.size >= 0 and not (gaussian and (
+            step.decrement > 0.1 * rows.count or (free and fabs(solver.step[p]) > 0.5)
+        )):
+            watched = step.size > 0.01 or step.decrement > 1e-4 * rows.count
+            stretch = 1
+        else:
+            step = reweighted_step(solver, rows, &point, theta)
+            if step.size < 0:
+                if not gaussian:
+                    return SEPARATED
+                step.size, solver.inflation = largest_entry(solver.step, p), INFINITY
+            if not free:
+                step.scale_ratio = 1
+            step.size = max(step.size, fabs(step.scale_ratio - 1))
+            if step.size < 1e-3 and failed_pivot(p + free, solver.hessian) < p + free:
+                leave_saddle(solver, p, theta)
+                continue
+            if gaussian:
+                # Reweighting creeps where the loss is flat, so repeated short steps are stretched.
+                length = max(1.0, min(stretch, 0.25 / step.size))
+                advance(p, theta, solver.step, length, pow(step.scale_ratio, length))
+                stretch *= 2
+                continue
+            stretch *= 2
+
+        if not gaussian and runs_away(solver, rows, &step):
+            return SEPARATED
+        length = max(1.0, 0.5 * stretch)
+        if length * step.size > radius:
+            length = radius / step.size
+            radius *= 2
+        advance(p, theta, solver.step, length, pade(length * solver.step[p]) if free else 1)
+    return NOT_CONVERGED

@@ -1,0 +1,153 @@
+# Where descents begin: the maximum likelihood fit, the S-estimate, and for the other families a
+# contest between several outlier-resistant starts.
+
+from libc.math cimport INFINITY, fabs
+
+from accumulate cimport Rows, loss_at, new_column
+from basis cimport Basis
+from crew cimport Crew, doubles
+from divergences cimport Loss, make_loss
+from families cimport BERNOULLI, GAUSSIAN, linked
+from lanes cimport index, splat, vec
+from linalg cimport copy
+from s_estimate cimport (
+    MOST_FINALISTS, PILOTS, Search, candidate, central_rows, open_search, s_estimate,
+    set_median_scale,
+)
+from solver cimport (
+    CONVERGED, Solver, Status, descend, has_free_scale, least_squares, resolution
+)
+from subsample cimport Subsample, open_subsample, sampled_rows
+
+cdef enum:
+    MOST_STARTS = PILOTS + MOST_FINALISTS + 4
+
+
+cdef struct Starts:
+    Solver* solver
+    Search search
+    Subsample sample
+    Loss likelihood
+    vec* linked  # the response on the scale of eta
+    Rows rows  # that the starts were found on
+    double* thetas  # in the standard basis
+    index count
+    double* trial
+
+
+cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robust) noexcept nogil:
+    cdef Basis* basis = solver.basis
+    cdef Crew* crew = basis.data.crew
+    starts.solver = solver
+    starts.likelihood = make_loss(False, 0, NULL)
+    if solver.family != GAUSSIAN:
+        starts.linked = new_column(crew, basis.rows.groups)
+    if robust:
+        open_subsample(&starts.sample, basis, p)
+        open_search(&starts.search, solver, starts.sample.capacity, p)
+        starts.thetas, starts.trial = doubles(crew, MOST_STARTS * (p + 1)), doubles(crew, p + 1)
+
+
+cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
+    """A Gaussian problem whose fits are rough fits of the real one."""
+    cdef Rows result = rows[0]
+    cdef index g
+    for g in range(rows.groups):
+        starts.linked[g] = linked(
+            starts.solver.family, rows.y[g], rows.trials[g] if rows.trials != NULL else splat(1),
+            starts.solver.basis.data.typical,
+        )
+        if rows.offset != NULL:
+            starts.linked[g] -= rows.offset[g]
+    result.y, result.offset = starts.linked, NULL
+    return result
+
+
+cdef inline void rough_likelihood_fit(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
+    """Least squares: the answer for the Gaussian, and a place to descend from for the others."""
+    cdef Solver* solver = starts.solver
+    cdef Rows gaussian = rows[0] if solver.family == GAUSSIAN else linked_rows(starts, rows)
+    least_squares(solver, &gaussian, &starts.likelihood, theta)
+    if not has_free_scale(solver):
+        theta[rows.p] = solver.fixed_scale if solver.family == GAUSSIAN else 1
+
+
+cdef inline Status likelihood_start(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
+    rough_likelihood_fit(starts, rows, theta)
+    if starts.solver.family == GAUSSIAN:
+        return CONVERGED
+    return descend(starts.solver, rows, &starts.likelihood, theta, 1e-3)
+
+
+cdef inline void add_start(Starts* starts, const double* theta, double stretch) noexcept nogil:
+    cdef index j, p = starts.rows.p
+    cdef double* start = starts.thetas + starts.count * (p + 1)
+    for j in range(p):
+        start[j] = stretch * theta[j]
+    start[p] = 1
+    starts.count += 1
+
+
+cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept nogil:
+    cdef Solver* solver = starts.solver
+    cdef Search* search = &starts.search
+    cdef double* theta = starts.thetas
+    cdef index i, p = rows.p
+    cdef Rows subset
+    starts.rows = sampled_rows(&starts.sample, rows)
+    if solver.family == GAUSSIAN:
+        copy(theta, s_estimate(search, &starts.rows, starts.sample.partial), p + 1)
+        if not has_free_scale(solver):
+            theta[p] = solver.fixed_scale
+        elif starts.sample.partial and theta[p] <= resolution(solver, p, theta):
+            set_median_scale(solver, rows, solver.basis.row_weight, theta)
+        return
+
+    starts.count = 0
+    for i in range(2):
+        subset = central_rows(search, &starts.rows) if i else starts.rows
+        if likelihood_start(starts, &subset, starts.trial) == CONVERGED:
+            add_start(starts, starts.trial, 1)
+            if solver.family == BERNOULLI:  # mislabelled rows flatten a logistic curve
+                add_start(starts, starts.trial, 3)
+    if solver.family != BERNOULLI:
+        subset = linked_rows(starts, &starts.rows)
+        s_estimate(search, &subset, starts.sample.partial)
+        for i in range(search.size):
+            if candidate(search, p, i)[p] < INFINITY:
+                add_start(starts, candidate(search, p, i), 1)
+
+
+cdef inline bint same_minimum(index p, const double* a, const double* b) noexcept nogil:
+    cdef index j
+    for j in range(p):
+        if fabs(a[j] - b[j]) > 0.01:
+            return False
+    return True
+
+
+cdef inline index best_minima(
+    Starts* starts, const Loss* loss, double* best, double* second
+) noexcept nogil:
+    """Descends roughly from every start. Returns how many distinct minima it kept, at most two."""
+    cdef Solver* solver = starts.solver
+    cdef double* theta = starts.trial
+    cdef index i, found = 0, p = starts.rows.p
+    cdef double value, lowest = INFINITY, runner_up = INFINITY
+    for i in range(starts.count):
+        copy(theta, starts.thetas + i * (p + 1), p + 1)
+        if descend(solver, &starts.rows, loss, theta, 1e-2) != CONVERGED:
+            continue
+        value = solver.hessian[loss_at(p)]
+        if (found and same_minimum(p, theta, best)) or not value < runner_up:
+            continue
+        if value < lowest:
+            if found:
+                copy(second, best, p + 1)
+            copy(best, theta, p + 1)
+            lowest, runner_up = value, lowest
+        else:
+            copy(second, theta, p + 1)
+            runner_up = value
+        found = min(found + 1, <index>2)
+    return found

@@ -1,0 +1,110 @@
+# The rows that starts are searched on: all of a small data set, or a weighted sample of a large
+# one. Rows of high leverage are oversampled, so that small groups are represented.
+
+from libc.string cimport memset
+
+from accumulate cimport TILE_COLUMNS, Rows, entry, new_column
+from basis cimport Basis
+from crew cimport Crew, take
+from lanes cimport LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin
+from ranks cimport uniform
+
+cdef enum:
+    PER_GROUP = 16  # rows drawn from even the smallest group
+
+
+cdef struct Subsample:
+    bint partial
+    index capacity  # in groups
+    index size
+    index* source  # the row of the data that each row came from
+    Rows rows
+
+
+cdef inline index wanted_rows(index p) noexcept nogil:
+    return max(<index>1024, 24 * p)
+
+
+cdef inline index expected_rows(index p) noexcept nogil:
+    return wanted_rows(p) + PER_GROUP * p
+
+
+cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) noexcept nogil:
+    cdef Crew* crew = basis.data.crew
+    cdef Rows* rows = &sample.rows
+    rows[0] = basis.rows
+    sample.capacity = groups_of(expected_rows(p) * 3 // 2)
+    if basis.data.n <= expected_rows(1) * 3 // 2:
+        sample.capacity = basis.rows.groups
+        return
+    sample.source = <index*>take(crew, sample.capacity * LANES, sizeof(index))
+    rows.z = new_column(crew, sample.capacity * p + TILE_COLUMNS)
+    rows.weight, rows.y = new_column(crew, sample.capacity), new_column(crew, sample.capacity)
+    if rows.offset != NULL:
+        rows.offset = new_column(crew, sample.capacity)
+    if rows.trials != NULL:
+        rows.trials = new_column(crew, sample.capacity)
+    if rows.peak != NULL:
+        rows.peak = new_column(crew, sample.capacity)
+
+
+cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept nogil:
+    """Stratified sampling with unequal chances. Call it straight after `build_basis`."""
+    cdef const Rows* rows = &basis.rows
+    cdef double* weight = <double*>sample.rows.weight
+    cdef index g, i, j, p = basis.rank, strata = 0, size = 0
+    sample.partial = p > 0 and basis.data.n > expected_rows(p) * 3 // 2
+    if not sample.partial:
+        return
+    cdef double rate = wanted_rows(p) / rows.count, boost = PER_GROUP / rows.count
+    cdef double passed = 0, target = uniform(0), chance, drawn = 0
+    cdef vec chances
+    for g in range(rows.groups):
+        chances = vmin(vmax(rate * rows.weight[g], boost * basis.row_weight[g]), splat(1))
+        if passed + total(chances) <= target and largest(chances) < 1:
+            passed += total(chances)
+            continue
+        for i in range(LANES):
+            chance = lane(chances, i)
+            passed += chance if chance < 1 else 0
+            while (chance == 1 or passed > target) and size < sample.capacity * LANES:
+                sample.source[size] = g * LANES + i
+                weight[size] = lane(rows.weight[g], i) / chance
+                drawn += weight[size]
+                size += 1
+                if chance == 1:
+                    break
+                strata += 1
+                target = strata + uniform(strata)
+
+    sample.size, sample.rows.count = size, size
+    sample.rows.groups, sample.rows.stride = groups_of(size), p
+    sample.partial = size > p
+    memset(sample.rows.z, 0, sample.rows.groups * p * sizeof(vec))
+    for i in range(sample.rows.groups * LANES):
+        weight[i] = weight[i] * (size / drawn) if i < size else 0
+    for i in range(size):
+        for j in range(p):
+            entry(&sample.rows, i)[j * LANES] = entry(rows, sample.source[i])[j * LANES]
+
+
+cdef inline void gather(
+    const Subsample* sample, const vec* column, vec* target, double padding
+) noexcept nogil:
+    cdef index i
+    if column != NULL:
+        for i in range(sample.rows.groups * LANES):
+            (<double*>target)[i] = (
+                (<const double*>column)[sample.source[i]] if i < sample.size else padding)
+
+
+cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogil:
+    """The sample with the current response and columns of `rows`."""
+    if not sample.partial:
+        return rows[0]
+    gather(sample, rows.y, sample.rows.y, 0)
+    gather(sample, rows.offset, sample.rows.offset, 0)
+    gather(sample, rows.trials, sample.rows.trials, 1)
+    gather(sample, rows.peak, sample.rows.peak, 0)
+    sample.rows.p = rows.p
+    return sample.rows

@@ -1,0 +1,71 @@
+# exp and log on vectors, within 2 ulp. The polynomials are Chebyshev fits.
+
+from lanes cimport (
+    exponent_to_low_bits, low_bits_to_exponent, splat, vabs, vec, vmax, vmin, where_less
+)
+
+
+cdef struct Exponential:
+    vec value
+    vec less_one  # as accurate as expm1
+
+
+cdef inline Exponential exp_in_range(vec x) noexcept nogil:
+    """For -709 <= x <= 709. The low end gives exactly 0."""
+    cdef double rounder = 6755399441055744.0 + 1023
+    cdef vec biased = x * 1.4426950408889634 + rounder
+    cdef vec k = biased - rounder
+    cdef vec r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    cdef vec r2 = r * r
+    cdef vec r4 = r2 * r2
+    cdef vec low = (0.5000000000000001 + r * 0.16666666666666669) + r2 * (
+        0.04166666666662413 + r * 0.008333333333330062)
+    cdef vec high = (0.0013888888917213717 + r * 0.00019841269863053618) + r2 * (
+        2.4801521295954376e-05 + r * 2.7557268459997064e-06) + r4 * (
+        2.7620088445409746e-07 + r * 2.510038549551032e-08)
+    cdef vec rise = r + r2 * (low + r4 * high)
+    cdef vec scale = low_bits_to_exponent(biased)
+    cdef Exponential result
+    result.value = scale * rise + scale
+    result.less_one = scale * rise + (scale - 1)
+    return result
+
+
+cdef inline Exponential exp_pair(vec x) noexcept nogil:
+    """Saturates at exp(700)."""
+    return exp_in_range(vmin(vmax(x, splat(-709)), splat(700)))
+
+
+cdef inline vec vexp(vec x) noexcept nogil:
+    return exp_pair(x).value
+
+
+cdef inline Exponential exp_weight(vec x) noexcept nogil:
+    """For x <= 700. Zero below 1e-150, so that products of two weights are never subnormal."""
+    return exp_in_range(where_less(splat(-345), x, x, splat(-709)))
+
+
+cdef inline vec atanh_tail(vec s) noexcept nogil:
+    """atanh(s) - s, for |s| <= 0.1716."""
+    cdef vec t = s * s
+    cdef vec t2 = t * t
+    cdef vec low = (0.3333333333333333 + t * 0.20000000000000445) + t2 * (
+        0.14285714285397716 + t * 0.11111111196783305)
+    cdef vec high = (0.09090897721185992 + t * 0.07693125223970095) + t2 * (
+        0.06634242840327213 + t * 0.06544814580337312)
+    return s * t * (low + t2 * t2 * high)
+
+
+cdef inline vec vlog(vec x) noexcept nogil:
+    """For 1e-300 <= x <= 1e307."""
+    cdef vec biased = exponent_to_low_bits(x * 1.4142135623730951)
+    cdef vec k = biased - (4503599627370496.0 + 1023)
+    cdef vec power = low_bits_to_exponent(biased)
+    cdef vec s = (x - power) / (x + power)
+    return k * 0.6931471803691238 + (2 * (s + atanh_tail(s)) + k * 1.9082149292705877e-10)
+
+
+cdef inline vec vlog1p(vec x) noexcept nogil:
+    """For 0 <= x <= 1e307."""
+    cdef vec s = x / (2 + x)
+    return where_less(vabs(s), splat(0.17), 2 * (s + atanh_tail(s)), vlog(1 + x))

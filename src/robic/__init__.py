@@ -1,0 +1,52 @@
+"""Choose and fit models on data with outliers, by the robust criterion IC_B."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from robic._backend import show_config
+from robic._inference import WaldTest
+from robic._tables import Table
+from robic.batch import fit_many, select_many
+from robic.criteria import (
+    AIC,
+    AICR,
+    BIC,
+    GIC,
+    ICB,
+    TIC,
+    Averaged,
+    ConsistentICB,
+    HScore,
+    WarwickJones,
+)
+from robic.errors import FitError, FitWarning, Status
+from robic.fitting import fit, select
+from robic.models import all_subsets, nested, polynomials, stepwise
+from robic.results import Fit, Fits, Selection, Selections
+
+if TYPE_CHECKING:
+    from robic import datasets, scenarios
+    from robic.simulation import Study, Sweep, load_study, simulate, sweep
+
+__all__ = [
+    "AIC", "AICR", "BIC", "GIC", "ICB", "TIC", "Averaged", "ConsistentICB", "Fit", "FitError",
+    "FitWarning", "Fits", "HScore", "Selection", "Selections", "Status", "Study", "Sweep", "Table",
+    "WaldTest", "WarwickJones", "all_subsets", "datasets", "fit", "fit_many", "load_study",
+    "nested", "polynomials", "scenarios", "select", "select_many", "show_config", "simulate",
+    "stepwise", "sweep",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    """Loads on first use what a plain fit does not need."""
+    if name in ("datasets", "plot", "scenarios", "sklearn"):
+        return importlib.import_module(f"robic.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("robic")
+    if name in __all__:
+        return getattr(importlib.import_module("robic.simulation"), name)
+    raise AttributeError(f"module 'robic' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

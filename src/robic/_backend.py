@@ -1,0 +1,38 @@
+"""Loads the fastest kernel build that the processor can run."""
+
+import importlib
+import os
+import platform
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from robic._cpu import runnable
+
+build = os.environ.get("ROBIC_SIMD") or runnable()[-1]
+if build not in runnable():
+    raise ImportError(
+        f"ROBIC_SIMD={build!r} is not a kernel build that this machine can run; "
+        f"choose from {', '.join(runnable())}"
+    )
+
+if TYPE_CHECKING:
+    from robic import _kernels as kernels
+else:
+    kernels = importlib.import_module(f"robic._kernels_{build}")
+
+
+@lru_cache(maxsize=256)
+def masses(power: float) -> "kernels.Masses":
+    """The count families' table for one power, shared by all calls."""
+    return kernels.Masses()
+
+
+def show_config() -> None:
+    """Print the kernel build in use and the versions that matter to a bug report."""
+    from importlib.metadata import version
+
+    print(f"robic {version('robic')}")
+    print(f"kernels: {build}")
+    print(f"Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")

@@ -1,0 +1,246 @@
+"""The user's arguments become checked arrays with a leading axis of replicates.
+
+Values are not scanned here: the kernels notice a bad one, and `Data.check_values` then names it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from robic import _limits
+from robic._arrays import as_frame, column_names, row_labels, to_floats
+from robic._schema import Schema, plain_schema
+from robic._typing import Floats, Indices, Mask
+from robic.families import Family
+
+if TYPE_CHECKING:
+    from robic._formulas import Encoding
+
+PER_ROW = ("weights", "offset", "trials")
+
+
+@dataclass(slots=True)
+class Data:
+    schema: Schema
+    x: Floats  # (replicates or 1, n, width)
+    y: Floats  # (replicates, n)
+    weights: Floats | None = None  # these three are (replicates or 1, n)
+    offset: Floats | None = None
+    trials: Floats | None = None
+    labels: Any = None  # of the rows, where they are not 0 .. n - 1
+    response: str = "y"
+    encoding: "Encoding | None" = None
+    formula_models: dict[str, tuple[int, ...]] | None = None
+
+    def arrays(self) -> dict[str, Floats]:
+        names = ("x", "y", *PER_ROW)
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def replicates(self, which: slice | Indices) -> "Data":
+        if len(self.y) == 1:
+            return self
+        chosen: dict[str, Any] = {
+            name: array[which] for name, array in self.arrays().items() if len(array) > 1
+        }
+        return replace(self, **chosen)
+
+    def row_label(self, row: int) -> Any:
+        return row if self.labels is None else self.labels[row : row + 1].tolist()[0]
+
+    def missing_rows(self) -> Mask:
+        missing = np.isnan(self.x).any(2)
+        for name, array in self.arrays().items():
+            if name != "x":
+                missing = missing | np.isnan(array)
+        return missing
+
+    def check_values(self, family: Family) -> None:
+        """Raises for the first value of the first replicate that cannot be fitted."""
+        live = True if self.weights is None else self.weights[0] > 0
+        for name, array in self.arrays().items():
+            values = array[0] if name == "x" else array[0, :, None]
+            for row, column in np.argwhere((~np.isfinite(values.T) & live).T)[:1].tolist():
+                where = f"column {self.schema.label(column)!r} of X" if name == "x" else name
+                where = f"the response {self.response!r}" if name == "y" else where
+                value = values[row, column]
+                raise ValueError(
+                    f"{where} is {'missing (NaN)' if np.isnan(value) else value} in "
+                    f"{self.describe_row(row)}"
+                    + "; missing='drop' leaves such rows out" * bool(np.isnan(value))
+                )
+        self.check_support(family)
+
+    def check_support(self, family: Family) -> None:
+        y, trials = self.y[0], 1.0 if self.trials is None else self.trials[0]
+        live = np.isfinite(y + trials) & (True if self.weights is None else self.weights[0] > 0)
+        for row in np.flatnonzero(~family.possible(y, trials) & live)[:1].tolist():
+            raise ValueError(
+                f"the response {self.response!r} is {y[row]:g} in {self.describe_row(row)}, but "
+                f"a {family.name} response must be {family.support}"
+            )
+
+    def describe_row(self, row: int) -> str:
+        label = self.row_label(row)
+        return f"row {row} (counting from 0)" if label == row else f"the row labelled {label!r}"
+
+
+def _per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    array = to_floats(value, name)
+    if array.shape == (shape[1], 1) and shape[0] == 1:
+        array = array[:, 0]
+    if array.shape not in ((), shape[1:], shape):
+        expected = f"{shape[1:]}" + f" or {shape}" * (shape[0] > 1)
+        raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
+    return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
+
+
+def _refuse(data: Data, name: str, wrong: Mask, rule: str) -> None:
+    for replicate, row in np.argwhere(wrong)[:1].tolist():
+        value = getattr(data, name)[replicate, row]
+        place = f" of replicate {replicate}" * (len(wrong) > 1)
+        raise ValueError(f"{name} must be {rule}, but is {value:g} in {data.describe_row(row)}{place}")
+
+
+def _attach(data: Data, family: Family, extras: Sequence[Any], drop: bool) -> None:
+    for name, value in zip(PER_ROW, extras, strict=True):
+        if value is not None:
+            setattr(data, name, _per_row(value, name, data.y.shape))
+    if (weights := data.weights) is not None:
+        wrong = (weights < 0) | (weights > 1e15) | (np.isnan(weights) & (not drop))
+        _refuse(data, "weights", wrong, "non-negative and at most 1e15")
+    if (trials := data.trials) is not None:
+        if not family.has_trials:
+            raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
+        wrong = (trials < 1) | (trials > _limits.MAX_TRIALS) | (trials > np.floor(trials))
+        _refuse(data, "trials", wrong, f"a whole number from 1 to {_limits.MAX_TRIALS:g}")
+
+
+def _checked_options(intercept: Any, missing: str) -> bool:
+    if intercept not in (True, False):
+        raise TypeError(f"intercept must be True or False, not {intercept!r}")
+    return missing != "raise" and _limits.one_of(missing, "missing", "raise", "drop") == "drop"
+
+
+def _design(X: Any, n: int, intercept: bool, most_axes: int) -> tuple[Floats, Schema]:
+    frame = as_frame(X)
+    x = np.empty((n, 0)) if X is None else to_floats(X, "X")
+    if not 1 <= x.ndim <= most_axes:
+        shapes = "(n,) or (n, p)" if most_axes == 2 else "(n,), (n, p) or (R, n, p)"
+        raise ValueError(f"X must have shape {shapes}, not {x.shape}")
+    given = x.shape
+    x = x[None, :, None] if x.ndim == 1 else x[None] if x.ndim == 2 else x
+    if x.shape[1] != n:
+        hint = "; one predictor per replicate has shape (R, n, 1)" * (most_axes == 3)
+        raise ValueError(f"X has {x.shape[1]} rows (shape {given}) but y has {n} rows{hint}")
+    if n == 0:
+        raise ValueError(f"the data is empty: n = 0 rows for p = {x.shape[2] + intercept} columns")
+    return x, plain_schema(x.shape[2], bool(intercept), None if frame is None else column_names(frame))
+
+
+def _shared_labels(named: dict[str, Any]) -> Any:
+    """pandas users expect rows to be matched by label, so labels that differ are refused."""
+    found = {name: index for name in named if (index := row_labels(named[name])) is not None}
+    first = next(iter(found), None)
+    for name, index in found.items():
+        if len(index) == len(found[first]) and not index.equals(found[first]):
+            raise ValueError(f"{name} and {first} have different row labels; align them first")
+    return found.get(first)
+
+
+def _column(frame: Any, value: Any, name: str) -> Any:
+    """An argument may name a column of the frame."""
+    if not isinstance(value, str):
+        return value
+    if frame is None or value not in frame.columns:
+        raise ValueError(f"{name}={value!r} is not a column of the data frame")
+    return frame.get_column(value).to_native()
+
+
+def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Data:
+    labels, response = None, "y"
+    if not (type(X) is type(y) is np.ndarray):
+        frame = as_frame(X, series=False)
+        named = [value for value in (y, *extras) if isinstance(value, str)]
+        y = _column(frame, y, "y")
+        extras[:] = map(_column, [frame] * 3, extras, PER_ROW)
+        if named:
+            X = frame.drop(named).to_native()
+        labels = _shared_labels({"X": X, "y": y, **dict(zip(PER_ROW, extras, strict=True))})
+        if (series := as_frame(y)) is not None:
+            response = str((column_names(series) or "y")[0])
+    values = to_floats(y, "y")
+    if values.ndim != 1:
+        if values.ndim != 2 or values.shape[1] != 1:
+            raise ValueError(f"y must have shape (n,), not {values.shape}; for many see fit_many")
+        values = values[:, 0]
+    x, schema = _design(X, len(values), intercept, 2)
+    return Data(schema, x, values[None], None, None, None, labels, response)
+
+
+def _from_formulas(
+    formulas: Sequence[str], table: Any, intercept: bool, extras: list[Any], drop: bool
+) -> Data:
+    from robic import _formulas
+
+    frame = _formulas.to_pandas(table)
+    parsed = [_formulas.parse(formula, frame) for formula in formulas]
+    keep = _formulas.complete_rows(parsed, frame, drop)
+    for i, name in enumerate(PER_ROW):
+        if extras[i] is not None:
+            value = _column(as_frame(frame), extras[i], name)
+            _shared_labels({"the data": table, name: value})
+            extras[i] = _per_row(value, name, (1, len(frame)))[0, keep]
+    if not keep.any():
+        raise ValueError("the data is empty: n = 0 complete rows")
+    frame = frame if keep.all() else frame[keep]
+    x, y, response, schema, encoding, models = _formulas.encode(parsed, frame, intercept)
+    return Data(
+        schema, x[None], y[None], labels=frame.index, response=response, encoding=encoding,
+        formula_models=dict(zip(formulas, models, strict=True)),
+    )  # fmt: skip
+
+
+def is_formula_list(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and len(value) > 0
+        and all(isinstance(item, str) and "~" in item for item in value)
+    )
+
+
+def one_data_set(
+    X: Any, y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
+) -> Data:
+    """`extras` is [weights, offset, trials]."""
+    drop = _checked_options(intercept, missing)
+    if isinstance(X, str) or is_formula_list(X):
+        data = _from_formulas([X] if isinstance(X, str) else X, y, intercept, extras, drop)
+    else:
+        data = _from_arrays(X, y, intercept, extras)
+    _attach(data, family, extras, drop)
+    if drop and not (keep := ~data.missing_rows()[0]).all():
+        if not keep.any():
+            raise ValueError("the data is empty: n = 0 rows remain once missing ones are dropped")
+        for name, array in data.arrays().items():
+            setattr(data, name, array[:, keep])
+        data.labels = np.flatnonzero(keep) if data.labels is None else data.labels[keep]
+    return data
+
+
+def many_data_sets(
+    X: Any, Y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
+) -> Data:
+    drop = _checked_options(intercept, missing)
+    y = to_floats(Y, "Y")
+    if y.ndim != 2:
+        raise ValueError(f"Y must have shape (R, n), one row per replicate, not {y.shape}")
+    x, schema = _design(X, y.shape[1], intercept, 3)
+    if len(x) not in (1, len(y)):
+        raise ValueError(f"X has {len(x)} replicates but Y has {len(y)}")
+    data = Data(schema, x, y, response="Y")
+    _attach(data, family, extras, drop)
+    if drop and (absent := data.missing_rows()).any():
+        data.weights = np.where(absent, 0.0, 1.0 if data.weights is None else data.weights)
+    return data

@@ -1,0 +1,97 @@
+"""The errors and warnings of a fit or selection on one data set."""
+
+import warnings
+from typing import NoReturn
+
+import numpy as np
+
+from robic._candidates import Candidates
+from robic._curve import Curve
+from robic._data import Data
+from robic._method import Method
+from robic._tables import model_text
+from robic._typing import Codes, Floats
+from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, FitError, FitWarning
+
+UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
+
+
+def warn(message: str, depth: int = 4) -> None:
+    warnings.warn(message, FitWarning, stacklevel=depth + 1)
+
+
+def raise_failure(
+    data: Data, candidates: Candidates, method: Method, status: Codes, rows: float
+) -> NoReturn:
+    data.check_values(method.family)
+    worst = status.min()
+    p = int((candidates.columns >= 0).sum(1).min())
+    if worst == INVALID and rows > p:
+        raise FitError("every column of the model is zero, so there is nothing to fit")
+    if worst == INVALID:
+        raise FitError(
+            f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p"
+            + "; weights are frequencies, so n is their total" * (data.weights is not None)
+        )
+    if worst == COLLAPSED and method.scale:
+        raise FitError(
+            f"the fit collapsed: most rows lie beyond 3 times scale={method.scale:g}; "
+            "try a larger scale, or let it be estimated"
+        )
+    if worst == COLLAPSED:
+        raise FitError(
+            f"the scale collapsed: the fit follows a minority of the rows (n = {rows:g}, p = {p}); "
+            "try a lower beta or fewer columns"
+        )
+    if worst == SEPARATED:
+        raise FitError(
+            "the data is separated: some coefficients run to infinity, as when a predictor splits "
+            "the classes or a group has only zero counts; drop or merge that predictor, or try a "
+            "lower beta if a few rows are all that prevent the separation"
+        )
+    if worst == CONVERGED:
+        raise FitError("the criterion overflows at every fit; use a robust one, such as ICB()")
+    raise FitError(
+        "the fit did not converge; try another beta or start, and look for extreme values in X"
+    )
+
+
+def warn_about_fit(curve: Curve, beta: float, exact: bool, rank: float, off_centre: Floats) -> None:
+    candidates, data = curve.candidates, curve.data
+    if rank < len(curve.columns):
+        names = ", ".join(map(repr, candidates.names(curve.columns[np.isnan(curve.coef)])))
+        warn(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
+    if beta and len(off_centre) and min(off_centre.tolist()) <= UNCHECKABLE:
+        total = np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
+        rare = [
+            repr(data.schema.name(column))
+            for column in candidates.predictors(curve.columns)
+            if 0 < off_centre[column] <= UNCHECKABLE
+            and total[data.x[0, :, column] != curve.frames[0, 0, column]].sum() <= UNCHECKABLE
+        ]
+        if rare:
+            warn(
+                f"at most {UNCHECKABLE} rows determine the coefficient of {', '.join(rare)}, "
+                "so an outlier among them cannot be told from the truth"
+            )
+    if exact:
+        weights = None if data.weights is None else data.weights[0]
+        totals = np.bincount(np.unique(data.y[0], return_inverse=True)[1], weights)
+        if totals.sum() / 2 < totals.max() < totals.sum():
+            warn(
+                f"{totals.max():g} of {totals.sum():g} rows have a tied response, which makes the "
+                "fit exact; a continuous model is doubtful for this data"
+            )
+
+
+def warn_about_skipped(candidates: Candidates, status: Codes, rows: float) -> None:
+    skipped = np.flatnonzero(status[:, 0] == INVALID)
+    if len(skipped):
+        listed = "; ".join(
+            f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
+            for index in skipped[:5]
+        )
+        warn(
+            f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
+            f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > 5)
+        )

@@ -1,0 +1,145 @@
+"""Covariances of the coefficients, and the intervals and tests that follow from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from robic._derivatives import Estimate
+from robic._typing import Floats
+
+KINDS = ("robust", "sandwich", "model")
+
+
+class WaldTest(NamedTuple):
+    """`statistic` is chi-squared with `df` degrees of freedom in large samples."""
+
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def _root(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def norms(rows: Floats) -> Floats:
+    """Without overflow or underflow, in any units."""
+    return np.hypot.reduce(rows, axis=-1, initial=0.0)
+
+
+@dataclass
+class Inference:
+    """Works in the fit's orthonormal basis, in units of sigma, and converts last."""
+
+    estimate: Estimate
+    exact: bool
+
+    @property
+    def rank(self) -> int:
+        return int((~np.isnan(self.estimate.curve.coef)).sum())
+
+    @cached_property
+    def dof(self) -> float:
+        """For t quantiles; infinite where the family has no scale to estimate."""
+        estimate = self.estimate
+        if not estimate.method.free_scale:
+            return np.inf
+        inliers = np.abs(estimate.response_and_eta[0]) <= 3 if estimate.beta else True
+        return max(float((estimate.frequency * inliers).sum()) - self.rank, 1.0)
+
+    def quantile(self, level: float) -> float:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(min(self.dof, 1e12), (1 + level) / 2))
+
+    @cached_property
+    def leverage(self) -> Floats:
+        estimate, design = self.estimate, self.estimate.basis[0]
+        working = estimate.own.working
+        spread = design @ np.linalg.inv(estimate.products(design, working))
+        return ((spread * working[:, None]) * design).sum(1)
+
+    def _sandwich(self, inflation: Floats | float) -> Floats:
+        estimate, design, p = self.estimate, self.estimate.basis[0], self.rank
+        own = estimate.own
+        scores = own._replace(pull=own.pull * inflation)
+        bread = np.linalg.inv(estimate.hessian(design))[:p]
+        return bread @ estimate.gradient_products(design, scores, scores) @ bread.T
+
+    def _model_based(self) -> Floats:
+        estimate, design = self.estimate, self.estimate.basis[0]
+        own, beta, f = estimate.own, estimate.beta, estimate.frequency
+        if estimate.method.family.has_scale:
+            inflation = (f @ own.pull**2) * (f @ own.weight) / (f @ own.bend) ** 2
+            inflation *= estimate.count / (estimate.count - self.rank)
+            return inflation * np.linalg.inv(estimate.products(design, own.weight))
+        kept = ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
+        bend, square = (
+            np.where(kept | (beta == 0), estimate.expected(beta, power), 0) for power in (0, beta)
+        )
+        bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
+        return bread @ estimate.products(design, square) @ bread
+
+    def _robust(self) -> Floats:
+        return self._sandwich(1 / np.maximum(1 - self.leverage, 1e-3))
+
+    def root(self, kind: str) -> Floats:
+        """F, where F F' is the covariance of the standardised coefficients that are not aliased."""
+        if self.exact:
+            return np.zeros((self.rank, self.rank))
+        forms = {"robust": self._robust, "sandwich": lambda: self._sandwich(1.0)}
+        covariance = forms.get(kind, self._model_based)()
+        return self.estimate.sigma * self.estimate.basis[1] @ _root(covariance)
+
+    @cached_property
+    def default_root(self) -> Floats:
+        return self.root("robust")
+
+    def user_root(self, kind: str) -> Floats:
+        """The same for the user's coefficients, with rows of NaN for aliased ones."""
+        curve = self.estimate.curve
+        padded = np.full((self.rank, len(curve.coef)), np.nan)
+        padded[:, ~np.isnan(curve.coef)] = (
+            self.default_root if kind == "robust" else self.root(kind)
+        ).T
+        return curve.to_user(padded, differences=True).T
+
+    def noise_correction(self) -> float:
+        """An estimated sigma is too small by the share of the rows that the fit used up."""
+        return float(np.sqrt(1 + self.rank / self.dof))
+
+    def eta_stderr(self, x: Floats) -> Floats:
+        curve = self.estimate.curve
+        return curve.spread * norms(curve.design(x) @ self.default_root)
+
+    def efficiency(self) -> float:
+        """Of the coefficients on clean data, relative to maximum likelihood."""
+        estimate, beta = self.estimate, self.estimate.beta
+        if estimate.method.family.has_scale:
+            return (1 + beta**2 / (1 + 2 * beta)) ** -1.5
+        design = estimate.basis[0]
+        kept = ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
+        information, bend, square = (
+            np.linalg.slogdet(estimate.products(design, np.where(kept, estimate.expected(*pair), 0)))
+            for pair in ((0, 0), (beta, 0), (beta, beta))
+        )
+        return float(np.exp((2 * bend[1] - square[1] - information[1]) / self.rank))
+
+    def wald(self, contrasts: Floats, distance: Floats, kind: str) -> WaldTest:
+        from scipy.special import chdtrc, fdtrc
+
+        root = contrasts @ np.nan_to_num(self.user_root(kind))
+        df, size = len(root), norms(root)
+        if self.exact:
+            raise ValueError("an exact fit has no sampling error to test against")
+        scaled = root / np.where(size > 0, size, 1)[:, None]
+        solution, _, rank, _ = np.linalg.lstsq(scaled, distance / np.where(size > 0, size, 1))
+        if rank < df:
+            raise ValueError("the restrictions are not linearly independent")
+        statistic = float(solution @ solution)
+        finite = np.isfinite(self.dof)
+        pvalue = fdtrc(df, self.dof, statistic / df) if finite else chdtrc(df, statistic)
+        return WaldTest(statistic, df, float(pvalue))

@@ -1,0 +1,121 @@
+"""Stepwise search. Replicates that stand on the same model take their next step together."""
+
+from collections import defaultdict
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from robic import _limits
+from robic._candidates import Candidates, SearchSpace, from_predictors
+from robic._data import Data
+from robic._engine import Plan, Replicates
+from robic._scores import Scores, score_in_chunks
+from robic._typing import Indices
+from robic.errors import INVALID
+from robic.models import Stepwise
+
+Terms = frozenset[int]
+UNVISITED = -1  # as a status
+
+
+def _neighbours(space: SearchSpace, model: Terms, direction: str) -> list[Terms]:
+    found = []
+    for term in range(len(space.free)):
+        if term not in model:
+            if direction != "backward" and len(model) < space.most and space.parents[term] <= model:
+                found.append(model | {term})
+        elif (
+            direction != "forward"
+            and len(model) > space.least
+            and not any(term in space.parents[other] for other in model)
+        ):
+            found.append(model - {term})
+    return found
+
+
+class Walk:
+    """The search of one criterion, on every replicate."""
+
+    def __init__(
+        self, data: Data, search: Stepwise, plan: Plan, n_jobs: int, progress: bool | str
+    ) -> None:
+        self.data, self.plan, self.n_jobs, self.progress = data, plan, n_jobs, progress
+        self.space, self.direction = SearchSpace(search, data.schema), search.direction
+        self.visits: list[tuple[Indices, list[Terms], Scores]] = []
+        self.seen: set[Terms] = set()
+
+    def _candidates(self, models: list[Terms]) -> Candidates:
+        return from_predictors(self.data.schema, list(map(self.space.predictors, models)))
+
+    def _score(self, who: Indices, models: list[Terms]) -> Any:
+        """The best value of each model on each of the replicates."""
+        self.seen.update(models)
+        size = len(self.data.y) * len(self.seen) * max(self.plan.stops, len(max(models, key=len)))
+        _limits.check_output(size, "the stepwise search", "pass fewer replicates at a time")
+        chunks: Any = score_in_chunks(
+            self.data.replicates(who), self._candidates(models), self.plan, self.n_jobs, self.progress
+        )
+        with closing(chunks):
+            parts = [(who[span], models, scores) for span, (scores,) in chunks]
+        self.visits += parts
+        return np.concatenate([scores.best for _, _, scores in parts])
+
+    def run(self) -> tuple[Candidates, Scores]:
+        space, count = self.space, len(self.data.y)
+        start = frozenset(range(len(space.free)) if self.direction == "backward" else ())
+        standing = {start: np.arange(count)}
+        value = np.full(count, np.inf)
+        if space.least <= len(start) <= space.most:
+            value = self._score(standing[start], [start])[:, 0]
+        while standing:
+            moved = defaultdict(list)
+            for model, who in standing.items():
+                # Smaller models come first, so that they win ties.
+                options = sorted(_neighbours(space, model, self.direction), key=len)
+                if not options:
+                    continue
+                best = self._score(who, options)
+                step, reached = best.argmin(1), best.min(1)
+                shrinks = np.array([len(option) < len(model) for option in options])[step]
+                better = (reached < value[who]) | (shrinks & (reached == value[who]))
+                better |= len(model) > space.most
+                value[who[better]] = reached[better]
+                for option in np.unique(step[better]):
+                    moved[options[option]].append(who[better & (step == option)])
+            standing = {model: np.concatenate(parts) for model, parts in moved.items()}
+        return self._gather()
+
+    def _gather(self) -> tuple[Candidates, Scores]:
+        """Every model that any replicate visited, by size."""
+        allowed = (model for model in self.seen if len(model) <= self.space.most)
+        models = sorted(allowed, key=lambda model: (len(model), sorted(model)))
+        position = {model: index for index, model in enumerate(models)}
+        candidates = self._candidates(models)
+        shape, stops = (len(self.data.y), len(models)), self.plan.stops
+        first = self.visits[0][2].replicates
+        predictors = self.data.schema.width
+        replicates = Replicates(
+            np.empty((shape[0], *first.frames.shape[1:])), np.zeros((shape[0], 3 + predictors))
+        )
+        merged = Scores(
+            np.full((*shape, stops), np.inf), np.full((*shape, stops), UNVISITED, np.int8),
+            np.full(shape, np.inf), np.zeros(shape, np.intp),
+            np.zeros((*shape, candidates.columns.shape[1])), np.zeros(shape), np.zeros(shape),
+            np.zeros(shape), replicates,
+        )  # fmt: skip
+        for who, visited, scores in self.visits:
+            kept = [index for index, model in enumerate(visited) if model in position]
+            cells = np.ix_(who, [position[visited[index]] for index in kept])
+            for name in ("values", "status", "best", "beta_index", "scale", "rank", "unit"):
+                getattr(merged, name)[cells] = getattr(scores, name)[:, kept]
+            width = min(scores.coef.shape[2], merged.coef.shape[2])
+            merged.coef[..., :width][cells] = scores.coef[:, kept, :width]
+            replicates.frames[who] = scores.replicates.frames
+            replicates.facts[who, :2] = scores.replicates.facts[:, :2]
+            replicates.facts[who, 3:] = scores.replicates.rows_off_centre(predictors)
+            replicates.unusable[who] += scores.replicates.unusable
+        unusable = replicates.unusable > 0
+        merged.values[unusable] = merged.best[unusable] = np.inf
+        merged.status[unusable] = INVALID
+        return candidates, merged

@@ -1,0 +1,27 @@
+"""How a fit can end."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """The outcome of one fit. Only the first two can be selected."""
+
+    CONVERGED = "converged"
+    EXACT_FIT = "exact_fit"
+    COLLAPSED = "collapsed"
+    SEPARATED = "separated"
+    NOT_CONVERGED = "not_converged"
+    INVALID = "invalid"
+
+
+# The kernels' codes are positions in this tuple.
+STATUSES = tuple(Status)
+CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID = range(len(STATUSES))
+
+
+class FitError(ValueError):
+    """No candidate has an admissible minimum on this data."""
+
+
+class FitWarning(UserWarning):
+    """A result stands, but something about it needs the reader's attention."""

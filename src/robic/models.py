@@ -1,0 +1,120 @@
+"""Sets of candidate models, as users describe them."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+from robic import _limits
+
+Names = tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    degrees: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Nested:
+    pass
+
+
+@dataclass(frozen=True)
+class Listed:
+    models: tuple[Names, ...]
+
+
+@dataclass(frozen=True)
+class Subsets:
+    max_size: int | None
+    keep: Names
+    groups: tuple[Names, ...]
+
+
+@dataclass(frozen=True)
+class Stepwise(Subsets):
+    direction: str
+
+
+Models = Polynomials | Nested | Listed | Subsets
+
+
+def _names(columns: Any, what: str) -> Names:
+    """Column numbers or names. A lone one stands for itself."""
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        columns = [columns]
+    names = tuple(columns)
+    for name in names:
+        if isinstance(name, bool) or not isinstance(name, str | Integral):
+            raise TypeError(f"{what} must hold column numbers or names, not {name!r}")
+    return tuple(str(name) if isinstance(name, str) else int(name) for name in names)
+
+
+def _search_options(
+    max_size: int | None, keep: Any, groups: Any
+) -> tuple[int | None, Names, tuple[Names, ...]]:
+    members = groups.values() if isinstance(groups, Mapping) else groups
+    return (
+        None if max_size is None else _limits.integer(max_size, "max_size", 0),
+        _names(keep, "keep"),
+        tuple(_names(group, "groups") for group in members),
+    )
+
+
+def polynomials(degrees: Iterable[int] | int) -> Polynomials:
+    """Polynomials of one predictor, of the given degrees.
+
+    Coefficients are in rising raw powers, from the first power if there is no intercept.
+    """
+    listed = degrees if isinstance(degrees, Iterable) else [degrees]
+    checked = tuple(_limits.integer(degree, "degree", 0, _limits.MAX_DEGREE) for degree in listed)
+    if not checked or len(set(checked)) < len(checked):
+        raise ValueError(f"degrees must be distinct, and at least one, not {checked}")
+    return Polynomials(checked)
+
+
+def nested() -> Nested:
+    """The first 1, 2, ... columns, or terms of a formula."""
+    return Nested()
+
+
+def all_subsets(max_size: int | None = None, keep: Any = (), groups: Any = ()) -> Subsets:
+    """Every subset of the columns, or of a formula's terms, the empty one included.
+
+    `keep` lists columns that are in every model. Each list in `groups` enters or leaves whole.
+    `max_size` caps the number of terms, counting kept ones, and a group as one. An interaction
+    enters only with its main effects.
+    """
+    return Subsets(*_search_options(max_size, keep, groups))
+
+
+def stepwise(
+    direction: str = "both", max_size: int | None = None, keep: Any = (), groups: Any = ()
+) -> Stepwise:
+    """Add or drop one term at a time, for as long as the criterion improves.
+
+    "forward" starts from the kept columns and only adds, "backward" starts from all and only
+    drops, and "both" starts from the kept columns. The other options are those of `all_subsets`.
+    """
+    _limits.one_of(direction, "direction", "both", "forward", "backward")
+    return Stepwise(*_search_options(max_size, keep, groups), direction)
+
+
+def as_models(models: Any) -> Models:
+    if isinstance(models, Models):
+        return models
+    if isinstance(models, str) or not isinstance(models, Iterable):
+        raise TypeError(
+            "models must be polynomials(...), nested(), all_subsets(), stepwise() or a list of "
+            f"lists of columns, not {models!r}"
+        )
+    listed: list[Names] = []
+    for model in models:
+        if isinstance(model, str) or not isinstance(model, Iterable):
+            raise TypeError(f"each of models must be a list of columns, not {model!r}")
+        listed.append(_names(model, "models"))
+        _limits.integer(len(listed), "the number of models", 1, _limits.MAX_MODELS)
+    if not listed:
+        raise ValueError("models is empty")
+    return Listed(tuple(listed))
