@@ -3,17 +3,18 @@
 # Values are relative to a unit U: they are those of the density U p. `rescaled_loss` and
 # `unit_factor` convert. For the Gaussian U is sigma sqrt(2 pi), and eta counts in sigmas.
 
-from libc.math cimport exp, expm1
+from libc.math cimport exp, expm1, fabs
 
 from count_mass cimport MassTable
 from families cimport GAUSSIAN, Density, Family, Mass, Power, make_power
-from lanes cimport inlined, splat, vec, vmin
+from lanes cimport inlined, splat, vec, vmax, vmin
 from vecmath cimport Exponential, exp_pair, exp_weight
 
 
 cdef struct Loss:
     Power power
-    double inverse  # 1 / power
+    double positive  # the power; in place of 0, one so small that it gives the limit exactly
+    double inverse  # of that
     double decay  # rho scales as U ** -decay
     double tilt  # the gamma-divergence takes tilt * log M from the log-density...
     double penalty  # ...where DPD adds penalty * (M - 1) to rho
@@ -42,7 +43,8 @@ cdef inline Loss make_loss(bint gamma, double power, MassTable* table) noexcept 
     cdef Loss loss
     cdef double share = 1 / (1 + power)
     loss.power = make_power(power, table)
-    loss.inverse = 1 / power if power > 0 else 0
+    loss.positive = max(power, 1e-200)
+    loss.inverse = 1 / loss.positive
     loss.decay = power * share if gamma else power
     loss.tilt = share if gamma else 0
     loss.penalty = 0 if gamma else share
@@ -50,42 +52,49 @@ cdef inline Loss make_loss(bint gamma, double power, MassTable* table) noexcept 
     return loss
 
 
+cdef inline Exponential gaussian_weight(const Loss* loss, vec z) noexcept nogil:
+    cdef double half = 0.5 * loss.positive
+    return exp_weight(half * loss.tilt * loss.power.log_one_plus - half * z * z)
+
+
 cdef inline inlined combine(
     Family family, const Loss* loss, double log_unit, const Density* row, const Mass* mass,
-    Terms* out,
+    const Exponential* known_weight, Terms* out,
 ) noexcept nogil:
+    """`known_weight` is NULL, or this row's `gaussian_weight`."""
     cdef double power = loss.power.value
-    cdef vec level, slope = row.log.slope, bend = row.log.bend, log_mass = mass.log.value
+    cdef vec level = row.log.value, slope = row.log.slope, bend = row.log.bend, log_mass
     cdef Exponential raised
     if family == GAUSSIAN:
-        level = row.log.value - loss.tilt * log_mass
-        raised = exp_weight(power * row.log.value - power * loss.tilt * log_mass)
+        raised = gaussian_weight(loss, slope) if known_weight == NULL else known_weight[0]
     else:
-        log_mass += power * log_unit
-        level = row.log.value + log_unit - loss.tilt * log_mass
+        log_mass = mass.log.value + power * log_unit
+        level = vmax(level + log_unit - loss.tilt * log_mass, splat(-1e307))
         slope -= loss.tilt * mass.log.slope
         bend -= loss.tilt * mass.log.bend
-        raised = exp_weight(vmin(power * level, splat(345)) if power > 0 else splat(0))
+        raised = exp_weight(vmin(power * level, splat(345)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
     out.weight = raised.value
-    out.rho = -loss.inverse * raised.less_one if power > 0 else -level
     out.pull = out.weight * slope
 
     cdef vec scale_slope, held
-    cdef double steady
+    cdef double steady, centre
     if family == GAUSSIAN:
+        # In log sigma, the log-density has the derivatives z^2 - 1 and -2 z^2, and log M is a line.
+        centre = 1 - loss.tilt * power
         steady = loss.penalty * (1 + loss.gaussian_excess) * power
-        scale_slope = row.scale_slope + loss.tilt * power
-        out.rho += loss.penalty * loss.gaussian_excess
+        scale_slope = slope * slope - centre
+        held = 2 - power * scale_slope
+        out.rho = loss.penalty * loss.gaussian_excess - loss.inverse * raised.less_one
         out.working = out.weight
-        out.bend = out.weight * (1 + power * row.log.value * 2)
+        out.bend = out.weight * (held - (1 + power * centre))
+        out.cross = out.pull * held
         out.scale_pull = out.weight * scale_slope + steady
-        out.scale_bend = steady * power - out.weight * (
-            power * scale_slope * scale_slope + row.scale_bend)
-        out.cross = out.pull * (2 - power * scale_slope)
+        out.scale_bend = out.weight * (held * scale_slope + 2 * centre) + steady * power
         return
 
+    out.rho = -loss.inverse * raised.less_one if power > 0 else -level
     out.working = out.weight * row.information
     out.bend = -(power * out.pull * slope + out.weight * bend)
     if loss.penalty > 0 and power > 0:
@@ -108,7 +117,8 @@ cdef inline double rescaled_loss(
     """Takes a sum of rho over `rows` rows from the unit exp(log_unit) to the unit 1."""
     if loss.decay == 0:
         return rho + rows * log_unit
-    cdef double change = expm1(-loss.decay * log_unit)
+    cdef double exponent = -loss.decay * log_unit
+    cdef double change = expm1(exponent) if fabs(exponent) < 0.01 else exp(exponent) - 1
     return (1 + change) * rho - rows * change / (loss.decay * (1 + loss.power.value))
 
 

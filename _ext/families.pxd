@@ -20,7 +20,7 @@ cdef enum Family:
 
 
 cdef struct Observed:
-    vec y
+    vec y  # for the Gaussian, the standard residual
     vec trials
     vec peak  # the part of the log-density that does not depend on eta
 
@@ -28,8 +28,6 @@ cdef struct Observed:
 cdef struct Density:
     Curve log  # derivatives in eta
     vec information  # minus the expected bend
-    vec scale_slope  # derivatives in log sigma: Gaussian only
-    vec scale_bend
 
 
 cdef struct Power:
@@ -60,13 +58,14 @@ cdef inline vec is_count(vec y) noexcept nogil:
 
 # Gaussian
 
-cdef inline inlined gaussian_density(vec y, vec eta, double precision, Density* out) noexcept nogil:
-    cdef vec z = clamp((y - eta) * precision, 1e75)
-    cdef vec square = z * z
-    out.log = curve(-0.5 * square, z, splat(-1))
+cdef inline vec standard_residual(vec y, vec eta, double precision) noexcept nogil:
+    """Clamped so that its fourth power is finite."""
+    return clamp((y - eta) * precision, 1e75)
+
+
+cdef inline inlined gaussian_density(vec z, Density* out) noexcept nogil:
+    out.log = curve(-0.5 * z * z, z, splat(-1))
     out.information = splat(1)
-    out.scale_slope = square - 1
-    out.scale_bend = -2 * square
 
 
 cdef inline inlined gaussian_mass(const Power* power, Mass* out) noexcept nogil:
@@ -143,11 +142,9 @@ cdef inline void exponential_mass(const Power* power, vec eta, Mass* out) noexce
 
 # Dispatchers
 
-cdef inline inlined density(
-    Family family, const Observed* row, vec eta, double precision, Density* out
-) noexcept nogil:
+cdef inline inlined density(Family family, const Observed* row, vec eta, Density* out) noexcept nogil:
     if family == GAUSSIAN:
-        gaussian_density(row.y, eta, precision, out)
+        gaussian_density(row.y, out)
     elif family == POISSON:
         poisson_density(row, eta, out)
     elif family == BERNOULLI:

@@ -72,8 +72,10 @@ def row_terms(
             row.y, predicted = read_group(&responses, g, 0, n), read_group(&predictions, g, 0, n)
             row.trials = vmax(read_group(&sizes, g, 0, n), splat(1))
             row.peak = peak(<Family>family, row.y, row.trials)
-            density(<Family>family, &row, predicted, 1, &fitted)
-            terms_of(<Family>family, &loss, log_unit, &row, predicted, &fitted, &terms)
+            if family == GAUSSIAN:
+                row.y = standard_residual(row.y, predicted, 1)
+            density(<Family>family, &row, predicted, &fitted)
+            terms_of(<Family>family, &loss, log_unit, &row, predicted, &fitted, NULL, &terms)
             for i in range(8):
                 _store(&out[i, 0], (<vec*>&terms)[i], g, n)
     return out.base
@@ -87,7 +89,7 @@ def expected_terms(
     cdef Loss fitting = _loss(gamma, power, masses, held)
     cdef Loss judging = _loss(gamma, judging_power, masses, held)
     cdef Loss joint = _loss(gamma, power + judging_power, masses, held)
-    cdef Point point = Point(<Family>family, 1, log_unit, &fitting, &judging, &joint, NULL)
+    cdef Point point = Point(<Family>family, 1, log_unit, &fitting, &judging, &joint, NULL, NULL, False)
     cdef Array predictions = _vector(eta), sizes = _vector(trials)
     cdef index g, n = eta.shape[0]
     cdef double[::1] out = np.empty(n)

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, log
 
-from accumulate cimport Rows, loss_at, new_sums, sweep, tally_at
+from accumulate cimport Rows, loss_at, new_sums, tally_at
 from basis cimport Basis, to_columns
 from coordinates cimport to_user
 from crew cimport Crew, doubles
@@ -13,7 +13,7 @@ from families cimport GAUSSIAN
 from lanes cimport index, lane, splat
 from linalg cimport factor, quadratic_form, solve, trace
 from passes cimport Point, fill_empirical, fill_expected, fill_hyvarinen, fill_judged_loss
-from solver cimport Solver, has_free_scale, point_at
+from solver cimport Solver, has_free_scale, visit_rows
 
 cdef enum Measure:
     NOTHING
@@ -77,9 +77,9 @@ cdef inline double gaussian_trace(
 cdef inline double expected_trace(
     Judge* judge, const Rows* rows, Point* point, const double* theta
 ) noexcept nogil:
-    sweep(judge.solver.sweeper, rows, theta, fill_expected, point, judge.sums)
+    visit_rows(judge.solver, rows, theta, fill_expected, point, judge.sums)
     point.judging, point.joint = &judge.likelihood, point.fitting
-    sweep(judge.solver.sweeper, rows, theta, fill_expected, point, judge.expected_hessian)
+    visit_rows(judge.solver, rows, theta, fill_expected, point, judge.expected_hessian)
     factor(rows.p, judge.expected_hessian)
     return trace(rows.p, judge.expected_hessian, judge.sums, judge.work)
 
@@ -106,7 +106,7 @@ cdef inline double total_variance(Judge* judge, index p, index width, double sig
 
 
 cdef inline void pass_judgement(
-    Judge* judge, const Judgement* judgement, const Rows* rows, index width, const Loss* fitting,
+    Judge* judge, const Judgement* judgement, const Rows* rows, index width,
     const double* theta, double* marks,
 ) noexcept nogil:
     """Writes up to MARKS numbers. The solver still holds the fit's Hessian."""
@@ -115,20 +115,22 @@ cdef inline void pass_judgement(
     cdef double* sums = judge.sums
     cdef index p = rows.p
     cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver)
-    cdef double log_unit = log(theta[p]) + 0.9189385332046728 if gaussian else 0
+    cdef Point point = solver.point
+    if not point.recalled:
+        point.precision = 1 / theta[p]
+    cdef double log_unit = 0.9189385332046728 - log(point.precision) if gaussian else 0
     cdef double size = unit_factor(judging, log_unit)
-    cdef Point point = point_at(solver, solver.family, fitting, theta[p])
     point.judging, point.joint = judging, &judgement.joint
 
     if judgement.measure == H_SCORE:
-        sweep(solver.sweeper, rows, theta, fill_hyvarinen, &point, sums)
+        visit_rows(solver, rows, theta, fill_hyvarinen, &point, sums)
         marks[0] = -sums[loss_at(p)] * size * point.precision ** 2
         marks[1] = sums[tally_at(p)] * (size * point.precision) ** 2
         return
     if judgement.measure == EXPECTED_TRACE:
-        sweep(solver.sweeper, rows, theta, fill_judged_loss, &point, sums)
+        visit_rows(solver, rows, theta, fill_judged_loss, &point, sums)
     else:
-        sweep(solver.sweeper, rows, theta, fill_empirical, &point, sums)
+        visit_rows(solver, rows, theta, fill_empirical, &point, sums)
     if judgement.measure == TOTAL_VARIANCE:
         marks[0] = total_variance(judge, p, width, theta[p])
         return

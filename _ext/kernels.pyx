@@ -17,7 +17,7 @@ from count_mass cimport MassTable
 from crew cimport POLL_INTERVAL, Crew, SlabWork, charge, take
 from dataset cimport Array, Dataset, load_response, locate_predictors, open_dataset, read_group
 from divergences cimport Loss, Terms, make_loss
-from families cimport Density, Family, Observed, density, peak
+from families cimport GAUSSIAN, Density, Family, Observed, density, peak, standard_residual
 from judge cimport EXPECTED_TRACE, MARKS, TOTAL_VARIANCE, Judgement, Measure, gaussian_trace
 from lanes cimport (
     LANES, SEQUENTIAL, atomic_add, atomic_load, groups_of, index, splat, vec, vmax

@@ -32,11 +32,10 @@ cdef inline double dot(const double* a, const double* b, index count) noexcept n
 
 
 cdef inline double largest_entry(const double* a, index count) noexcept nogil:
-    """The largest magnitude; a NaN counts as infinite."""
     cdef double result = 0
     cdef index i
     for i in range(count):
-        result = max(result, fabs(a[i]) if a[i] == a[i] else INFINITY)
+        result = max(result, fabs(a[i]))
     return result
 
 

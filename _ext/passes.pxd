@@ -1,10 +1,17 @@
 # The fills that apply a loss to the rows: for Newton steps, for reweighted steps, and for judging
 # a finished fit. Each is compiled once for the Gaussian and once for the other families.
 
-from accumulate cimport Block, Rows
-from divergences cimport Loss, Terms, Tilted, combine, expected_product, tilted
-from families cimport GAUSSIAN, Density, Family, Mass, Observed, density, mass
-from lanes cimport index, inlined, splat, vec, where_less
+from accumulate cimport BLOCK, Block, Rows
+from divergences cimport Loss, Terms, Tilted, combine, expected_product, gaussian_weight, tilted
+from families cimport GAUSSIAN, Density, Family, Mass, Observed, density, mass, standard_residual
+from lanes cimport index, inlined, splat, vabs, vec, where_less
+from vecmath cimport Exponential
+
+
+cdef struct Weighed:
+    # A block of Gaussian rows: their standard residuals, and weights under the fitting loss.
+    vec z[BLOCK]
+    Exponential weight[BLOCK]
 
 
 cdef struct Point:
@@ -16,6 +23,8 @@ cdef struct Point:
     const Loss* judging
     const Loss* joint  # has the sum of those two powers
     vec* column  # the output of `fill_weights`
+    Weighed* kept  # NULL, or where data of a single block is kept between passes
+    bint recalled  # `kept` already holds this point
 
 
 cdef enum Purpose:
@@ -27,22 +36,26 @@ cdef enum Purpose:
     HYVARINEN
 
 
-cdef inline inlined observe(
-    Family family, const Rows* rows, index group, Observed* row
-) noexcept nogil:
-    row.y = rows.y[group]
-    if family != GAUSSIAN:
-        row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
-        row.peak = rows.peak[group]
+cdef inline inlined observe(const Rows* rows, index group, Observed* row) noexcept nogil:
+    row.y, row.peak = rows.y[group], rows.peak[group]
+    row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
+
+
+cdef inline void weigh(const Loss* shared, const vec* z, index groups, Exponential* out) noexcept nogil:
+    """A loop of its own: the processor overlaps the long chains of exp only in a short body."""
+    cdef Loss loss = shared[0]
+    cdef index g
+    for g in range(groups):
+        out[g] = gaussian_weight(&loss, z[g])
 
 
 cdef inline inlined terms_of(
     Family family, const Loss* loss, double log_unit, const Observed* row, vec eta,
-    const Density* fitted, Terms* out,
+    const Density* fitted, const Exponential* known_weight, Terms* out,
 ) noexcept nogil:
     cdef Mass row_mass
     mass(family, &loss.power, row, eta, fitted.information, &row_mass)
-    combine(family, loss, log_unit, fitted, &row_mass, out)
+    combine(family, loss, log_unit, fitted, &row_mass, known_weight, out)
 
 
 cdef inline inlined fill_rows(
@@ -58,14 +71,29 @@ cdef inline inlined fill_rows(
     cdef Terms own, other
     cdef index g, first = block.first, groups = block.groups
     cdef bint scaled = family == GAUSSIAN
+    cdef bint judged = purpose == EMPIRICAL or purpose == JUDGED_LOSS
+    cdef Weighed local
+    cdef Weighed* weighed = &local if point.kept == NULL else point.kept
+    cdef Exponential judging_weight[BLOCK]
+    if scaled and not point.recalled:
+        for g in range(groups):
+            weighed.z[g] = standard_residual(rows.y[first + g], block.eta[g], point.precision)
+        if purpose != JUDGED_LOSS:
+            weigh(point.fitting, weighed.z, groups, weighed.weight)
+    if scaled and judged:
+        weigh(point.judging, weighed.z, groups, judging_weight)
+
     for g in range(groups):
         f, eta = rows.weight[first + g], block.eta[g]
-        observe(family, &rows, first + g, &row)
-        density(family, &row, eta, point.precision, &fitted)
+        if scaled:
+            row.y = weighed.z[g]
+        else:
+            observe(&rows, first + g, &row)
+        density(family, &row, eta, &fitted)
         if purpose != JUDGED_LOSS:
-            terms_of(family, &fitting, point.log_unit, &row, eta, &fitted, &own)
-        if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
-            terms_of(family, &judging, point.log_unit, &row, eta, &fitted, &other)
+            terms_of(family, &fitting, point.log_unit, &row, eta, &fitted, weighed.weight + g, &own)
+        if judged:
+            terms_of(family, &judging, point.log_unit, &row, eta, &fitted, judging_weight + g, &other)
             loss += f * other.rho
         block.cross[g] = block.pull[g] = splat(0)
 
@@ -77,11 +105,12 @@ cdef inline inlined fill_rows(
                 block.cross[g] = f * own.cross
                 corner += f * own.scale_bend
                 scale_pull += f * own.scale_pull
-                tally += where_less(fitted.log.value, splat(-4.5), splat(0), f)  # within 3 sigma
+                tally += where_less(splat(3), vabs(row.y), splat(0), f)
         elif purpose == REWEIGHTED:
             block.square[g] = f * own.working
             block.pull[g] = f * own.pull
             tally += f * own.weight
+            loss += f * own.rho
             if scaled:
                 corner += block.pull[g] * fitted.log.slope
                 scale_pull += f * own.scale_pull
@@ -157,7 +186,7 @@ cdef inline Tilted tilt_row(
 cdef inline vec expected_pulls(const Point* point, const Observed* row, vec eta) noexcept nogil:
     """The product of the fitting and judging pulls, averaged over the fitted distribution."""
     cdef Density fitted
-    density(point.family, row, eta, 1, &fitted)
+    density(point.family, row, eta, &fitted)
     cdef Tilted fit = tilt_row(point, point.fitting, row, eta, fitted.information), joint = fit
     cdef Tilted judge = tilt_row(point, point.judging, row, eta, fitted.information)
     if point.joint != point.fitting:
@@ -171,6 +200,6 @@ cdef inline void fill_expected(const void* context, const Rows* rows, Block* blo
     cdef Observed row
     cdef index g
     for g in range(block.groups):
-        observe(point.family, rows, block.first + g, &row)
+        observe(rows, block.first + g, &row)
         block.square[g] = rows.weight[block.first + g] * expected_pulls(point, &row, block.eta[g])
         block.cross[g] = block.pull[g] = splat(0)

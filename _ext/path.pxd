@@ -27,7 +27,7 @@ cdef enum Start:
     GIVEN
 
 cdef enum:
-    MEMORY = 3  # fits that the next start is extrapolated from
+    MEMORY = 4  # fits that the next start is extrapolated from
 
 
 cdef struct Stop:
@@ -270,8 +270,7 @@ cdef inline void record(
         for j in range(MARKS):
             marks[j] = NAN
         if status == CONVERGED and stop.judgements[i].measure != NOTHING:
-            pass_judgement(
-                &path.judge, stop.judgements + i, &rows, path.width, &stop.loss, path.theta, marks)
+            pass_judgement(&path.judge, stop.judgements + i, &rows, path.width, path.theta, marks)
         for j in range(MARKS):
             report.marks[(i * MARKS + j) * report.marks_step + stop.slot] = marks[j]
 

@@ -190,7 +190,7 @@ cdef inline void refine(
         else:
             # Any factor under 2 still lowers the loss, and this one halves the number of steps.
             length = 1.8 if change > -0.3 else 1
-    if not theta[p] < INFINITY or not largest_entry(theta, p) < INFINITY:
+    if not theta[p] + resolution(solver, p, theta) < INFINITY:
         theta[p] = INFINITY
 
 

@@ -4,16 +4,16 @@
 # theta holds p coefficients in the basis, then sigma (1 outside the Gaussian family).
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, floor, log, pow, sqrt
+from libc.math cimport INFINITY, fabs, log, pow, sqrt, trunc
 
-from accumulate cimport Rows, Sweeper, loss_at, new_sums, pull_at, sweep, tally_at
+from accumulate cimport BLOCK, Fill, Rows, Sweeper, loss_at, new_sums, pull_at, sweep, tally_at
 from basis cimport Basis
-from crew cimport Crew, doubles
+from crew cimport Crew, doubles, take
 from divergences cimport Loss, rescaled_loss
 from families cimport GAUSSIAN, Family
-from lanes cimport index
+from lanes cimport index, inlined
 from linalg cimport conjugate_direction, dot, factor, failed_pivot, largest_entry, solve
-from passes cimport Point, fill_newton, fill_reweighted
+from passes cimport Point, Weighed, fill_newton, fill_reweighted
 
 cdef enum Status:
     CONVERGED
@@ -37,6 +37,8 @@ cdef struct Solver:
     double* step
     double* origin  # of the last step
     double inflation  # of that H: see `factor`
+    Point point  # of that pass
+    Weighed* kept
 
 
 cdef struct Step:
@@ -50,6 +52,9 @@ cdef inline void open_solver(Solver* solver, Basis* basis, index p) noexcept nog
     solver.basis, solver.sweeper, solver.family = basis, basis.sweeper, basis.data.family
     solver.hessian, solver.normal = new_sums(crew, p), new_sums(crew, p)
     solver.step, solver.origin = doubles(crew, p + 1), doubles(crew, p + 1)
+    solver.kept = NULL
+    if solver.family == GAUSSIAN and basis.rows.groups <= BLOCK:
+        solver.kept = <Weighed*>take(crew, 1, sizeof(Weighed))
 
 
 cdef inline bint has_free_scale(const Solver* solver) noexcept nogil:
@@ -59,11 +64,18 @@ cdef inline bint has_free_scale(const Solver* solver) noexcept nogil:
 cdef inline Point point_at(
     const Solver* solver, Family family, const Loss* loss, double sigma
 ) noexcept nogil:
-    return Point(family, 1 / sigma, solver.basis.data.log_unit, loss, loss, loss, NULL)
+    return Point(family, 1 / sigma, solver.basis.data.log_unit, loss, loss, loss, NULL, NULL, False)
+
+
+cdef inline void visit_rows(
+    Solver* solver, const Rows* rows, const double* theta, Fill fill, const Point* point,
+    double* sums,
+) noexcept nogil:
+    sweep(solver.sweeper, rows, NULL if point.recalled else theta, fill, point, sums)
 
 
 cdef inline double majority(const Rows* rows) noexcept nogil:
-    return min(floor(0.5 * (rows.count + rows.p + 1)), rows.count)
+    return min(trunc(0.5 * (rows.count + rows.p + 1)), rows.count)
 
 
 cdef inline double resolution(const Solver* solver, index p, const double* theta) noexcept nogil:
@@ -100,7 +112,7 @@ cdef inline Step reweighted_step(
     cdef double* sums = solver.normal
     cdef index p = rows.p
     cdef Step step
-    sweep(solver.sweeper, rows, theta, fill_reweighted, point, sums)
+    visit_rows(solver, rows, theta, fill_reweighted, point, sums)
     cdef double squares = sums[pull_at(p) - 1]
     cdef double effective_rows = squares - sums[loss_at(p) - 1]
     cdef bint singular = factor(p, sums) == INFINITY
@@ -113,7 +125,7 @@ cdef inline Step reweighted_step(
     return step
 
 
-cdef inline void advance(
+cdef inline inlined advance(
     index p, double* theta, const double* step, double length, double scale_ratio
 ) noexcept nogil:
     cdef index j
@@ -159,7 +171,9 @@ cdef inline Step newton_step(Solver* solver, index p) noexcept nogil:
     cdef Step step
     solver.inflation = factor(k, solver.hessian)
     step.decrement = solve(k, solver.hessian, solver.hessian + pull_at(p), solver.step)
-    step.size = largest_entry(solver.step, k) if solver.inflation < INFINITY else -1
+    step.size = largest_entry(solver.step, k)
+    if not solver.inflation + step.decrement < INFINITY:
+        step.size = -1
     step.scale_ratio = 1
     return step
 
@@ -181,63 +195,97 @@ cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* s
     return step.decrement < 1e-10 * rows.count * dot(solver.step, solver.step, rows.p)
 
 
+cdef inline bint is_negligible(
+    const Solver* solver, const Rows* rows, const Step* step, const double* theta, double tolerance
+) noexcept nogil:
+    """Both the Newton step and its effect on the loss are under the tolerance, or are rounding."""
+    if not 0 <= step.size < 0.1 + tolerance:
+        return False
+    cdef double noise = arithmetic_noise(rows.p, theta) * solver.point.precision
+    if not step.size < max(tolerance, noise):
+        return False
+    noise *= noise / solver.hessian[0] if solver.family != GAUSSIAN else noise * rows.count
+    return step.decrement < max(tolerance * tolerance * rows.count, noise)
+
+
+cdef inline bint is_safe(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
+    """A long Newton step could carry a Gaussian fit out of its basin."""
+    if step.size < 0 or solver.family != GAUSSIAN:
+        return step.size >= 0
+    return step.decrement <= 0.1 * rows.count and not (
+        has_free_scale(solver) and fabs(solver.step[rows.p]) > 0.5)
+
+
+cdef inline bint has_risen(
+    const Solver* solver, const Rows* rows, const Loss* loss, const double* theta, double value,
+    double before,
+) noexcept nogil:
+    cdef index p = rows.p
+    cdef double slack = 1e-12 + arithmetic_noise(p, theta) * solver.point.precision
+    if theta[p] != solver.origin[p]:
+        value = rescaled_loss(loss, log(theta[p] / solver.origin[p]), value, rows.count)
+    return not value <= before + slack * (fabs(before) + rows.count)
+
+
 cdef inline Status descend(
     Solver* solver, const Rows* rows, const Loss* loss, double* theta, double tolerance
 ) noexcept nogil:
-    """Moves theta to a local minimum. `hessian` is then within `tolerance` of it."""
+    """Moves theta to a local minimum. `hessian` and `point` are then within `tolerance` of it."""
     cdef index j, p = rows.p, shrinking = 0
-    cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver), watched = False
-    cdef double value, accepted = 0, noise, enough, length, stretch = 1, radius = 1 if gaussian else 2
+    cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver)
+    cdef bint watched = False, far = False  # check the last step; do not try Newton's next
+    cdef double value, accepted = 0, length, stretch = 1, radius = 1 if gaussian else 2
     cdef double quorum = majority(rows) if gaussian and loss.power.value > 0 else 0
+    cdef double floor = resolution(solver, p, theta) if free else 0
     cdef double* origin = solver.origin
-    cdef Point point
+    cdef Point* point = &solver.point
     cdef Step step
     solver.inflation = 1
+    point[0] = point_at(solver, solver.family, loss, 1)
+    point.kept = solver.kept
     for _ in range(ITERATIONS):
         if solver.sweeper.crew.stopped:
             break
-        if free and not theta[p] > resolution(solver, p, theta):
-            return settle_vanished_scale(solver, rows, loss, theta)
-        point = point_at(solver, solver.family, loss, theta[p])
-        sweep(solver.sweeper, rows, theta, fill_newton, &point, solver.hessian)
-        value = solver.hessian[loss_at(p)]
-        noise = arithmetic_noise(p, theta) * point.precision
+        if not theta[p] > floor:
+            floor = resolution(solver, p, theta)
+            if not theta[p] > floor:
+                return settle_vanished_scale(solver, rows, loss, theta)
+        point.precision, point.recalled = 1 / theta[p], False
+        if far:
+            step = reweighted_step(solver, rows, point, theta)
+        else:
+            visit_rows(solver, rows, theta, fill_newton, point, solver.hessian)
+        point.recalled = point.kept != NULL
+        value = (solver.normal if far else solver.hessian)[loss_at(p)]
 
-        if watched and not (
-            rescaled_loss(loss, log(theta[p] / origin[p]), value, rows.count)
-            <= accepted + (1e-12 + noise) * (fabs(accepted) + rows.count)
-        ):
+        if watched and has_risen(solver, rows, loss, theta, value, accepted):
             for j in range(p):
                 theta[j] = 0.5 * (theta[j] + origin[j])
             theta[p] = origin[p] * sqrt(theta[p] / origin[p])
-            stretch, radius = 1, max(0.5 * radius, 1.0)
+            stretch, radius, far = 1, max(0.5 * radius, 1.0), False
             continue
-        if watched and solver.hessian[tally_at(p)] < quorum and theta[p] < 0.9 * origin[p]:
-            shrinking += 1
-            if shrinking == 4:
-                return COLLAPSED
-        else:
-            shrinking = 0
 
-        step = newton_step(solver, p)
-        enough = max(tolerance, noise)
-        if not gaussian:
-            noise *= sqrt(1 / (rows.count * solver.hessian[0])) if step.size >= 0 else 0
-        if 0 <= step.size < enough and step.decrement < rows.count * max(enough, noise) ** 2:
-            advance(p, theta, solver.step, 1, 1 + solver.step[p] if free else 1)
-            return CONVERGED if solver.hessian[tally_at(p)] >= quorum else COLLAPSED
+        if not far:
+            if watched and solver.hessian[tally_at(p)] < quorum and theta[p] < 0.9 * origin[p]:
+                shrinking += 1
+                if shrinking == 4:
+                    return COLLAPSED
+            else:
+                shrinking = 0
+            step = newton_step(solver, p)
+            if is_negligible(solver, rows, &step, theta, tolerance):
+                advance(p, theta, solver.step, 1, 1 + solver.step[p] if free else 1)
+                return CONVERGED if solver.hessian[tally_at(p)] >= quorum else COLLAPSED
 
-        accepted = value
+        accepted, watched = value, True
         for j in range(p + 1):
             origin[j] = theta[j]
-        watched = True
-        if step.size >= 0 and not (gaussian and (
-            step.decrement > 0.1 * rows.count or (free and fabs(solver.step[p]) > 0.5)
-        )):
+        if not far and is_safe(solver, rows, &step):
             watched = step.size > 0.01 or step.decrement > 1e-4 * rows.count
             stretch = 1
         else:
-            step = reweighted_step(solver, rows, &point, theta)
+            if not far:
+                step = reweighted_step(solver, rows, point, theta)
             if step.size < 0:
                 if not gaussian:
                     return SEPARATED
@@ -245,16 +293,16 @@ cdef inline Status descend(
             if not free:
                 step.scale_ratio = 1
             step.size = max(step.size, fabs(step.scale_ratio - 1))
-            if step.size < 1e-3 and failed_pivot(p + free, solver.hessian) < p + free:
+            if not far and step.size < 1e-3 and failed_pivot(p + free, solver.hessian) < p + free:
                 leave_saddle(solver, p, theta)
                 continue
-            if gaussian:
-                # Reweighting creeps where the loss is flat, so repeated short steps are stretched.
-                length = max(1.0, min(stretch, 0.25 / step.size))
-                advance(p, theta, solver.step, length, pow(step.scale_ratio, length))
-                stretch *= 2
-                continue
+            # Reweighting creeps where the loss is flat, so repeated short steps are stretched.
             stretch *= 2
+            if gaussian:
+                length = max(1.0, min(stretch, 0.4 / step.size))
+                advance(p, theta, solver.step, length, pow(step.scale_ratio, length))
+                far = step.size > 0.3
+                continue
 
         if not gaussian and runs_away(solver, rows, &step):
             return SEPARATED

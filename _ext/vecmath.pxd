@@ -1,13 +1,21 @@
 # exp and log on vectors, within 2 ulp. The polynomials are Chebyshev fits.
 
 from lanes cimport (
-    exponent_to_low_bits, low_bits_to_exponent, splat, vabs, vec, vmax, vmin, where_less
+    LANES, exponent_to_low_bits, lookup16, low_bits_to_exponent, splat, times_power_of_two, vabs,
+    vec, vmax, vmin, where_less,
 )
 
 
 cdef struct Exponential:
     vec value
     vec less_one  # as accurate as expm1
+
+
+cdef inline Exponential scaled_rise(vec scale, vec rise) noexcept nogil:
+    cdef Exponential result
+    result.value = scale * rise + scale
+    result.less_one = scale * rise + (scale - 1)
+    return result
 
 
 cdef inline Exponential exp_in_range(vec x) noexcept nogil:
@@ -23,12 +31,7 @@ cdef inline Exponential exp_in_range(vec x) noexcept nogil:
     cdef vec high = (0.0013888888917213717 + r * 0.00019841269863053618) + r2 * (
         2.4801521295954376e-05 + r * 2.7557268459997064e-06) + r4 * (
         2.7620088445409746e-07 + r * 2.510038549551032e-08)
-    cdef vec rise = r + r2 * (low + r4 * high)
-    cdef vec scale = low_bits_to_exponent(biased)
-    cdef Exponential result
-    result.value = scale * rise + scale
-    result.less_one = scale * rise + (scale - 1)
-    return result
+    return scaled_rise(low_bits_to_exponent(biased), r + r2 * (low + r4 * high))
 
 
 cdef inline Exponential exp_pair(vec x) noexcept nogil:
@@ -42,7 +45,27 @@ cdef inline vec vexp(vec x) noexcept nogil:
 
 cdef inline Exponential exp_weight(vec x) noexcept nogil:
     """For x <= 700. Zero below 1e-150, so that products of two weights are never subnormal."""
-    return exp_in_range(where_less(splat(-345), x, x, splat(-709)))
+    if LANES < 8:
+        return exp_in_range(where_less(splat(-345), x, x, splat(-709)))
+
+    # Eight lanes can look up 2 ** (j / 16) in one instruction, which halves the polynomial. The
+    # argument is reduced in one step, whose error is under the rounding that x already has.
+    cdef const double* roots = [
+        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916, 1.189207115002721,
+        1.241857812073484, 1.2968395546510096, 1.3542555469368927, 1.4142135623730951,
+        1.4768261459394993, 1.5422108254079407, 1.6104903319492543, 1.681792830507429,
+        1.7562521603732995, 1.8340080864093424, 1.9152065613971474,
+    ]
+    cdef double rounder = 6755399441055744.0 / 16
+    x = vmax(x, splat(-346))
+    cdef vec biased = x * 1.4426950408889634 + rounder
+    cdef vec k = biased - rounder
+    cdef vec r = x - k * 0.6931471805599453
+    cdef vec r2 = r * r
+    cdef vec series = (0.5 + r * 0.16666666665301144) + r2 * (
+        0.041666666664959766 + r * 0.008333449724528355 + r2 * 0.0013889034377693012)
+    cdef vec scale = times_power_of_two(lookup16(roots, biased), k)
+    return scaled_rise(where_less(splat(-345), x, scale, splat(0)), r + r2 * series)
 
 
 cdef inline vec atanh_tail(vec s) noexcept nogil:
