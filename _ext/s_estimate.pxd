@@ -4,7 +4,7 @@
 # Candidates are two least-absolute-deviation pilots, one of which ignores remote predictors, and
 # the best of many elemental fits. Each takes a few reweighted steps, and the best are polished.
 
-from libc.math cimport INFINITY, exp, fabs
+from libc.math cimport INFINITY, exp, fabs, sqrt
 
 from accumulate cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
 from basis cimport Basis
@@ -12,7 +12,7 @@ from crew cimport Crew, doubles
 from divergences cimport Loss, make_loss
 from elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 from families cimport GAUSSIAN
-from lanes cimport LANES, SPECIALISED, clamp, index, splat, vabs, vec, vmax, vmin
+from lanes cimport LANES, SPECIALISED, clamp, index, splat, total, vabs, vec, vmax, vmin, where_less
 from linalg cimport (
     conjugate_direction, copy, factor, failed_pivot, largest_entry, packed, solve
 )
@@ -194,23 +194,24 @@ cdef inline void refine(
         theta[p] = INFINITY
 
 
+cdef inline bint is_apart(index p, const double* theta, const double* rival) noexcept nogil:
+    cdef double distance = 0
+    cdef index j
+    for j in range(p):
+        distance += ((theta[j] - rival[j]) / rival[p]) ** 2
+    return distance > 0.25
+
+
 cdef inline double* best_candidate(
     const Search* search, index p, const double* rival
 ) noexcept nogil:
     """The least scale; or, with a rival, the least among those clearly apart from it."""
     cdef double* best = NULL
     cdef double* theta
-    cdef double distance
-    cdef index i, j
+    cdef index i
     for i in range(search.size):
         theta = candidate(search, p, i)
-        if rival != NULL:
-            distance = 0
-            for j in range(p):
-                distance += ((theta[j] - rival[j]) / rival[p]) ** 2
-            if not distance > 0.5:
-                continue
-        if best == NULL or theta[p] < best[p]:
+        if (rival == NULL or is_apart(p, theta, rival)) and (best == NULL or theta[p] < best[p]):
             best = theta
     return best
 
@@ -233,6 +234,36 @@ cdef inline void add_finalists(Search* search, const Rows* rows, const double* p
                 for i in range(count):
                     worst = i if kept[i] > kept[worst] else worst
     search.size += count
+
+
+cdef inline bint is_tilted(
+    Search* search, const Rows* rows, const double* best, const double* central
+) noexcept nogil:
+    """Whether `best` owes its scale to a remote cloud, at a clear cost to all the other rows.
+
+    A large cloud can buy the least scale by tilting the fit, since it then counts as inliers.
+    """
+    cdef vec eta[2]
+    cdef vec f, own, other, shared, cloud = splat(0), squares = splat(0), loss = splat(0)
+    cdef vec zero = splat(0), within = splat(9)
+    cdef index g, p = rows.p
+    cdef double precision = 1 / central[p]
+    if not central[p] < 2 * best[p] or not is_apart(p, central, best):
+        return False
+    for g in range(rows.groups):
+        predict(rows, g, 1, best, eta)
+        predict(rows, g, 1, central, eta + 1)
+        own = clamp((rows.y[g] - eta[0]) * precision, 10)
+        other = clamp((rows.y[g] - eta[1]) * precision, 10)
+        own, other = own * own, other * other
+        f = where_less(own, within, rows.weight[g], zero)
+        shared = where_less(other, within, f, zero)
+        cloud += where_less(search.central_weight[g], 0.05 * f, f - shared, zero)
+        squares += shared * other
+        loss += shared * (own - other)
+    # Were `best` right, this would be chi-squared on p degrees of freedom, or less.
+    cdef double statistic = total(loss) * rows.count / (total(squares) + 1e-300)
+    return total(cloud) > 0.08 * rows.count and statistic > p + 6 * sqrt(2 * p) + 10
 
 
 cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) noexcept nogil:
@@ -272,6 +303,10 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
     if contested:
         refine(search, rows, second, 60, p)
         best = second if second[p] < best[p] else best
+    if search.size > 1 and is_tilted(search, rows, best, candidate(search, p, 1)):
+        refine(search, rows, candidate(search, p, 1), 60, p)
+        if is_tilted(search, rows, best, candidate(search, p, 1)):
+            best = candidate(search, p, 1)
 
     # With exactly half of the spare rows on the fit, every small scale solves the equation.
     cdef double scale = best[p]

@@ -71,7 +71,9 @@ cdef inline void visit_rows(
     Solver* solver, const Rows* rows, const double* theta, Fill fill, const Point* point,
     double* sums,
 ) noexcept nogil:
-    sweep(solver.sweeper, rows, NULL if point.recalled else theta, fill, point, sums)
+    if point.recalled:
+        theta = NULL
+    sweep(solver.sweeper, rows, theta, fill, point, sums)
 
 
 cdef inline double majority(const Rows* rows) noexcept nogil:
