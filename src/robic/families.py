@@ -33,6 +33,9 @@ class Family(ABC):
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
+    def nearest_possible(self, y: Floats, trials: float) -> Floats:
+        return y
+
     def mode(self, eta: Floats, trials: Floats) -> Floats:
         """The likeliest response; for the Gaussian, the likeliest residual."""
         return np.zeros_like(eta)
@@ -44,6 +47,15 @@ class Family(ABC):
 
 class Unscaled(Family):
     """A family whose mean fixes the whole distribution."""
+
+    @abstractmethod
+    def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats: ...
+
+    @abstractmethod
+    def variance(self, eta: Floats, trials: float) -> Floats: ...
+
+    def nearest_possible(self, y: Floats, trials: float) -> Floats:
+        return np.clip(y, 0, trials if self.has_trials else None)
 
     @abstractmethod
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
@@ -90,6 +102,9 @@ class Counts(Unscaled):
     def possible(self, y: Floats, trials: Floats | float) -> Mask:
         return (y >= 0) & (y == np.floor(y))
 
+    def nearest_possible(self, y: Floats, trials: float) -> Floats:
+        return np.rint(super().nearest_possible(y, trials))
+
     def mode(self, eta: Floats, trials: Floats) -> Floats:
         top = trials if self.has_trials else 1e300
         return np.minimum(np.floor(self.mean(eta, trials + 1)), top)
@@ -105,6 +120,12 @@ class Counts(Unscaled):
 
 class Poisson(Counts):
     name, code, support = "poisson", 1, "a non-negative whole number"
+
+    def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
+        return rng.poisson(self.mean(eta, 1)).astype(float)
+
+    def variance(self, eta: Floats, trials: float) -> Floats:
+        return self.mean(eta, 1)
 
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
         from scipy.special import gammainc, gammaincc
@@ -126,6 +147,12 @@ class Binomial(Counts):
     def mean(self, eta: Floats, trials: Floats | float) -> Floats:
         return trials / (1 + super().mean(-eta, trials))
 
+    def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
+        return rng.binomial(trials, self.mean(eta, 1)).astype(float)
+
+    def variance(self, eta: Floats, trials: float) -> Floats:
+        return self.mean(eta, trials) * self.mean(-eta, 1)
+
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
         from scipy.special import betainc
 
@@ -140,6 +167,12 @@ class Exponential(Unscaled):
 
     def possible(self, y: Floats, trials: Floats | float) -> Mask:
         return y >= 0
+
+    def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
+        return rng.exponential(self.mean(eta, 1))
+
+    def variance(self, eta: Floats, trials: float) -> Floats:
+        return self.mean(2 * eta, 1)
 
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
         with np.errstate(divide="ignore", over="ignore"):

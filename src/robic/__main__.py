@@ -1,0 +1,3 @@
+from robic.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,331 @@
+"""Data-generating processes for `robic.simulate`.
+
+PMSE is the expected squared error of the predicted mean against a new clean response, with the
+predictors from the test distribution: the response's variance plus E(predicted - true mean)^2.
+For binary data that is the Brier score.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+from numpy.polynomial.polynomial import polyval
+
+from robic import _limits
+from robic._typing import Floats, ModelLabel
+from robic.families import FAMILIES, Unscaled
+from robic.models import Models, all_subsets, polynomials
+
+Rng = np.random.Generator
+Shape = tuple[int, ...]
+MAX_SAMPLE = 2**28  # numbers in one replicate
+
+# Each has unit variance, except the Cauchy, which has unit scale.
+NOISE_LAWS: dict[str, Callable[[Rng, Shape], Floats]] = {
+    "normal": lambda rng, shape: rng.standard_normal(shape),
+    "laplace": lambda rng, shape: rng.laplace(0, 0.5**0.5, shape),
+    "uniform": lambda rng, shape: rng.uniform(-(3**0.5), 3**0.5, shape),
+    "t3": lambda rng, shape: rng.standard_t(3, shape) / 3**0.5,
+    "t5": lambda rng, shape: rng.standard_t(5, shape) * 0.6**0.5,
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
+}
+
+
+class Outliers(ABC):
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            low = 0 if name.endswith("sd") else -np.inf
+            object.__setattr__(self, name, _limits.real(value, name, low))
+
+    @abstractmethod
+    def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        """Changes the contaminated rows in place: x is (R, m, p) and y is (R, m)."""
+
+
+@dataclass(frozen=True)
+class Shift(Outliers):
+    """Adds `size` to y."""
+
+    size: float = 3.0
+
+    def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        y += self.size
+
+
+@dataclass(frozen=True)
+class Spread(Outliers):
+    """Adds N(0, sd^2) to y."""
+
+    sd: float = 3.0
+
+    def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        y += rng.normal(0, self.sd, y.shape)
+
+
+@dataclass(frozen=True)
+class Cluster(Outliers):
+    """Replaces y by N(y, sd^2), whatever x is."""
+
+    y: float = 3.0
+    sd: float = 0.2
+
+    def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        y[:] = rng.normal(self.y, self.sd, y.shape)
+
+
+@dataclass(frozen=True)
+class Leverage(Outliers):
+    """Replaces every predictor by N(x, x_sd^2), and y by N(y, sd^2)."""
+
+    x: float = 1.1
+    y: float = -3.0
+    x_sd: float = 0.05
+    sd: float = 0.2
+
+    def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        x[:] = rng.normal(self.x, self.x_sd, x.shape)
+        y[:] = rng.normal(self.y, self.sd, y.shape)
+
+
+OUTLIERS = {kind.__name__.lower(): kind for kind in (Shift, Spread, Cluster, Leverage)}
+
+
+class Sample(NamedTuple):
+    """What a user's generator returns; a plain tuple will do. PMSE needs the test data."""
+
+    X: Any
+    y: Any
+    X_test: Any = None
+    y_test: Any = None
+
+
+class Holdout(NamedTuple):
+    x: Floats  # (R or 1, m, p)
+    target: Floats  # (R or 1, m)
+    weights: Floats  # (m,)
+    floor: float  # the variance of a response about its target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario(ABC):
+    """The settings that all built-in scenarios share.
+
+    Exactly round(contamination * n) rows, the first ones, are outliers. Outside the Gaussian
+    family the truth is the linear predictor, and spoilt responses are moved into the support.
+    `noise` multiplies `noise_law`: a name in `NOISE_LAWS`, or a function of (rng, shape).
+    `test` is "uniform" or "train".
+    """
+
+    n: int = 100
+    contamination: float = 0.1
+    outliers: Any = "shift"
+    noise: float = 0.2
+    noise_law: Any = "normal"
+    family: str = "gaussian"
+    trials: int = 1
+    test: str = "uniform"
+
+    def _set(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.outliers, Outliers):
+            self._set(outliers=OUTLIERS[_limits.one_of(self.outliers, "outliers", *OUTLIERS)]())
+        if not callable(self.noise_law):
+            _limits.one_of(self.noise_law, "noise_law", *NOISE_LAWS)
+        _limits.one_of(self.family, "family", *FAMILIES)
+        _limits.one_of(self.test, "test", "uniform", "train")
+        self._set(
+            n=_limits.integer(self.n, "n", 1, MAX_SAMPLE // (self.predictors + 1)),
+            contamination=_limits.real(self.contamination, "contamination", 0, 1),
+            noise=_limits.real(self.noise, "noise", 0),
+            trials=_limits.integer(self.trials, "trials", 1, _limits.MAX_TRIALS),
+        )
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    @property
+    @abstractmethod
+    def predictors(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def true_model(self) -> ModelLabel | None: ...
+
+    @property
+    @abstractmethod
+    def models(self) -> Models:
+        """The candidates that `robic study` uses."""
+
+    @abstractmethod
+    def draw_x(self, rng: Rng, count: int) -> Floats: ...
+
+    @abstractmethod
+    def eta(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def quadrature(self) -> tuple[Floats, Floats]:
+        """Points (m, p) and weights that stand for the test distribution."""
+
+    def draw(self, rng: Rng, count: int) -> tuple[Floats, Floats]:
+        """x, (count, n, p), and y, (count, n)."""
+        x, family = self.draw_x(rng, count), FAMILIES[self.family]
+        if isinstance(family, Unscaled):
+            y = family.draw(rng, self.eta(x), self.trials)
+        else:
+            law = self.noise_law if callable(self.noise_law) else NOISE_LAWS[self.noise_law]
+            y = self.eta(x) + self.noise * law(rng, (count, self.n))
+        bad = round(self.contamination * self.n)
+        self.outliers.spoil(rng, x[:, :bad], y[:, :bad])
+        y[:, :bad] = family.nearest_possible(y[:, :bad], self.trials)
+        return x, y
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        (x, weights), family = self.quadrature(), FAMILIES[self.family]
+        weights, eta = weights / weights.sum(), self.eta(x)
+        floor = self.noise**2
+        if isinstance(family, Unscaled):
+            floor = float(weights @ family.variance(eta, self.trials))
+        return Holdout(x[None], family.mean(eta, self.trials)[None], weights, floor)
+
+
+def _coefficients(values: Iterable[float], most: int) -> tuple[float, ...]:
+    coef = tuple(_limits.real(value, "each coefficient of the truth") for value in values)
+    _limits.integer(len(coef), "the number of coefficients", 1, most + 1)
+    return coef
+
+
+@dataclass(frozen=True)
+class Polynomial(Scenario):
+    """One predictor, x ~ N(0.5, 0.3^2); "uniform" tests on (0, 1).
+
+    `truth` is the coefficients of rising powers of u = x - 0.5, or any vectorised function of x.
+    """
+
+    truth: Any = (0.0, -1.0, 0.0, 6.0)
+
+    def __post_init__(self) -> None:
+        if not callable(self.truth):
+            self._set(truth=_coefficients(self.truth, _limits.MAX_DEGREE))
+        super().__post_init__()
+
+    @property
+    def predictors(self) -> int:
+        return 1
+
+    @property
+    def true_model(self) -> int | None:
+        return None if callable(self.truth) else int(np.flatnonzero([1, *self.truth[1:]])[-1])
+
+    @property
+    def models(self) -> Models:
+        return polynomials(range(1, 6))
+
+    def draw_x(self, rng: Rng, count: int) -> Floats:
+        return rng.normal(0.5, 0.3, (count, self.n, 1))
+
+    def eta(self, x: Floats) -> Floats:
+        return self.truth(x[..., 0]) if callable(self.truth) else polyval(x[..., 0] - 0.5, self.truth)
+
+    def quadrature(self) -> tuple[Floats, Floats]:
+        # Exact for the square of any polynomial up to the largest degree allowed.
+        uniform = self.test == "uniform"
+        nodes, weights = (legendre.leggauss if uniform else hermite_e.hermegauss)(32)
+        return 0.5 + (0.5 if uniform else 0.3) * nodes[:, None], weights
+
+
+@dataclass(frozen=True)
+class Linear(Scenario):
+    """Standard normal predictors, each pair with the same `correlation`.
+
+    `truth` is the intercept and then one slope per predictor. "uniform" tests on independent
+    predictors on (-2, 2).
+    """
+
+    truth: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0)
+    correlation: float = 0.0
+    outliers: Any = dataclasses.field(default=Shift(10.0), kw_only=True)
+    noise: float = dataclasses.field(default=1.0, kw_only=True)
+    test: str = dataclasses.field(default="train", kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._set(
+            truth=_coefficients(self.truth, _limits.MAX_COLUMNS),
+            correlation=_limits.real(self.correlation, "correlation", 0, 1),
+        )
+        super().__post_init__()
+
+    @property
+    def predictors(self) -> int:
+        return len(self.truth) - 1
+
+    @property
+    def true_model(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.truth[1:]).tolist())
+
+    @property
+    def models(self) -> Models:
+        return all_subsets()
+
+    def _correlated(self, normal: Floats) -> Floats:
+        return (1 - self.correlation) ** 0.5 * normal[..., 1:] + self.correlation**0.5 * normal[..., :1]
+
+    def draw_x(self, rng: Rng, count: int) -> Floats:
+        return self._correlated(rng.standard_normal((count, self.n, self.predictors + 1)))
+
+    def eta(self, x: Floats) -> Floats:
+        return self.truth[0] + np.einsum("...j,j", x, self.truth[1:])
+
+    def quadrature(self) -> tuple[Floats, Floats]:
+        """A fixed sample with the exact mean and covariance, and so exact for linear errors."""
+        shape = (max(128, 4 * self.predictors), self.predictors + 1)
+        half = NOISE_LAWS["normal" if self.test == "train" else "uniform"](np.random.default_rng(0), shape)
+        half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+        points = np.concatenate([half, -half])
+        x = self._correlated(points) if self.test == "train" else points[:, 1:] * (2 / 3**0.5)
+        return x, np.ones(len(x))
+
+
+def _named(template: Scenario, doc: str) -> Callable[..., Scenario]:
+    def scenario(**changes: Any) -> Scenario:
+        return template.replace(**changes)
+
+    scenario.__doc__ = f"{doc} Keywords change its settings."
+    return scenario
+
+
+okuno_shimodaira = _named(Polynomial(), "The slides' study: 6u^3 - u, with 3 added to 10% of y.")
+shift = okuno_shimodaira
+clean = _named(Polynomial(contamination=0), "The slides' cubic without outliers.")
+heavy = _named(Polynomial(contamination=0.25, outliers=Shift(1)), "1 added to 25% of y.")
+weak = _named(Polynomial((0, 1, 0, 2), outliers=Spread(3)), "2u^3 + u, with 10% spread widely.")
+quintic = _named(Polynomial((0, 1, 0, -8, 0, 12)), "12u^5 - 8u^3 + u, with 10% shifted.")
+leverage = _named(Polynomial(outliers=Leverage()), "The cubic, with 10% bad leverage points.")
+subsets = _named(Linear(), "Three of six predictors matter, with 10% shifted.")
+counts = _named(
+    Linear((1.5, 0.5, -0.3, 0, 0), family="poisson", outliers=Shift(40)),
+    "Poisson counts on two of four predictors, with 40 added to 10%.",
+)
+binary = _named(
+    Linear((0, 2, 1.5, 0, 0), family="binomial", n=200, contamination=0.05,
+           outliers=Leverage(3, 0, 0.3, 0)),
+    "A logistic model on two of four predictors, with 5% remote and mislabelled.",
+)  # fmt: skip
+lifetimes = _named(
+    Linear((1, 0.5, -0.5, 0, 0), family="exponential", outliers=Shift(100)),
+    "Exponential times on two of four predictors, with 100 added to 10%.",
+)
+
+NAMED = {
+    "okuno_shimodaira": okuno_shimodaira, "shift": shift, "clean": clean, "heavy": heavy,
+    "weak": weak, "quintic": quintic, "leverage": leverage, "subsets": subsets, "counts": counts,
+    "binary": binary, "lifetimes": lifetimes,
+}  # fmt: skip

@@ -1,0 +1,198 @@
+"""`simulate`: cuts a study into chunks, runs them in order, and saves and sums them."""
+
+import errno
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import closing, nullcontext
+from typing import Any
+
+from robic import _diagnosis, _limits, _parallel
+from robic.criteria import ICB, Criterion
+from robic.models import as_models
+from robic.scenarios import Scenario
+from robic.simulation.checkpoint import Checkpoint, open_checkpoint
+from robic.simulation.job import DEFAULTS, Job, Rule
+from robic.simulation.settings import Settings, fingerprints, settings_of
+from robic.simulation.source import Batch, Generator, Source, seed_of
+from robic.simulation.study import Study
+from robic.simulation.tally import Tally
+
+MAX_REPLICATES = 10**12
+MAX_RULES = 100
+CHUNK = 512  # replicates
+CHUNK_NUMBERS = 2**19  # of data
+PathLike = str | os.PathLike[str]
+
+
+def _named_rules(rules: Any) -> dict[str, Rule]:
+    if not isinstance(rules, Mapping):
+        listed = rules if isinstance(rules, list | tuple) else [rules]
+        rules = {getattr(rule, "__name__", type(rule).__name__): rule for rule in listed}
+        if len(rules) < len(listed):
+            raise ValueError("two rules have the same name; pass a dict of names and rules")
+    _limits.integer(len(rules), "the number of rules", 1, MAX_RULES)
+    for name, rule in rules.items():
+        if not isinstance(name, str):
+            raise TypeError(f"the names of rules must be strings, not {name!r}")
+        if isinstance(rule, type) or not (isinstance(rule, Criterion) or callable(rule)):
+            raise TypeError(
+                f"rule {name!r} must be a criterion such as robic.ICB() or a function of (X, y), "
+                f"not {rule!r}"
+            )
+    return dict(rules)
+
+
+def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
+    for name in given.keys() - DEFAULTS.keys():
+        raise TypeError(f"simulate() got an unexpected keyword argument {name!r}")
+    if isinstance(scenario, Scenario):
+        family = given.get("family", scenario.family)
+        trials = scenario.trials if family == "binomial" and scenario.trials > 1 else None
+        return DEFAULTS | {"family": family, "trials": trials} | given
+    if not callable(scenario):
+        raise TypeError(
+            f"scenario must be one of robic.scenarios, or a function of a random generator, "
+            f"not {scenario!r}"
+        )
+    return DEFAULTS | given
+
+
+def _chunk_size(source: Source, first: Batch, remaining: int, threads: int) -> int:
+    numbers = first.x.size + first.y.size + (first.holdout.x.size if first.holdout else 0)
+    size = min(CHUNK, CHUNK_NUMBERS // numbers, -(-remaining // threads))
+    return max(-(-size // source.block), 1) * source.block
+
+
+def _spans(done: int, total: int, size: int) -> Iterator[range]:
+    while done < total:
+        span = range(done, min((done // size + 1) * size, total))
+        yield span
+        done = span.stop
+
+
+def _restored_tally(store: Checkpoint | None, settings: Settings, replicates: int, keep: bool) -> Tally:
+    rules = len(settings["rule names"])
+    if keep:
+        advice = "pass keep_replicates=False"
+        _limits.check_output(replicates * rules * 4, "the per-replicate results", advice)
+    tally = Tally(rules, replicates, settings["least pmse"], keep)
+    for records in store.read(rules, replicates) if store else ():
+        tally.add(records)
+    return tally
+
+
+def _warn_of_failures(study: Study, errors: dict[str, str]) -> None:
+    summary = study.summary()
+    notes = [
+        f"{rule!r} in {count:,}" + (f" (first: {errors[rule]})" if rule in errors else "")
+        for rule, count in zip(summary["rule"], summary["failures"], strict=True)
+        if count
+    ]
+    if notes:
+        _diagnosis.warn(
+            f"of {study.replicates:,} replicates, rules failed: {'; '.join(notes)}; see failures()", 3
+        )
+
+
+def simulate(
+    scenario: Scenario | Generator,
+    models: Any = None,
+    rules: Mapping[str, Rule] | Rule | list[Rule] | None = None,
+    *,
+    replicates: int = 1000,
+    rng: Any = 0,
+    n_jobs: int = -1,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | str = "auto",
+    keep_replicates: bool = True,
+    chunk_size: int | None = None,
+    in_flight: int = 32,
+    **options: Any,
+) -> Study:
+    """Apply selection rules to the same simulated data sets, and measure their predictions.
+
+    Parameters
+    ----------
+    scenario
+        One of `robic.scenarios`, or a function of a `numpy.random.Generator` that returns
+        (X, y, X_test, y_test); without test data there is no PMSE.
+    models
+        The candidates, as for `select`.
+    rules
+        Names and rules; by default `ICB()`. A rule is a criterion, or a function of (X, y) that
+        returns a prediction function, an object with `predict`, or coefficients.
+    rng
+        The seed. Replicate r depends on it, the scenario and r, and on nothing else.
+    n_jobs, executor
+        Threads, or any `concurrent.futures.Executor` in their place.
+    checkpoint
+        A file that finished chunks are saved to and resumed from.
+    keep_replicates
+        False keeps only the summaries, in constant memory.
+    chunk_size, in_flight
+        Replicates per task, and the most tasks that an executor holds. Neither changes a result.
+    options
+        Those of `fit`. The family is the scenario's by default.
+    """
+    replicates = _limits.integer(replicates, "replicates", 1, MAX_REPLICATES)
+    in_flight = _limits.integer(in_flight, "in_flight", 1)
+    threads = _parallel.thread_count(_parallel.check_n_jobs(n_jobs))
+    _parallel.check_progress(progress)
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
+            "for Dask, pass client.get_executor()"
+        )
+    if rng is None and checkpoint is not None:
+        raise ValueError("a checkpoint needs a seed to resume from; pass rng=")
+    source = Source(scenario, seed_of(rng))
+    job = Job(
+        source, None if models is None else as_models(models),
+        _named_rules(ICB() if rules is None else rules), _options(scenario, options),
+    )  # fmt: skip
+    first = source.draw(range(1))
+    job.check(first)
+    settings, errors = settings_of(job, first), dict[str, str]()
+    if chunk_size is not None:
+        most = _limits.MAX_OUTPUT // (first.x.size + first.y.size)
+        chunk_size = _limits.integer(chunk_size, "chunk_size", 1, min(most, 10**6))
+
+    with nullcontext() if checkpoint is None else open_checkpoint(checkpoint) as store:
+        if store:
+            store.begin(settings | fingerprints(job, first))
+        tally = _restored_tally(store, settings, replicates, keep_replicates)
+        remaining = replicates - tally.count
+        size = chunk_size or _chunk_size(source, first, remaining, threads)
+        spans = _spans(tally.count, replicates, size)
+        chunks: Any = (
+            _parallel.threaded_map(job, spans, min(threads, -(-remaining // size)))
+            if executor is None
+            else _parallel.bounded_map(executor, job, spans, in_flight)
+        )
+        bar = _parallel.progress_bar(progress, replicates, "replicates", tally.count)
+        with closing(chunks), bar as advance:
+            for records, raised in chunks:
+                if store:
+                    store.append(tally.count, records)
+                tally.add(records)
+                errors = raised | errors
+                advance(len(records))
+    tally.finish()
+    study = Study(settings, tally, scenario)
+    _warn_of_failures(study, errors)
+    return study
+
+
+def load_study(checkpoint: PathLike, *, keep_replicates: bool = True) -> Study:
+    """Every replicate that a checkpoint holds, without running anything."""
+    if not os.path.exists(checkpoint):
+        raise FileNotFoundError(errno.ENOENT, "no such checkpoint", os.fspath(checkpoint))
+    with open_checkpoint(checkpoint) as store:
+        settings = store.settings()
+        if settings is None or not store.saved():
+            raise ValueError(f"checkpoint {store.path} holds no replicates yet")
+        tally = _restored_tally(store, settings, store.saved(), keep_replicates)
+    tally.finish()
+    return Study(settings, tally)
