@@ -174,6 +174,20 @@ cdef inline inlined mass(
         exponential_mass(power, eta, out)
 
 
+cdef inline bint can_collapse(Family family) noexcept nogil:
+    """Whether the density is unbounded, so that a spike on a few rows can lower the loss."""
+    return family == GAUSSIAN or family == EXPONENTIAL
+
+
+cdef inline vec if_described(Family family, const Density* row, vec weight) noexcept nogil:
+    """`weight` where the response lies in the body of its distribution, else 0."""
+    if family == GAUSSIAN:
+        return where_less(splat(3), vabs(row.log.slope), splat(0), weight)
+    if family == EXPONENTIAL:  # from 0.1 to 4 times the mean: 89% of a clean sample
+        return where_less(splat(1.95), vabs(row.log.bend + 2.05), splat(0), weight)
+    return weight
+
+
 cdef inline vec in_support(Family family, vec y, vec trials) noexcept nogil:
     """1 where the finite y is a possible response, else 0."""
     if family == GAUSSIAN:

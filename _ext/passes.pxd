@@ -3,8 +3,10 @@
 
 from accumulate cimport BLOCK, Block, Rows
 from divergences cimport Loss, Terms, Tilted, combine, expected_product, gaussian_weight, tilted
-from families cimport GAUSSIAN, Density, Family, Mass, Observed, density, mass, standard_residual
-from lanes cimport index, inlined, splat, vabs, vec, where_less
+from families cimport (
+    GAUSSIAN, Density, Family, Mass, Observed, density, if_described, mass, standard_residual
+)
+from lanes cimport index, inlined, splat, vec
 from vecmath cimport Exponential
 
 
@@ -101,11 +103,14 @@ cdef inline inlined fill_rows(
             block.square[g] = f * own.bend
             block.pull[g] = f * own.pull
             loss += f * own.rho
+            tally += if_described(family, &fitted, f)
             if scaled:
                 block.cross[g] = f * own.cross
                 corner += f * own.scale_bend
                 scale_pull += f * own.scale_pull
-                tally += where_less(splat(3), vabs(row.y), splat(0), f)
+            else:
+                corner += f * own.weight
+                scale_pull += f * own.weight * own.weight
         elif purpose == REWEIGHTED:
             block.square[g] = f * own.working
             block.pull[g] = f * own.pull
@@ -143,7 +148,10 @@ cdef inline inlined fill_family(
 
 
 cdef inline void fill_newton(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """The Hessian, minus the gradient, the loss, and the weight of the rows within 3 sigma."""
+    """The Hessian, minus the gradient, the loss, and the weight of the rows described.
+
+    Without a scale, its two sums hold those of the robustness weights and of their squares.
+    """
     fill_family(NEWTON, point, rows, block)
 
 

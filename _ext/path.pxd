@@ -17,7 +17,8 @@ from solver cimport (
     open_solver, point_at,
 )
 from starts cimport (
-    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, rough_likelihood_fit
+    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_quorum,
+    rough_likelihood_fit,
 )
 from subsample cimport draw_subsample
 
@@ -152,6 +153,8 @@ cdef inline Status fit_from_likelihood(Path* path, const Loss* loss) noexcept no
         rough_likelihood_fit(&path.starts, &rows, path.theta)
     else:
         status = likelihood_start(&path.starts, &rows, path.theta)
+        if path.solver.family != GAUSSIAN:
+            raise_quorum(&path.starts, &rows, path.theta)
     return descend_safely(path, loss, path.theta) if status == CONVERGED else status
 
 
@@ -283,7 +286,7 @@ cdef inline index fit_model(Path* path, index width, const Report* report) noexc
     cdef index i
     restore_basis(path)
     path.width, path.p = width, rank_of(basis, width)
-    path.searched, path.remembered = False, 0
+    path.searched, path.remembered, path.solver.least_share = False, 0, 0
     path.solver.fixed_scale = itinerary.scale / basis.data.frame.spread[basis.data.frame.predictors]
     cdef bint valid = 0 < path.p < basis.rows.count and not (
         basis.data.unusable or basis.has_nonfinite)

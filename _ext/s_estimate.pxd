@@ -4,7 +4,7 @@
 # Candidates are two least-absolute-deviation pilots, one of which ignores remote predictors, and
 # the best of many elemental fits. Each takes a few reweighted steps, and the best are polished.
 
-from libc.math cimport INFINITY, exp, fabs, sqrt
+from libc.math cimport INFINITY, exp, fabs
 
 from accumulate cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
 from basis cimport Basis
@@ -12,12 +12,11 @@ from crew cimport Crew, doubles
 from divergences cimport Loss, make_loss
 from elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 from families cimport GAUSSIAN
-from lanes cimport LANES, SPECIALISED, clamp, index, splat, total, vabs, vec, vmax, vmin, where_less
-from linalg cimport (
-    conjugate_direction, copy, factor, failed_pivot, largest_entry, packed, solve
-)
+from lanes cimport LANES, SPECIALISED, clamp, index, splat, vabs, vec, vmax, vmin
+from linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
 from passes cimport Point
 from ranks cimport lower_median, rough_quantile
+from remote cimport Remoteness, central_rows, is_tilted, open_remoteness
 from solver cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
 
 cdef enum:
@@ -28,10 +27,9 @@ cdef enum:
 cdef struct Search:
     Solver* solver
     Subsets subsets
+    Remoteness remote
     Loss welsch
     vec* column  # scratch, one value per row
-    vec* central_weight  # the rows' weights, shrunk where the predictors are remote
-    vec* standardised  # scratch, one group of u
     double* pool  # candidates of p + 1 numbers each: the pilots, then the finalists
     index size
 
@@ -45,8 +43,8 @@ cdef inline void open_search(Search* search, Solver* solver, index groups, index
     search.solver = solver
     search.welsch = make_loss(False, 3, NULL)
     open_subsets(&search.subsets, crew, groups, p)
-    search.column, search.central_weight = new_column(crew, groups), new_column(crew, groups)
-    search.standardised = new_column(crew, p)
+    open_remoteness(&search.remote, solver.basis, groups, p)
+    search.column = new_column(crew, groups)
     search.pool = doubles(crew, (PILOTS + MOST_FINALISTS) * (p + 1))
 
 
@@ -66,34 +64,6 @@ cdef inline void set_median_scale(
     cdef double bound = rough_quantile(
         scratch, rows.weight, rows.groups, majority(rows) * (1 - 1e-12), 0.7 * theta[p], floor)
     theta[p] = floor if bound <= floor else 1.35 * bound
-
-
-cdef inline Rows central_rows(Search* search, const Rows* rows) noexcept nogil:
-    """The same rows, with little weight on those whose predictors lie far from the medians."""
-    cdef const Basis* basis = search.solver.basis
-    cdef const double* transform
-    cdef vec* u = search.standardised
-    cdef vec* distance = search.column
-    cdef vec value, ratio
-    cdef index g, i, j
-    for g in range(rows.groups):
-        value = splat(0)
-        for j in range(rows.p):
-            transform = basis.transform + packed(j)
-            ratio = rows.z[g * rows.stride + j]
-            for i in range(j):
-                ratio -= transform[i] * u[i]
-            u[j] = ratio * (1 / transform[j])
-            value += u[j] * u[j]
-        distance[g] = vmin(value, splat(1e290))
-    cdef double usual = 1.5 * rough_quantile(
-        distance, rows.weight, rows.groups, majority(rows), 1.5 * rows.p, 1.5)
-    for g in range(rows.groups):
-        ratio = splat(usual) / vmax(distance[g], splat(usual))
-        search.central_weight[g] = rows.weight[g] * (ratio * ratio) * (ratio * ratio)
-    cdef Rows central = rows[0]
-    central.weight = search.central_weight
-    return central
 
 
 cdef inline void fill_absolute(const void* context, const Rows* rows, Block* block) noexcept nogil:
@@ -236,43 +206,13 @@ cdef inline void add_finalists(Search* search, const Rows* rows, const double* p
     search.size += count
 
 
-cdef inline bint is_tilted(
-    Search* search, const Rows* rows, const double* best, const double* central
-) noexcept nogil:
-    """Whether `best` owes its scale to a remote cloud, at a clear cost to all the other rows.
-
-    A large cloud can buy the least scale by tilting the fit, since it then counts as inliers.
-    """
-    cdef vec eta[2]
-    cdef vec f, own, other, shared, cloud = splat(0), squares = splat(0), loss = splat(0)
-    cdef vec zero = splat(0), within = splat(9)
-    cdef index g, p = rows.p
-    cdef double precision = 1 / central[p]
-    if not central[p] < 2 * best[p] or not is_apart(p, central, best):
-        return False
-    for g in range(rows.groups):
-        predict(rows, g, 1, best, eta)
-        predict(rows, g, 1, central, eta + 1)
-        own = clamp((rows.y[g] - eta[0]) * precision, 10)
-        other = clamp((rows.y[g] - eta[1]) * precision, 10)
-        own, other = own * own, other * other
-        f = where_less(own, within, rows.weight[g], zero)
-        shared = where_less(other, within, f, zero)
-        cloud += where_less(search.central_weight[g], 0.05 * f, f - shared, zero)
-        squares += shared * other
-        loss += shared * (own - other)
-    # Were `best` right, this would be chi-squared on p degrees of freedom, or less.
-    cdef double statistic = total(loss) * rows.count / (total(squares) + 1e-300)
-    return total(cloud) > 0.08 * rows.count and statistic > p + 6 * sqrt(2 * p) + 10
-
-
 cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) noexcept nogil:
     """Returns the best of the pool. Its scale is at most `resolution` if the fit is exact."""
     cdef Solver* solver = search.solver
     cdef const Basis* basis = solver.basis
     cdef index i, p = rows.p, steps = 2 if p <= SPECIALISED else 3
     cdef double* theta = candidate(search, p, 0)
-    cdef Rows central = central_rows(search, rows)
+    cdef Rows central = central_rows(&search.remote, rows)
     for i in range(p):
         theta[i] = 0
     theta[p] = basis.data.typical if solver.family == GAUSSIAN else 1
@@ -303,10 +243,9 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
     if contested:
         refine(search, rows, second, 60, p)
         best = second if second[p] < best[p] else best
-    if search.size > 1 and is_tilted(search, rows, best, candidate(search, p, 1)):
-        refine(search, rows, candidate(search, p, 1), 60, p)
-        if is_tilted(search, rows, best, candidate(search, p, 1)):
-            best = candidate(search, p, 1)
+    theta = candidate(search, p, 1)
+    if search.size > 1 and theta[p] < 2 * best[p] and is_apart(p, theta, best):
+        best = theta if is_tilted(&search.remote, GAUSSIAN, rows, best, theta) else best
 
     # With exactly half of the spare rows on the fit, every small scale solves the equation.
     cdef double scale = best[p]

@@ -32,6 +32,7 @@ cdef struct Solver:
     Sweeper* sweeper
     Family family
     double fixed_scale  # in standardised units; 0 where sigma is estimated
+    double least_share  # of the rows, that a fit outside the Gaussian family must describe
     double* hessian  # the sums of the last Newton pass, with H factorised
     double* normal  # the same for the last reweighted pass
     double* step
@@ -210,6 +211,21 @@ cdef inline bint is_negligible(
     return step.decrement < max(tolerance * tolerance * rows.count, noise)
 
 
+cdef inline bint describes_enough(
+    const Solver* solver, const Rows* rows, const Loss* loss
+) noexcept nogil:
+    """At the last Newton pass. A fit that does not has collapsed onto a few rows."""
+    cdef const double* sums = solver.hessian
+    cdef index p = rows.p
+    if loss.power.value == 0:
+        return True
+    if solver.family == GAUSSIAN:
+        return sums[tally_at(p)] >= majority(rows)
+    # A poor model also describes few rows, but it does not put all its weight on them.
+    return sums[tally_at(p)] >= solver.least_share * rows.count or (
+        sums[pull_at(p) - 1] ** 2 > (p + 0.15 * rows.count) * sums[loss_at(p) - 1])
+
+
 cdef inline bint is_safe(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
     """A long Newton step could carry a Gaussian fit out of its basin."""
     if step.size < 0 or solver.family != GAUSSIAN:
@@ -237,7 +253,6 @@ cdef inline Status descend(
     cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver)
     cdef bint watched = False, far = False  # check the last step; do not try Newton's next
     cdef double value, accepted = 0, length, stretch = 1, radius = 1 if gaussian else 2
-    cdef double quorum = majority(rows) if gaussian and loss.power.value > 0 else 0
     cdef double floor = resolution(solver, p, theta) if free else 0
     cdef double* origin = solver.origin
     cdef Point* point = &solver.point
@@ -268,7 +283,7 @@ cdef inline Status descend(
             continue
 
         if not far:
-            if watched and solver.hessian[tally_at(p)] < quorum and theta[p] < 0.9 * origin[p]:
+            if watched and theta[p] < 0.9 * origin[p] and not describes_enough(solver, rows, loss):
                 shrinking += 1
                 if shrinking == 4:
                     return COLLAPSED
@@ -277,7 +292,7 @@ cdef inline Status descend(
             step = newton_step(solver, p)
             if is_negligible(solver, rows, &step, theta, tolerance):
                 advance(p, theta, solver.step, 1, 1 + solver.step[p] if free else 1)
-                return CONVERGED if solver.hessian[tally_at(p)] >= quorum else COLLAPSED
+                return CONVERGED if describes_enough(solver, rows, loss) else COLLAPSED
 
         accepted, watched = value, True
         for j in range(p + 1):

@@ -3,24 +3,26 @@
 
 from libc.math cimport INFINITY, fabs
 
-from accumulate cimport Rows, loss_at, new_column
+from accumulate cimport Rows, loss_at, new_column, tally_at
 from basis cimport Basis
 from crew cimport Crew, doubles
 from divergences cimport Loss, make_loss
-from families cimport BERNOULLI, GAUSSIAN, linked
+from families cimport BERNOULLI, GAUSSIAN, can_collapse, linked
 from lanes cimport index, splat, vec
 from linalg cimport copy
+from passes cimport Point, fill_newton
+from remote cimport central_rows, is_tilted
 from s_estimate cimport (
-    MOST_FINALISTS, PILOTS, Search, candidate, central_rows, open_search, s_estimate,
-    set_median_scale,
+    MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
 from solver cimport (
-    CONVERGED, Solver, Status, descend, has_free_scale, least_squares, resolution
+    CONVERGED, Solver, Status, descend, has_free_scale, least_squares, point_at, resolution,
+    visit_rows,
 )
 from subsample cimport Subsample, open_subsample, sampled_rows
 
 cdef enum:
-    MOST_STARTS = PILOTS + MOST_FINALISTS + 4
+    MOST_STARTS = PILOTS + MOST_FINALISTS + 2
 
 
 cdef struct Starts:
@@ -32,7 +34,7 @@ cdef struct Starts:
     Rows rows  # that the starts were found on
     double* thetas  # in the standard basis
     index count
-    double* trial
+    double* trials  # where they lead
 
 
 cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robust) noexcept nogil:
@@ -45,7 +47,8 @@ cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robus
     if robust:
         open_subsample(&starts.sample, basis, p)
         open_search(&starts.search, solver, starts.sample.capacity, p)
-        starts.thetas, starts.trial = doubles(crew, MOST_STARTS * (p + 1)), doubles(crew, p + 1)
+        starts.thetas = doubles(crew, MOST_STARTS * (p + 1))
+        starts.trials = doubles(crew, MOST_STARTS * (p + 1))
 
 
 cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
@@ -72,20 +75,30 @@ cdef inline void rough_likelihood_fit(Starts* starts, const Rows* rows, double* 
         theta[rows.p] = solver.fixed_scale if solver.family == GAUSSIAN else 1
 
 
+cdef inline void raise_quorum(Starts* starts, const Rows* rows, const double* theta) noexcept nogil:
+    """A fit has collapsed if it describes far fewer rows than some start does."""
+    cdef Solver* solver = starts.solver
+    cdef Point point = point_at(solver, solver.family, &starts.likelihood, 1)
+    if can_collapse(solver.family):
+        visit_rows(solver, rows, theta, fill_newton, &point, solver.normal)
+        solver.least_share = max(
+            solver.least_share, 0.8 * (solver.normal[tally_at(rows.p)] - rows.p) / rows.count)
+
+
 cdef inline Status likelihood_start(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
     rough_likelihood_fit(starts, rows, theta)
     if starts.solver.family == GAUSSIAN:
         return CONVERGED
-    return descend(starts.solver, rows, &starts.likelihood, theta, 1e-3)
+    return descend(starts.solver, rows, &starts.likelihood, theta, 1e-2)
 
 
-cdef inline void add_start(Starts* starts, const double* theta, double stretch) noexcept nogil:
-    cdef index j, p = starts.rows.p
+cdef inline void add_start(Starts* starts, const double* theta) noexcept nogil:
+    cdef index p = starts.rows.p
     cdef double* start = starts.thetas + starts.count * (p + 1)
-    for j in range(p):
-        start[j] = stretch * theta[j]
+    copy(start, theta, p)
     start[p] = 1
     starts.count += 1
+    raise_quorum(starts, &starts.rows, start)
 
 
 cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept nogil:
@@ -105,17 +118,15 @@ cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept n
 
     starts.count = 0
     for i in range(2):
-        subset = central_rows(search, &starts.rows) if i else starts.rows
-        if likelihood_start(starts, &subset, starts.trial) == CONVERGED:
-            add_start(starts, starts.trial, 1)
-            if solver.family == BERNOULLI:  # mislabelled rows flatten a logistic curve
-                add_start(starts, starts.trial, 3)
+        subset = central_rows(&search.remote, &starts.rows) if i else starts.rows
+        if likelihood_start(starts, &subset, starts.trials) == CONVERGED:
+            add_start(starts, starts.trials)
     if solver.family != BERNOULLI:
         subset = linked_rows(starts, &starts.rows)
         s_estimate(search, &subset, starts.sample.partial)
         for i in range(search.size):
             if candidate(search, p, i)[p] < INFINITY:
-                add_start(starts, candidate(search, p, i), 1)
+                add_start(starts, candidate(search, p, i))
 
 
 cdef inline bint same_minimum(index p, const double* a, const double* b) noexcept nogil:
@@ -131,23 +142,30 @@ cdef inline index best_minima(
 ) noexcept nogil:
     """Descends roughly from every start. Returns how many distinct minima it kept, at most two."""
     cdef Solver* solver = starts.solver
-    cdef double* theta = starts.trial
-    cdef index i, found = 0, p = starts.rows.p
-    cdef double value, lowest = INFINITY, runner_up = INFINITY
+    cdef double values[MOST_STARTS]
+    cdef double* minima[MOST_STARTS]  # lowest first
+    cdef double* theta
+    cdef index i, place, found = 0, p = starts.rows.p
+    cdef bint known
     for i in range(starts.count):
+        theta = starts.trials + i * (p + 1)
         copy(theta, starts.thetas + i * (p + 1), p + 1)
-        if descend(solver, &starts.rows, loss, theta, 1e-2) != CONVERGED:
+        known = descend(solver, &starts.rows, loss, theta, 1e-2) != CONVERGED
+        for place in range(found):
+            known |= same_minimum(p, theta, minima[place])
+        if known:
             continue
-        value = solver.hessian[loss_at(p)]
-        if (found and same_minimum(p, theta, best)) or not value < runner_up:
-            continue
-        if value < lowest:
-            if found:
-                copy(second, best, p + 1)
-            copy(best, theta, p + 1)
-            lowest, runner_up = value, lowest
-        else:
-            copy(second, theta, p + 1)
-            runner_up = value
-        found = min(found + 1, <index>2)
-    return found
+        place = found
+        found += 1
+        while place > 0 and solver.hessian[loss_at(p)] < values[place - 1]:
+            values[place], minima[place] = values[place - 1], minima[place - 1]
+            place -= 1
+        values[place], minima[place] = solver.hessian[loss_at(p)], theta
+
+    for i in range(1, found):
+        if is_tilted(&starts.search.remote, solver.family, &starts.rows, minima[0], minima[i]):
+            minima[0], found = minima[i], 1
+            break
+    for i in range(min(found, <index>2)):
+        copy(second if i else best, minima[i], p + 1)
+    return min(found, <index>2)

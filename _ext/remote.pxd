@@ -1,0 +1,100 @@
+# Rows with remote predictors: weights that ignore them, and a test for a fit that a cloud of
+# them has captured.
+
+from libc.math cimport sqrt
+
+from accumulate cimport Rows, new_column, predict
+from basis cimport Basis
+from families cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
+from lanes cimport index, splat, total, vec, vmax, vmin, where_less
+from linalg cimport packed
+from passes cimport observe
+from ranks cimport rough_quantile
+from solver cimport majority
+
+
+cdef struct Remoteness:
+    const Basis* basis
+    vec* central_weight  # the rows' weights, shrunk where the predictors are remote
+    vec* standardised  # scratch: one group of u
+
+
+cdef inline void open_remoteness(
+    Remoteness* remote, const Basis* basis, index groups, index p
+) noexcept nogil:
+    remote.basis = basis
+    remote.central_weight = new_column(basis.data.crew, groups)
+    remote.standardised = new_column(basis.data.crew, p)
+
+
+cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nogil:
+    """The same rows, with little weight on those whose predictors lie far from the medians."""
+    cdef const double* transform
+    cdef vec* u = remote.standardised
+    cdef vec* distance = remote.central_weight
+    cdef vec value, ratio
+    cdef index g, i, j
+    for g in range(rows.groups):
+        value = splat(0)
+        for j in range(rows.p):
+            transform = remote.basis.transform + packed(j)
+            ratio = rows.z[g * rows.stride + j]
+            for i in range(j):
+                ratio -= transform[i] * u[i]
+            u[j] = ratio * (1 / transform[j])
+            value += u[j] * u[j]
+        distance[g] = vmin(value, splat(1e290))
+    cdef double usual = 1.5 * rough_quantile(
+        distance, rows.weight, rows.groups, majority(rows), 1.5 * rows.p, 1.5)
+    for g in range(rows.groups):
+        ratio = splat(usual) / vmax(distance[g], splat(usual))
+        remote.central_weight[g] = rows.weight[g] * (ratio * ratio) * (ratio * ratio)
+    cdef Rows central = rows[0]
+    central.weight = remote.central_weight
+    return central
+
+
+cdef inline vec squared_residual(
+    Family family, const Rows* rows, index group, const double* theta, double scale, vec* level
+) noexcept nogil:
+    """Pearson's, up to 100. Also gives the log-density."""
+    cdef Observed row
+    cdef Density fitted
+    cdef vec eta
+    predict(rows, group, 1, theta, &eta)
+    if family == GAUSSIAN:
+        row.y = standard_residual(rows.y[group], eta, 1 / scale)
+    else:
+        observe(rows, group, &row)
+    density(family, &row, eta, &fitted)
+    level[0] = vmax(fitted.log.value, splat(-1e100))
+    return vmin(fitted.log.slope * fitted.log.slope / (fitted.information + 1e-300), splat(100))
+
+
+cdef inline bint is_tilted(
+    const Remoteness* remote, Family family, const Rows* rows, const double* best,
+    const double* rival,
+) noexcept nogil:
+    """Whether `best` follows a remote cloud that `rival` rejects, at a clear cost to other rows.
+
+    A large cloud can buy the least loss by tilting the fit, since it then counts as inliers.
+    """
+    cdef vec f, own, other, own_level, other_level, zero = splat(0), within = splat(9)
+    cdef vec cloud = zero, shared = zero, squares = zero, gain = zero
+    cdef index g, p = rows.p
+    for g in range(rows.groups):
+        own = squared_residual(family, rows, g, best, rival[p], &own_level)
+        other = squared_residual(family, rows, g, rival, rival[p], &other_level)
+        f = where_less(own, within, rows.weight[g], zero)
+        cloud += where_less(remote.central_weight[g], 0.25 * f, where_less(other, within, zero, f), zero)
+        f = where_less(other, within, f, zero)
+        shared += f
+        squares += f * other
+        gain += f * (other_level - own_level)
+    # Were `best` right, the statistic would be chi-squared: on one degree of freedom between two
+    # efficient fits, and on up to p between two S-estimates.
+    cdef double dispersion = total(squares) / max(total(shared), 1.0)
+    if family == GAUSSIAN:
+        return total(cloud) > 0.08 * rows.count and (
+            2 * total(gain) > dispersion * (p + 6 * sqrt(2 * p) + 10))
+    return total(cloud) > max(0.04 * rows.count, 3.0) and 2 * total(gain) > 8 * max(dispersion, 1.0)
