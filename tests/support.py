@@ -1,5 +1,6 @@
 """Data for the tests."""
 
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,14 @@ FAMILIES = ["gaussian", "poisson", "bernoulli", "binomial", "exponential"]
 
 
 def read(path):
-    names = (DATA / path).read_text().splitlines()[0].split(",")
-    return names, np.loadtxt(DATA / path, delimiter=",", skiprows=1, ndmin=2)
+    header, *lines = (DATA / path if isinstance(path, str) else path).read_text().splitlines()
+    return header.split(","), np.loadtxt(lines, delimiter=",", ndmin=2)
 
 
 def reference(name):
     """X, y and fit's options for a reference table, whose response is last."""
-    names, table = read(f"reference/{name}.csv")
+    shipped = files("robic.datasets") / f"{name}.csv"
+    names, table = read(shipped if shipped.is_file() else f"reference/{name}.csv")
     if "trials" in names:
         return table[:, :-2], table[:, -1], {"trials": table[:, -2]}
     return table[:, :-1], table[:, -1], {}

@@ -1,5 +1,6 @@
 """The errors and warnings of a fit or selection on one data set."""
 
+import sys
 import warnings
 from typing import NoReturn
 
@@ -11,49 +12,54 @@ from robic._data import Data
 from robic._method import Method
 from robic._tables import model_text
 from robic._typing import Codes, Floats
-from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, FitError, FitWarning
+from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, FitWarning
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 
 
-def warn(message: str, depth: int = 4) -> None:
-    warnings.warn(message, FitWarning, stacklevel=depth + 1)
+def warn(message: str) -> None:
+    """Points at the user's line, however deep the call."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__name__", "").startswith("robic."):
+        level += 1
+    warnings.warn(message, FitWarning, stacklevel=level + 1)
+
+
+def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
+    if code == INVALID and rows > p:
+        return "every column of the model is zero, so there is nothing to fit"
+    if code == INVALID:
+        return (
+            f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p"
+            + "; weights are frequencies, so n is their total" * weighted
+        )
+    if code == COLLAPSED and method.scale:
+        return (
+            f"the fit collapsed: most rows lie beyond 3 times scale={method.scale:g}; "
+            "try a larger scale, or let it be estimated"
+        )
+    if code == COLLAPSED:
+        return (
+            f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
+            "try a lower beta or fewer columns"
+        )
+    if code == SEPARATED:
+        return (
+            "the data is separated: some coefficients run to infinity, as when a predictor splits "
+            "the classes or a group has only zero counts; drop or merge that predictor, or try a "
+            "lower beta if a few rows are all that prevent the separation"
+        )
+    if code == CONVERGED:
+        return "the criterion overflows at every fit; use a robust one, such as ICB()"
+    return "the fit did not converge; try another beta or start, and look for extreme values in X"
 
 
 def raise_failure(
     data: Data, candidates: Candidates, method: Method, status: Codes, rows: float
 ) -> NoReturn:
     data.check_values(method.family)
-    worst = status.min()
-    p = int((candidates.columns >= 0).sum(1).min())
-    if worst == INVALID and rows > p:
-        raise FitError("every column of the model is zero, so there is nothing to fit")
-    if worst == INVALID:
-        raise FitError(
-            f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p"
-            + "; weights are frequencies, so n is their total" * (data.weights is not None)
-        )
-    if worst == COLLAPSED and method.scale:
-        raise FitError(
-            f"the fit collapsed: most rows lie beyond 3 times scale={method.scale:g}; "
-            "try a larger scale, or let it be estimated"
-        )
-    if worst == COLLAPSED:
-        raise FitError(
-            f"the scale collapsed: the fit follows a minority of the rows (n = {rows:g}, p = {p}); "
-            "try a lower beta or fewer columns"
-        )
-    if worst == SEPARATED:
-        raise FitError(
-            "the data is separated: some coefficients run to infinity, as when a predictor splits "
-            "the classes or a group has only zero counts; drop or merge that predictor, or try a "
-            "lower beta if a few rows are all that prevent the separation"
-        )
-    if worst == CONVERGED:
-        raise FitError("the criterion overflows at every fit; use a robust one, such as ICB()")
-    raise FitError(
-        "the fit did not converge; try another beta or start, and look for extreme values in X"
-    )
+    code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
+    raise FitError(_why(code, method, rows, p, data.weights is not None), STATUSES[code])
 
 
 def warn_about_fit(curve: Curve, beta: float, exact: bool, rank: float, off_centre: Floats) -> None:

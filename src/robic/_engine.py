@@ -146,6 +146,10 @@ class GridEvidence:
     def log_unit(self) -> Floats:
         return self.replicates.log_unit
 
+    @property
+    def scale(self) -> Floats:
+        return self.fits.marks[0, :, :, self.grid.slots]
+
     def marks(self, need: Need) -> Floats:
         first = 1 + MARKS * self.grid.needs.index(need)
         return self.fits.marks[first : first + MARKS, :, :, self.grid.slots]
@@ -155,5 +159,5 @@ class GridEvidence:
         coef = user_coefficients(
             self.candidates, self.candidates.model(0), fits.frames, fits.coef[:, :, slots]
         )
-        scale = fits.marks[0, :, :, slots] * self.replicates.spread[:, None, None]
+        scale = self.scale * self.replicates.spread[:, None, None]
         return np.concatenate([coef, scale[..., None]], -1)

@@ -10,6 +10,9 @@ from robic._derivatives import Estimate
 from robic._typing import Floats
 
 KINDS = ("robust", "sandwich", "model")
+MILD_BETA = 0.07
+CLEAR_OUTLIER = 7  # sigmas
+SMALL_SAMPLE = 100  # rows per coefficient
 
 
 class WaldTest(NamedTuple):
@@ -23,6 +26,16 @@ class WaldTest(NamedTuple):
 def _root(covariance: Floats) -> Floats:
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def _raised(base: Floats, other: Floats, most: float) -> Floats:
+    """`base`, raised to `other` in each direction where that is larger, by at most a factor."""
+    values, vectors = np.linalg.eigh(other + base)
+    root = vectors * np.sqrt(np.maximum(values, 1e-14 * values[-1] + 1e-300))
+    inverse = np.linalg.inv(root)
+    shares, directions = np.linalg.eigh(inverse @ other @ inverse.T)
+    root = root @ directions
+    return (root * np.clip(shares, 1 - shares, most * (1 - shares))) @ root.T
 
 
 def norms(rows: Floats) -> Floats:
@@ -55,12 +68,11 @@ class Inference:
 
         return float(stdtrit(min(self.dof, 1e12), (1 + level) / 2))
 
-    @cached_property
-    def leverage(self) -> Floats:
+    def _leverage(self, working: Floats) -> tuple[Floats, Floats]:
+        """Each row's weighted leverage, and the inverse of the weighted cross-products."""
         estimate, design = self.estimate, self.estimate.basis[0]
-        working = estimate.own.working
-        spread = design @ np.linalg.inv(estimate.products(design, working))
-        return ((spread * working[:, None]) * design).sum(1)
+        inverse = np.linalg.pinv(estimate.products(design, working), hermitian=True)
+        return np.einsum("ij,ij->i", design @ inverse, design * working[:, None]), inverse
 
     def _sandwich(self, inflation: Floats | float) -> Floats:
         estimate, design, p = self.estimate, self.estimate.basis[0], self.rank
@@ -83,8 +95,35 @@ class Inference:
         bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
         return bread @ estimate.products(design, square) @ bread
 
+    def _through_a_mild_fit(self) -> Floats:
+        """The variance of a fit at a small beta, plus the square of its distance from this one.
+
+        A large beta also rejects the tails of noisy regions. The sandwich cannot see those rows,
+        though they move the estimate from sample to sample; a milder fit still does.
+        """
+        estimate, design = self.estimate, self.estimate.basis[0]
+        z, f = estimate.response_and_eta[0], estimate.frequency
+        if estimate.beta > MILD_BETA:
+            z = np.where(np.abs(z) < CLEAR_OUTLIER, z, 1e70)
+        mild = estimate.terms(min(estimate.beta, MILD_BETA), np.where(f > 0, z, 0))
+        leverage, inverse = self._leverage(mild.weight)
+        bread = inverse * (f @ mild.weight) / max(f @ mild.bend, 0.5 * (f @ mild.weight))
+        pull = mild.pull
+        if estimate.curve.data.schema.intercept:  # outliers on one side only shift the mild fit
+            pull = pull - mild.weight * (f @ pull) / (f @ mild.weight)
+        distance = bread @ (design.T @ (f * pull))
+        meat = estimate.products(design, (mild.pull / np.maximum(1 - leverage, 0.05)) ** 2)
+        return bread @ meat @ bread + np.outer(distance, distance)
+
     def _robust(self) -> Floats:
-        return self._sandwich(1 / np.maximum(1 - self.leverage, 1e-3))
+        room = np.maximum(1 - self._leverage(self.estimate.own.working)[0], 1e-3)
+        sandwich, gaussian = self._sandwich(room**-0.5), self.estimate.method.family.has_scale
+        # Both corrections fade with the rows per coefficient, and leave the sandwich.
+        smallness = SMALL_SAMPLE * self.rank / self.estimate.count
+        steadied = sandwich + min(0.25 * smallness, 0.5) * (self._model_based() - sandwich)
+        if not gaussian:
+            return _raised(steadied, sandwich, 2)
+        return _raised(steadied, self._through_a_mild_fit(), 1 + smallness / self.efficiency() ** 2)
 
     def root(self, kind: str) -> Floats:
         """F, where F F' is the covariance of the standardised coefficients that are not aliased."""

@@ -12,7 +12,8 @@ from robic._candidates import Candidates
 from robic._data import Data
 from robic._engine import FACTS, Fits, GridEvidence, Plan, Replicates
 from robic._typing import Codes, Columns, Floats, Indices
-from robic.criteria import Averaged
+from robic._method import Method
+from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID
 
 CHUNK_WORK = 4e7  # about 10 ms
@@ -32,7 +33,7 @@ class Scores:
     coef: Floats  # (R, M, widest)
     scale: Floats
     rank: Floats
-    unit: Floats  # the trace of one coefficient, for `Averaged`
+    unit: Floats  # the trace of one coefficient, where the criterion asks for it
     replicates: Replicates
 
 
@@ -64,9 +65,8 @@ def _score_grid(fits: Fits, candidates: Candidates, plan: Plan, number: int) -> 
     count, models, stops = fits.status.shape
     cell = np.arange(grid.slots.start, fits.status.size, stops).reshape(count, models) + beta_index
     scale = unit = fits.marks[0].take(cell)
-    if isinstance(criterion, Averaged):
-        unit = np.take_along_axis(evidence.marks(criterion.unit_need)[2], beta_index[..., None], 2)
-        unit = unit[..., 0]
+    if (need := criterion.unit_need) is not None:
+        unit = np.take_along_axis(evidence.marks(need)[2], beta_index[..., None], 2)[..., 0]
     coef = fits.coef.reshape(fits.status.size, -1).take(cell, 0)
     rank = fits.facts[:, FACTS : FACTS + models]
     return Scores(values, status, values.min(2), beta_index, coef, scale, rank, unit, replicates)
@@ -94,11 +94,17 @@ def _join_models(parts: Sequence[Scores]) -> Scores:
     return Scores(*joined, parts[0].replicates)  # type: ignore[call-arg]
 
 
-def _discard_unusable(scores: Scores) -> Scores:
-    """A bad value in one column spoils its replicate for every model."""
-    if len(scores.best[0]) > 1 and (unusable := scores.replicates.unusable > 0).any():
+def finish(scores: Scores, criterion: Criterion, method: Method) -> Scores:
+    """The steps that need all of a replicate's models together."""
+    if scores.best.shape[1] > 1 and (unusable := scores.replicates.unusable > 0).any():
+        # A bad value in one column spoils its replicate for every model.
         scores.values[unusable] = scores.best[unusable] = np.inf
         scores.status[unusable] = INVALID
+    if (price := criterion.price(scores.replicates.rows[:, 0])) is not None:
+        unit = np.take_along_axis(scores.unit, scores.best.argmin(1)[:, None], 1)
+        cost = price * np.nan_to_num(unit) * (scores.rank + method.free_scale)
+        scores.values, scores.best = scores.values + cost[..., None], scores.best + cost
+        scores.unit = np.broadcast_to(unit, cost.shape)
     return scores
 
 
@@ -114,14 +120,13 @@ def chunk_shape(n: int, candidates: Candidates, plan: Plan) -> tuple[int, int]:
 def score_in_chunks(
     data: Data, candidates: Candidates, plan: Plan, n_jobs: int, progress: bool | str = False
 ) -> Iterator[tuple[slice, list[Scores]]]:
-    """Yields some replicates and each criterion's scores on them, in order. Close it when done."""
+    """Yields some replicates and each criterion's unfinished scores, in order. Close it after."""
     (count, n), models = data.y.shape, len(candidates)
     if models > 1 and not all(criterion.compares_models for criterion in plan.criteria):
         raise ValueError("WarwickJones chooses beta for one model; it cannot compare models")
     step, model_step = chunk_shape(n, candidates, plan)
     if 0 < count <= step and models == model_step:
-        scores = _score_chunk(data, candidates, candidates.columns, plan, n_jobs)
-        yield slice(0, count), list(map(_discard_unusable, scores))
+        yield slice(0, count), _score_chunk(data, candidates, candidates.columns, plan, n_jobs)
         return
 
     spans = [slice(first, min(first + step, count)) for first in range(0, count, step)]
@@ -139,7 +144,7 @@ def score_in_chunks(
             for table in tables:
                 parts.append(next(results))
                 advance(len(table) * (span.stop - span.start))
-            yield span, [_discard_unusable(_join_models(own)) for own in zip(*parts, strict=True)]
+            yield span, list(map(_join_models, zip(*parts, strict=True)))
 
 
 def best_models(scores: Scores) -> Indices:

@@ -12,7 +12,7 @@ from robic._candidates import Candidates, from_predictors, resolve
 from robic._data import Data
 from robic._engine import make_plan, user_coefficients
 from robic._method import Method
-from robic._scores import Scores, choose, score_in_chunks
+from robic._scores import Scores, choose, finish, score_in_chunks
 from robic._stepwise import Walk
 from robic._typing import Codes, Floats, Indices
 from robic.criteria import ICB, Averaged, Criterion, FixedBeta
@@ -87,7 +87,7 @@ def search(
         for number, criterion in enumerate(criteria):
             plan = make_plan(method, has_trials, (criterion,))
             candidates, scores = Walk(data, models, plan, n_jobs, progress).run()
-            yield Scored(slice(0, len(data.y)), number, candidates, scores)
+            yield Scored(slice(0, len(data.y)), number, candidates, finish(scores, criterion, method))
         return
     candidates, plan = candidates_of(data, models), make_plan(method, has_trials, criteria)
     _limits.check_output(len(candidates) * plan.stops, "the values", "use fewer models or betas")
@@ -95,7 +95,7 @@ def search(
     with closing(chunks):
         for span, all_scores in chunks:
             for number, scores in enumerate(all_scores):
-                yield Scored(span, number, candidates, scores)
+                yield Scored(span, number, candidates, finish(scores, criteria[number], method))
 
 
 def pick(scored: Scored, criterion: Criterion) -> Picks:

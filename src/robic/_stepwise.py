@@ -9,14 +9,13 @@ import numpy as np
 from robic import _limits
 from robic._candidates import Candidates, SearchSpace, from_predictors
 from robic._data import Data
-from robic._engine import Plan, Replicates
+from robic._engine import FACTS, Plan, Replicates
 from robic._scores import Scores, score_in_chunks
-from robic._typing import Indices
+from robic._typing import Floats, Indices
 from robic.errors import INVALID
 from robic.models import Stepwise
 
 Terms = frozenset[int]
-UNVISITED = -1  # as a status
 
 
 def _neighbours(space: SearchSpace, model: Terms, direction: str) -> list[Terms]:
@@ -44,30 +43,39 @@ class Walk:
         self.space, self.direction = SearchSpace(search, data.schema), search.direction
         self.visits: list[tuple[Indices, list[Terms], Scores]] = []
         self.seen: set[Terms] = set()
+        # Per replicate: the lowest unfinished value so far, and the price of a parameter there.
+        self.lowest, self.price = np.full(len(data.y), np.inf), np.zeros(len(data.y))
 
     def _candidates(self, models: list[Terms]) -> Candidates:
         return from_predictors(self.data.schema, list(map(self.space.predictors, models)))
 
-    def _score(self, who: Indices, models: list[Terms]) -> Any:
-        """The best value of each model on each of the replicates."""
+    def _score(self, who: Indices, models: list[Terms]) -> tuple[Floats, Floats]:
+        """The unfinished value and the rank of each model, on each of the replicates."""
         self.seen.update(models)
         size = len(self.data.y) * len(self.seen) * max(self.plan.stops, len(max(models, key=len)))
         _limits.check_output(size, "the stepwise search", "pass fewer replicates at a time")
-        chunks: Any = score_in_chunks(
-            self.data.replicates(who), self._candidates(models), self.plan, self.n_jobs, self.progress
-        )
+        data, candidates = self.data.replicates(who), self._candidates(models)
+        chunks: Any = score_in_chunks(data, candidates, self.plan, self.n_jobs, self.progress)
         with closing(chunks):
             parts = [(who[span], models, scores) for span, (scores,) in chunks]
         self.visits += parts
-        return np.concatenate([scores.best for _, _, scores in parts])
+        for some, _, scores in parts:
+            price = self.plan.criteria[0].price(scores.replicates.rows[:, 0, 0])
+            if price is not None:
+                lowest, at = scores.best.min(1), scores.best.argmin(1)
+                unit, new = scores.unit[np.arange(len(at)), at], lowest < self.lowest[some]
+                self.lowest[some[new]] = lowest[new]
+                self.price[some[new]] = np.nan_to_num(price * unit)[new]
+        best, rank = zip(*((scores.best, scores.rank) for _, _, scores in parts), strict=True)
+        return np.concatenate(best), np.concatenate(rank)
 
     def run(self) -> tuple[Candidates, Scores]:
         space, count = self.space, len(self.data.y)
         start = frozenset(range(len(space.free)) if self.direction == "backward" else ())
         standing = {start: np.arange(count)}
-        value = np.full(count, np.inf)
+        value, rank = np.full(count, np.inf), np.zeros(count)
         if space.least <= len(start) <= space.most:
-            value = self._score(standing[start], [start])[:, 0]
+            value[:], rank[:] = (a[:, 0] for a in self._score(standing[start], [start]))
         while standing:
             moved = defaultdict(list)
             for model, who in standing.items():
@@ -75,12 +83,14 @@ class Walk:
                 options = sorted(_neighbours(space, model, self.direction), key=len)
                 if not options:
                     continue
-                best = self._score(who, options)
-                step, reached = best.argmin(1), best.min(1)
+                values, ranks = self._score(who, options)
+                totals = values + self.price[who, None] * ranks
+                step, reached = totals.argmin(1), totals.min(1)
+                here = value[who] + self.price[who] * rank[who]
                 shrinks = np.array([len(option) < len(model) for option in options])[step]
-                better = (reached < value[who]) | (shrinks & (reached == value[who]))
-                better |= len(model) > space.most
-                value[who[better]] = reached[better]
+                better = (reached < here) | (shrinks & (reached == here)) | (len(model) > space.most)
+                value[who[better]] = values[better, step[better]]
+                rank[who[better]] = ranks[better, step[better]]
                 for option in np.unique(step[better]):
                     moved[options[option]].append(who[better & (step == option)])
             standing = {model: np.concatenate(parts) for model, parts in moved.items()}
@@ -96,10 +106,10 @@ class Walk:
         first = self.visits[0][2].replicates
         predictors = self.data.schema.width
         replicates = Replicates(
-            np.empty((shape[0], *first.frames.shape[1:])), np.zeros((shape[0], 3 + predictors))
+            np.empty((shape[0], *first.frames.shape[1:])), np.zeros((shape[0], FACTS + predictors))
         )
         merged = Scores(
-            np.full((*shape, stops), np.inf), np.full((*shape, stops), UNVISITED, np.int8),
+            np.full((*shape, stops), np.inf), np.full((*shape, stops), INVALID, np.int8),
             np.full(shape, np.inf), np.zeros(shape, np.intp),
             np.zeros((*shape, candidates.columns.shape[1])), np.zeros(shape), np.zeros(shape),
             np.zeros(shape), replicates,
@@ -113,9 +123,6 @@ class Walk:
             merged.coef[..., :width][cells] = scores.coef[:, kept, :width]
             replicates.frames[who] = scores.replicates.frames
             replicates.facts[who, :2] = scores.replicates.facts[:, :2]
-            replicates.facts[who, 3:] = scores.replicates.rows_off_centre(predictors)
+            replicates.facts[who, FACTS:] = scores.replicates.rows_off_centre(predictors)
             replicates.unusable[who] += scores.replicates.unusable
-        unusable = replicates.unusable > 0
-        merged.values[unusable] = merged.best[unusable] = np.inf
-        merged.status[unusable] = INVALID
         return candidates, merged

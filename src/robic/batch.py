@@ -60,7 +60,7 @@ def _warn_once(data: Data, method: Method, results: list[Selections]) -> None:
         names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))
         notes.append(f"aliased in some replicates, and NaN there: {names}")
     if notes:
-        _diagnosis.warn("; ".join(notes), 4)
+        _diagnosis.warn("; ".join(notes))
 
 
 def _run(

@@ -3,7 +3,7 @@ and turns those into values, of which the least wins."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 from typing import Any, ClassVar, Protocol
@@ -39,6 +39,9 @@ class Evidence(Protocol):
 
     @property
     def log_unit(self) -> Floats: ...
+
+    @property
+    def scale(self) -> Floats: ...
 
     @property
     def method(self) -> Method: ...
@@ -78,6 +81,15 @@ class Criterion(ABC):
     @abstractmethod
     def values(self, evidence: Evidence) -> Floats:
         """What candidates are ranked by."""
+
+    @property
+    def unit_need(self) -> Need | None:
+        """For a rule that counts in units of one coefficient's trace, which is its third mark."""
+        return None
+
+    def price(self, rows: Floats) -> Floats | None:
+        """What each parameter costs on top of `values`, in the unit of the best fit by them."""
+        return None
 
     def reported(self, values: Floats, method: Method, log_unit: Any, rows: Any) -> Floats:
         """The values in the user's units."""
@@ -173,21 +185,47 @@ class BIC(AIC):
 
 @dataclass(frozen=True)
 class ConsistentICB(Penalised):
-    """IC_B with log n times the expected trace, to find the true model. robic's own."""
+    """A BIC for robust fits, to find the true model. robic's own.
 
-    B: float = 1.0
+    It is IC_B with the expected trace, whose multiplier rises from 2 to log n + surcharge. A
+    trace shrinks as sigma grows, so the rise is charged at a common sigma, or it would favour fits
+    that swallow the outliers; docs/rules.md has the formula. At beta = B = 0 this is BIC.
+
+    The surcharge is B by default, since a robust criterion has longer tails in small samples.
+    """
+
+    B: float = 0.85
     betas: tuple[float, ...] = DEFAULT_BETAS
+    surcharge: float | None = None
     measure = Measure.EXPECTED_TRACE
 
-    def multiplier(self, rows: Floats) -> Floats | float:
-        return np.log(np.maximum(rows, 1))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.surcharge is not None:
+            self._set(surcharge=_limits.real(self.surcharge, "surcharge"))
+
+    @property
+    def unit_need(self) -> Need:
+        return self.needs[0]
+
+    def price(self, rows: Floats) -> Floats:
+        surcharge = self.B if self.surcharge is None else self.surcharge
+        return np.log(np.maximum(rows, 1)) - 2 + surcharge
+
+    def values(self, evidence: Evidence) -> Floats:
+        expected, trace = super().values(evidence), evidence.marks(self.needs[0])[1]
+        pilot = np.fmin(expected, np.inf).argmin(2)[..., None]
+        ratio = evidence.scale / np.take_along_axis(evidence.scale, pilot, 2)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rise = trace * ratio ** evidence.method.decay(self.B) - np.take_along_axis(trace, pilot, 2)
+        return expected + self.price(evidence.rows) * rise
 
 
 @dataclass(frozen=True)
 class Averaged(Criterion):
     """An average of the candidates, weighted by a criterion, for prediction. robic's own."""
 
-    criterion: Penalised = field(default_factory=ConsistentICB)
+    criterion: Penalised = ConsistentICB(surcharge=0.25)  # noqa: RUF009 - it is frozen
 
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, Penalised):
@@ -196,8 +234,10 @@ class Averaged(Criterion):
 
     @property
     def unit_need(self) -> Need:
-        """Its third mark is the trace of one coefficient, the unit of the weights."""
         return Measure.EXPECTED_TRACE, self.criterion.B
+
+    def price(self, rows: Floats) -> Floats | None:
+        return self.criterion.price(rows)
 
     @property
     def needs(self) -> tuple[Need, ...]:

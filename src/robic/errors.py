@@ -20,7 +20,11 @@ CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID = range(len(S
 
 
 class FitError(ValueError):
-    """No candidate has an admissible minimum on this data."""
+    """No candidate has an admissible minimum on this data. `status` is the reason."""
+
+    def __init__(self, message: str, status: Status = Status.INVALID) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class FitWarning(UserWarning):

@@ -52,7 +52,7 @@ class Unscaled(Family):
     def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats: ...
 
     @abstractmethod
-    def variance(self, eta: Floats, trials: float) -> Floats: ...
+    def variance(self, eta: Floats, trials: Floats | float) -> Floats: ...
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return np.clip(y, 0, trials if self.has_trials else None)
@@ -124,7 +124,7 @@ class Poisson(Counts):
     def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
         return rng.poisson(self.mean(eta, 1)).astype(float)
 
-    def variance(self, eta: Floats, trials: float) -> Floats:
+    def variance(self, eta: Floats, trials: Floats | float) -> Floats:
         return self.mean(eta, 1)
 
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
@@ -150,7 +150,7 @@ class Binomial(Counts):
     def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
         return rng.binomial(trials, self.mean(eta, 1)).astype(float)
 
-    def variance(self, eta: Floats, trials: float) -> Floats:
+    def variance(self, eta: Floats, trials: Floats | float) -> Floats:
         return self.mean(eta, trials) * self.mean(-eta, 1)
 
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:
@@ -171,7 +171,7 @@ class Exponential(Unscaled):
     def draw(self, rng: "np.random.Generator", eta: Floats, trials: int) -> Floats:
         return rng.exponential(self.mean(eta, 1))
 
-    def variance(self, eta: Floats, trials: float) -> Floats:
+    def variance(self, eta: Floats, trials: Floats | float) -> Floats:
         return self.mean(2 * eta, 1)
 
     def tails(self, y: Floats, eta: Floats, trials: Floats | float) -> tuple[Floats, Floats]:

@@ -226,9 +226,11 @@ class Fit:
         trials: Any = None,
     ) -> Floats:
         """(m, 2): for a new clean observation, or with `kind="mean"` for its mean."""
+        return self._interval(*self._curve.read(X, offset, trials, self._family), level, kind)
+
+    def _interval(self, x: Floats, offsets: Floats, sizes: Floats, level: float, kind: str) -> Floats:
         _limits.one_of(kind, "kind", "observation", "mean")
         family, level = self._family, _level(level)
-        x, offsets, sizes = self._curve.read(X, offset, trials, family)
         eta, error = self._curve.eta(x, offsets), self._inference.eta_stderr(x)
         if kind == "observation" and isinstance(family, Unscaled):
             nodes, weights = np.polynomial.hermite_e.hermegauss(31)
@@ -264,7 +266,7 @@ class Fit:
                 f"status {self.status}",
                 self.table(level),
                 f"Intervals are at {100 * level:g}% and do not account for selection.",
-                f"Outliers ({len(flagged)}): rows {listed}" if flagged else "Outliers: none",
+                f"Outlying rows ({len(flagged)}): {listed}" if flagged else "Outlying rows: none",
             ],
         )
 

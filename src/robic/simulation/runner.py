@@ -91,7 +91,7 @@ def _warn_of_failures(study: Study, errors: dict[str, str]) -> None:
     ]
     if notes:
         _diagnosis.warn(
-            f"of {study.replicates:,} replicates, rules failed: {'; '.join(notes)}; see failures()", 3
+            f"of {study.replicates:,} replicates, rules failed: {'; '.join(notes)}; see failures()"
         )
 
 

@@ -1,0 +1,59 @@
+"""Prints the tables of docs/rules.md: every rule on the six scenarios, then DPD against gamma."""
+
+import numpy as np
+
+import robic
+from robic import scenarios
+
+REPLICATES = 20_000
+SIX = ("shift", "clean", "heavy", "weak", "quintic", "leverage")
+RULES = {
+    "ICB()": robic.ICB(),
+    "Expected": robic.ICB(penalty="expected"),
+    "ConsistentICB()": robic.ConsistentICB(),
+    "Averaged()": robic.Averaged(),
+}
+# 1000 times the excess risk with x uniform, from R's robustbase 0.99-7 on 1000 replicates.
+LMROB = {"RFPE": [2.0, 1.6, 26, 1.9, 2.9, 5.8], "BIC": [1.4, 1.3, 25, 2.1, 5.4, 3.5]}
+
+
+def measure(name, test):
+    scenario = scenarios.NAMED[name](test=test)
+    table = robic.simulate(scenario, scenario.models, RULES, replicates=REPLICATES).summary()
+    return np.array(table["true_model"]), 1000 * (np.array(table["pmse"]) - scenario.noise**2)
+
+
+def geometric_mean(values):
+    return np.exp(np.log(values).mean(0))
+
+
+def compare_rules():
+    hits, uniform = np.array([measure(name, "uniform") for name in SIX]).transpose(1, 0, 2)
+    train = np.array([measure(name, "train")[1] for name in SIX])
+    print("| |", " | ".join(RULES), "|")
+    for name, *cells in zip(SIX, hits, uniform, train, strict=True):
+        texts = [f"{h:.2f} / {u:.2f} / {t:.1f}" for h, u, t in zip(*cells, strict=True)]
+        print(f"| {name} |", " | ".join(texts), "|")
+    print("true degree over shift, clean and leverage:", hits[[0, 1, 5]].mean(0).round(3))
+    print("risk over ICB's, x as in training:", geometric_mean(train / train[:, :1]).round(3))
+    for rule, risks in LMROB.items():
+        ratios = geometric_mean(uniform / np.array(risks)[:, None])
+        print(f"risk over lmrob + {rule}'s, x uniform:", ratios.round(3))
+
+
+def compare_divergences():
+    result = robic.sweep(
+        scenarios.shift(n=1000, outliers=scenarios.Shift(10)),
+        robic.polynomials([3]),
+        robic.AICR(0.5),
+        over={"contamination": [0, 0.1, 0.2, 0.3, 0.4], "divergence": ["dpd", "gamma"]},
+        replicates=2000,
+    )
+    table = result.summary()
+    shown = ("contamination", "divergence", "scale", "scale_error", "pmse", "pmse_error")
+    print(robic.Table({name: table[name] for name in shown}))
+
+
+if __name__ == "__main__":
+    compare_rules()
+    compare_divergences()
