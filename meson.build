@@ -11,6 +11,8 @@ subdir('_ext')
 install_subdir(
   'src/robic',
   install_dir: py.get_install_dir(),
-  exclude_directories: ['__pycache__', 'simulation/__pycache__'],
+  exclude_directories: [
+    '__pycache__', 'datasets/__pycache__', 'results/__pycache__', 'simulation/__pycache__',
+  ],
   install_tag: 'python-runtime',
 )

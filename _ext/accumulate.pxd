@@ -200,10 +200,10 @@ cdef inline const char* multiply_tile(
 ) noexcept nogil:
     """Also prefetches from `ahead`, and returns how far that got."""
     cdef vec running[TILE_ROWS * TILE_COLUMNS]
-    cdef index g, i, j
+    cdef index i, j
     for i in range(TILE_ROWS * TILE_COLUMNS):
         running[i] = splat(0)
-    for g in range(groups):
+    for _ in range(groups):
         for j in range(TILE_COLUMNS):
             for i in range(TILE_ROWS):
                 running[i * TILE_COLUMNS + j] += left[i] * z[j]

@@ -157,7 +157,8 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
         rest = gram[packed(j) + j]
         gram[packed(j) + j] = sqrt(rest)
         for i in range(j):
-            overlap[i] = -basis.noise[i] * dot(basis.correction + packed(i), gram + packed(j), i + 1)
+            overlap[i] = -dot(basis.correction + packed(i), gram + packed(j), i + 1)
+            overlap[i] *= basis.noise[i]
             rest -= overlap[i] * overlap[i]
         combine_rows(row, j, overlap, j, basis.correction)
         row[j] = 1
@@ -198,7 +199,7 @@ cdef inline bint orthonormalise(Basis* basis, index p) noexcept nogil:
     cdef index j, predictor, attempt
     basis.rows.p = basis.rows.stride = p
     sweep(basis.sweeper, &basis.rows, NULL, fill_loaded, basis, gram)
-    basis.has_nonfinite = gram[loss_at(p)] > 0
+    basis.has_nonfinite |= gram[loss_at(p)] > 0
     basis.has_far_rows |= gram[packed(p + 1) - 1] > 0
     memset(basis.transform, 0, packed(p) * sizeof(double))
     for j in range(p):
@@ -226,7 +227,7 @@ cdef inline void build_basis(Basis* basis, const int* columns, index width) noex
     """The standard basis. Of columns that are aliased with each other, the first is kept."""
     cdef index j, rank
     basis.columns, basis.rank = columns, width
-    basis.reweighed = basis.has_far_rows = False
+    basis.reweighed = basis.has_far_rows = basis.has_nonfinite = False
     basis.reach = max(1e3, pow(10, width - 1)) if basis.data.frame.polynomial else 1e3
     for j in range(width):
         basis.kept[j], basis.gain[j] = j, 1

@@ -142,7 +142,9 @@ cdef inline void exponential_mass(const Power* power, vec eta, Mass* out) noexce
 
 # Dispatchers
 
-cdef inline inlined density(Family family, const Observed* row, vec eta, Density* out) noexcept nogil:
+cdef inline inlined density(
+    Family family, const Observed* row, vec eta, Density* out
+) noexcept nogil:
     if family == GAUSSIAN:
         gaussian_density(row.y, out)
     elif family == POISSON:

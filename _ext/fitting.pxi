@@ -213,7 +213,9 @@ def fit(
     cdef index cells = replicates * models * stops
     cdef double* scales = <double*>_address(marks)
     batch.report = Report(
-        <signed char*>_address(status), <double*>_address(coef), width, scales, scales + cells, cells)
+        <signed char*>_address(status), <double*>_address(coef), width, scales, scales + cells,
+        cells,
+    )
     batch.frames, batch.facts = <double*>_address(frames), <double*>_address(facts)
 
     cdef Itinerary itinerary = plan.itinerary

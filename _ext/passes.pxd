@@ -43,7 +43,9 @@ cdef inline inlined observe(const Rows* rows, index group, Observed* row) noexce
     row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
 
 
-cdef inline void weigh(const Loss* shared, const vec* z, index groups, Exponential* out) noexcept nogil:
+cdef inline void weigh(
+    const Loss* shared, const vec* z, index groups, Exponential* out
+) noexcept nogil:
     """A loop of its own: the processor overlaps the long chains of exp only in a short body."""
     cdef Loss loss = shared[0]
     cdef index g
@@ -76,14 +78,14 @@ cdef inline inlined fill_rows(
     cdef bint judged = purpose == EMPIRICAL or purpose == JUDGED_LOSS
     cdef Weighed local
     cdef Weighed* weighed = &local if point.kept == NULL else point.kept
-    cdef Exponential judging_weight[BLOCK]
+    cdef Exponential other_weight[BLOCK]
     if scaled and not point.recalled:
         for g in range(groups):
             weighed.z[g] = standard_residual(rows.y[first + g], block.eta[g], point.precision)
         if purpose != JUDGED_LOSS:
             weigh(point.fitting, weighed.z, groups, weighed.weight)
     if scaled and judged:
-        weigh(point.judging, weighed.z, groups, judging_weight)
+        weigh(point.judging, weighed.z, groups, other_weight)
 
     for g in range(groups):
         f, eta = rows.weight[first + g], block.eta[g]
@@ -95,7 +97,7 @@ cdef inline inlined fill_rows(
         if purpose != JUDGED_LOSS:
             terms_of(family, &fitting, point.log_unit, &row, eta, &fitted, weighed.weight + g, &own)
         if judged:
-            terms_of(family, &judging, point.log_unit, &row, eta, &fitted, judging_weight + g, &other)
+            terms_of(family, &judging, point.log_unit, &row, eta, &fitted, other_weight + g, &other)
             loss += f * other.rho
         block.cross[g] = block.pull[g] = splat(0)
 

@@ -1,8 +1,6 @@
 # Rows with remote predictors: weights that ignore them, and a test for a fit that a cloud of
 # them has captured.
 
-from libc.math cimport sqrt
-
 from accumulate cimport Rows, new_column, predict
 from basis cimport Basis
 from families cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
@@ -11,6 +9,12 @@ from linalg cimport packed
 from passes cimport observe
 from ranks cimport rough_quantile
 from solver cimport majority
+
+
+cdef enum Tilt:
+    NO_CLOUD
+    CLOUD  # the best fit follows a remote cloud that its rival rejects...
+    TILTED  # ...at a clear cost to the rows that both accept
 
 
 cdef struct Remoteness:
@@ -48,7 +52,8 @@ cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nog
         distance, rows.weight, rows.groups, majority(rows), 1.5 * rows.p, 1.5)
     for g in range(rows.groups):
         ratio = splat(usual) / vmax(distance[g], splat(usual))
-        remote.central_weight[g] = rows.weight[g] * (ratio * ratio) * (ratio * ratio)
+        ratio *= ratio
+        remote.central_weight[g] = rows.weight[g] * ratio * ratio * ratio
     cdef Rows central = rows[0]
     central.weight = remote.central_weight
     return central
@@ -71,14 +76,11 @@ cdef inline vec squared_residual(
     return vmin(fitted.log.slope * fitted.log.slope / (fitted.information + 1e-300), splat(100))
 
 
-cdef inline bint is_tilted(
+cdef inline Tilt measure_tilt(
     const Remoteness* remote, Family family, const Rows* rows, const double* best,
     const double* rival,
 ) noexcept nogil:
-    """Whether `best` follows a remote cloud that `rival` rejects, at a clear cost to other rows.
-
-    A large cloud can buy the least loss by tilting the fit, since it then counts as inliers.
-    """
+    """A large cloud can buy the least loss by tilting the fit, since it then counts as inliers."""
     cdef vec f, own, other, own_level, other_level, zero = splat(0), within = splat(9)
     cdef vec cloud = zero, shared = zero, squares = zero, gain = zero
     cdef index g, p = rows.p
@@ -86,15 +88,18 @@ cdef inline bint is_tilted(
         own = squared_residual(family, rows, g, best, rival[p], &own_level)
         other = squared_residual(family, rows, g, rival, rival[p], &other_level)
         f = where_less(own, within, rows.weight[g], zero)
-        cloud += where_less(remote.central_weight[g], 0.25 * f, where_less(other, within, zero, f), zero)
+        cloud += where_less(
+            remote.central_weight[g], 0.15 * f, where_less(other, within, zero, f), zero)
         f = where_less(other, within, f, zero)
         shared += f
         squares += f * other
         gain += f * (other_level - own_level)
+    if total(cloud) <= max((0.08 if family == GAUSSIAN else 0.04) * rows.count, 3.0):
+        return NO_CLOUD
     # Were `best` right, the statistic would be chi-squared: on one degree of freedom between two
-    # efficient fits, and on up to p between two S-estimates.
+    # efficient fits, and on several against an S-estimate, which is far from efficient.
     cdef double dispersion = total(squares) / max(total(shared), 1.0)
+    cdef double critical = 8 * max(dispersion, 1.0)
     if family == GAUSSIAN:
-        return total(cloud) > 0.08 * rows.count and (
-            2 * total(gain) > dispersion * (p + 6 * sqrt(2 * p) + 10))
-    return total(cloud) > max(0.04 * rows.count, 3.0) and 2 * total(gain) > 8 * max(dispersion, 1.0)
+        critical = dispersion * (4 * p + 20)
+    return TILTED if 2 * total(gain) > critical else CLOUD

@@ -16,7 +16,9 @@ from lanes cimport LANES, SPECIALISED, clamp, index, splat, vabs, vec, vmax, vmi
 from linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
 from passes cimport Point
 from ranks cimport lower_median, rough_quantile
-from remote cimport Remoteness, central_rows, is_tilted, open_remoteness
+from remote cimport (
+    NO_CLOUD, TILTED, Remoteness, central_rows, measure_tilt, open_remoteness
+)
 from solver cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
 
 cdef enum:
@@ -29,9 +31,11 @@ cdef struct Search:
     Subsets subsets
     Remoteness remote
     Loss welsch
+    Loss efficient
     vec* column  # scratch, one value per row
     double* pool  # candidates of p + 1 numbers each: the pilots, then the finalists
     index size
+    double* central  # the second pilot, before any step on the remote rows
 
 
 cdef inline index finalist_count(index p) noexcept nogil:
@@ -42,10 +46,12 @@ cdef inline void open_search(Search* search, Solver* solver, index groups, index
     cdef Crew* crew = solver.sweeper.crew
     search.solver = solver
     search.welsch = make_loss(False, 3, NULL)
+    search.efficient = make_loss(False, 1, NULL)
     open_subsets(&search.subsets, crew, groups, p)
     open_remoteness(&search.remote, solver.basis, groups, p)
     search.column = new_column(crew, groups)
     search.pool = doubles(crew, (PILOTS + MOST_FINALISTS) * (p + 1))
+    search.central = doubles(crew, p + 1)
 
 
 cdef inline double* candidate(const Search* search, index p, index number) noexcept nogil:
@@ -74,7 +80,7 @@ cdef inline void fill_absolute(const void* context, const Rows* rows, Block* blo
     for g in range(block.groups):
         f = rows.weight[block.first + g]
         z = clamp((rows.y[block.first + g] - block.eta[g]) * precision, 1e75)
-        block.square[g] = f / vmax(vabs(z), splat(0.1))
+        block.square[g] = f / vmax(vabs(z), splat(0.25))
         block.pull[g] = block.square[g] * z
         block.cross[g] = splat(0)
         loss += f * vmin(z * z, splat(1))
@@ -186,7 +192,9 @@ cdef inline double* best_candidate(
     return best
 
 
-cdef inline void add_finalists(Search* search, const Rows* rows, const double* pilot) noexcept nogil:
+cdef inline void add_finalists(
+    Search* search, const Rows* rows, const double* pilot
+) noexcept nogil:
     cdef double scores[LANES]
     cdef double kept[MOST_FINALISTS]
     cdef index batch, i, k, worst = 0, p = rows.p, count = finalist_count(p)
@@ -204,6 +212,23 @@ cdef inline void add_finalists(Search* search, const Rows* rows, const double* p
                 for i in range(count):
                     worst = i if kept[i] > kept[worst] else worst
     search.size += count
+
+
+cdef inline bint is_captured(Search* search, const Rows* rows, const double* best) noexcept nogil:
+    """Whether the central pilot, which this improves, shows that a remote cloud tilted `best`."""
+    cdef Solver* solver = search.solver
+    cdef double* rival = search.central
+    cdef index p = rows.p
+    if not rival[p] < 3 * best[p] or not is_apart(p, rival, best) or (
+        measure_tilt(&search.remote, GAUSSIAN, rows, best, rival) == NO_CLOUD
+    ):
+        return False
+    cdef Point point = point_at(solver, GAUSSIAN, &search.efficient, rival[p])
+    for _ in range(4):
+        reweighted_step(solver, rows, &point, rival)
+        advance(p, rival, solver.step, 1, 1)
+    set_median_scale(solver, rows, search.column, rival)
+    return measure_tilt(&search.remote, GAUSSIAN, rows, best, rival) == TILTED
 
 
 cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) noexcept nogil:
@@ -225,6 +250,7 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
             theta = candidate(search, p, i)
             fit_absolute(solver, <const Rows*>&central if i else rows, theta)
             set_median_scale(solver, rows, search.column, theta)
+            copy(search.central, theta, p + 1)
             refine(search, rows, theta, steps, 2)
         prepare_subsets(
             &search.subsets, rows, sampled or basis.data.weight.base != NULL,
@@ -243,9 +269,8 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
     if contested:
         refine(search, rows, second, 60, p)
         best = second if second[p] < best[p] else best
-    theta = candidate(search, p, 1)
-    if search.size > 1 and theta[p] < 2 * best[p] and is_apart(p, theta, best):
-        best = theta if is_tilted(&search.remote, GAUSSIAN, rows, best, theta) else best
+    if search.size > 1 and is_captured(search, rows, best):
+        copy(best, search.central, p + 1)
 
     # With exactly half of the spare rows on the fit, every small scale solves the equation.
     cdef double scale = best[p]

@@ -11,7 +11,7 @@ from families cimport BERNOULLI, GAUSSIAN, can_collapse, linked
 from lanes cimport index, splat, vec
 from linalg cimport copy
 from passes cimport Point, fill_newton
-from remote cimport central_rows, is_tilted
+from remote cimport TILTED, central_rows, measure_tilt
 from s_estimate cimport (
     MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
@@ -66,7 +66,9 @@ cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
     return result
 
 
-cdef inline void rough_likelihood_fit(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
+cdef inline void rough_likelihood_fit(
+    Starts* starts, const Rows* rows, double* theta
+) noexcept nogil:
     """Least squares: the answer for the Gaussian, and a place to descend from for the others."""
     cdef Solver* solver = starts.solver
     cdef Rows gaussian = rows[0] if solver.family == GAUSSIAN else linked_rows(starts, rows)
@@ -163,7 +165,9 @@ cdef inline index best_minima(
         values[place], minima[place] = solver.hessian[loss_at(p)], theta
 
     for i in range(1, found):
-        if is_tilted(&starts.search.remote, solver.family, &starts.rows, minima[0], minima[i]):
+        if TILTED == measure_tilt(
+            &starts.search.remote, solver.family, &starts.rows, minima[0], minima[i]
+        ):
             minima[0], found = minima[i], 1
             break
     for i in range(min(found, <index>2)):

@@ -65,7 +65,7 @@ def kappa(power):
 
 
 def reweighted_fits(x, y, degrees=range(1, 6)):
-    """The slides' iteration, one candidate at a time, from least squares and without a criterion."""
+    """The slides' iteration, one candidate at a time, from least squares; no criterion."""
     fits = []
     for degree in degrees:
         design = x[:, None] ** np.arange(degree + 1)
@@ -106,7 +106,9 @@ def _newton_system(columns, y, coef, sigma, beta):
 def _descend(columns, y, coef, sigma, beta):
     n, active = y.shape[1], np.arange(len(y))
     for _ in range(200):
-        z, weight, pull, spread, hessian = _newton_system(columns, y, coef[active], sigma[active], beta)
+        z, weight, pull, spread, hessian = _newton_system(
+            columns, y, coef[active], sigma[active], beta
+        )
         score = np.column_stack([np.matvec(columns, pull), spread.sum(1) + n * kappa(beta)])
         step = np.linalg.solve(hessian, score[..., None])[..., 0]
         decrement = np.vecdot(step, score)

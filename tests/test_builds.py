@@ -35,4 +35,12 @@ def test_a_plain_fit_imports_nothing_heavy():
     script = "import robic, sys; robic.fit([1, 2, 3, 4, 5], [1, 3, 2, 5, 4.5]); print(*sys.modules)"
     loaded = {name.split(".")[0] for name in python("-c", script).stdout.split()}
     assert "robic" in loaded
-    assert not loaded & {"scipy", "matplotlib", "formulaic", "sklearn", "pandas", "narwhals", "tqdm"}
+    assert not loaded & {
+        "scipy",
+        "matplotlib",
+        "formulaic",
+        "sklearn",
+        "pandas",
+        "narwhals",
+        "tqdm",
+    }

@@ -29,9 +29,14 @@ def test_derivatives_and_criterion_match_the_definition(family, divergence, beta
     fit = robic.fit(X, y, beta=beta, **options)
     theta = theta_of(fit)
     for power in (beta, 1.3):
-        assert_allclose(fit.gradients(power), oracle.gradients(theta, X, y, power, **options), atol=1e-9)
         assert_allclose(
-            fit.hessians(power), oracle.hessians(theta, X, y, power, **options), rtol=1e-6, atol=1e-7
+            fit.gradients(power), oracle.gradients(theta, X, y, power, **options), atol=1e-9
+        )
+        assert_allclose(
+            fit.hessians(power),
+            oracle.hessians(theta, X, y, power, **options),
+            rtol=1e-6,
+            atol=1e-7,
         )
     assert_allclose(fit.gradients().sum(0), 0, atol=1e-8)
     assert_allclose(fit.H(), fit.hessians().mean(0), atol=1e-12)
@@ -39,7 +44,9 @@ def test_derivatives_and_criterion_match_the_definition(family, divergence, beta
     assert np.linalg.eigvalsh(fit.H()).min() > 0
     expected = oracle.criterion(theta, X, y, beta, 1.3, **options)
     assert_allclose(fit.ic(1.3), expected, rtol=1e-7)
-    assert_allclose(robic.select(X, y, None, robic.ICB(1.3, [beta]), **options).values, expected, rtol=1e-6)
+    assert_allclose(
+        robic.select(X, y, None, robic.ICB(1.3, [beta]), **options).values, expected, rtol=1e-6
+    )
 
 
 @every_family
@@ -103,10 +110,15 @@ def test_batches_equal_single_calls(family, divergence):
     for rule in (robic.ICB(), robic.Averaged()):
         picks = robic.select_many(X, Y, robic.nested(), rule, **options)
         for r in range(len(Y)):
-            single = robic.select(X[r], Y[r], robic.nested(), rule, **options | {"trials": trials[r]})
+            single = robic.select(
+                X[r], Y[r], robic.nested(), rule, **options | {"trials": trials[r]}
+            )
             assert_allclose(picks.values[r], single.values, rtol=1e-12)
             assert_allclose(picks.coef[r, : len(single.coef)], single.coef, rtol=1e-12)
-            assert (picks.models[picks.model_index[r]], picks.beta[r]) == (single.model, single.beta)
+            assert (picks.models[picks.model_index[r]], picks.beta[r]) == (
+                single.model,
+                single.beta,
+            )
 
 
 @pytest.mark.parametrize("p", [*range(13), 17, 24])
@@ -131,7 +143,11 @@ def exact_log_mass(power, eta, trials):
         def log_probability(k):
             if not trials:
                 return k * eta - mean - mpmath.loggamma(k + 1)
-            ways = mpmath.loggamma(trials + 1) - mpmath.loggamma(trials - k + 1) - mpmath.loggamma(k + 1)
+            ways = (
+                mpmath.loggamma(trials + 1)
+                - mpmath.loggamma(trials - k + 1)
+                - mpmath.loggamma(k + 1)
+            )
             return ways + k * eta - trials * mpmath.log1p(mpmath.exp(eta))
 
         terms = (mpmath.exp((1 + mpmath.mpf(power)) * log_probability(k)) for k in counts)
@@ -141,7 +157,11 @@ def exact_log_mass(power, eta, trials):
 @pytest.mark.parametrize("power", [0.05, 1.0, 3.8])
 @pytest.mark.parametrize("trials", [0, 1, 7, 300, 1025, 10**9])
 def test_count_masses_are_exact_to_rounding(power, trials):
-    eta = np.linspace(-23.1, 20.8, 12) if not trials else np.array([-30, -9.1, -2.2, -0.3, 0, 1.7, 26])
+    eta = (
+        np.linspace(-23.1, 20.8, 12)
+        if not trials
+        else np.array([-30, -9.1, -2.2, -0.3, 0, 1.7, 26])
+    )
     for one in eta:
         args = power, masses, 0.0, np.zeros(1), np.array([one]), np.array([max(trials, 1.0)], float)
         rho, weight = kernels.row_terms(3 if trials else 1, False, *args)[:2, 0]
@@ -149,5 +169,7 @@ def test_count_masses_are_exact_to_rounding(power, trials):
         exact = exact_log_mass(power, one, trials)
         assert_allclose(found, np.exp(exact), rtol=1e-13, atol=1e-15 * (1 + power) / power)
         # With this unit the scaled M is 1, so that a tiny M is checked relative to itself.
-        rho, weight = kernels.row_terms(3 if trials else 1, False, power, masses, -exact / power, *args[3:])[:2, 0]
+        rho, weight = kernels.row_terms(
+            3 if trials else 1, False, power, masses, -exact / power, *args[3:]
+        )[:2, 0]
         assert abs(rho + (weight - 1) / power) < 2e-14 * (1 + abs(exact) + weight / power)

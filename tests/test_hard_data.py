@@ -27,7 +27,10 @@ def test_exact_fits(name, coef, rows):
     assert_allclose(fit.coef, coef, atol=1e-12)
     assert fit.ic() == -np.inf and not fit.stderr.any()
     assert robic.select(X, y, robic.polynomials([3, 2, 1])).model == 1
-    assert robic.select(X, y, robic.polynomials([3, 1]), robic.Averaged()).coef[2:].tolist() == [0, 0]
+    assert robic.select(X, y, robic.polynomials([3, 1]), robic.Averaged()).coef[2:].tolist() == [
+        0,
+        0,
+    ]
     assert robic.fit(X, y, beta=0).status == ("converged" if rows else "exact_fit")
 
 
@@ -53,7 +56,9 @@ def test_ties_warn():
 def test_units_and_offsets(name, factor):
     fit, base = robic.fit(*case(name)), robic.fit(*case("base"))
     assert (fit.beta, flagged(fit)) == (base.beta, flagged(base))
-    assert_allclose([fit.coef[1], fit.stderr[1]], factor * np.r_[base.coef[1], base.stderr[1]], rtol=1e-5)
+    assert_allclose(
+        [fit.coef[1], fit.stderr[1]], factor * np.r_[base.coef[1], base.stderr[1]], rtol=1e-5
+    )
 
 
 def test_raw_powers_of_years():
@@ -61,7 +66,9 @@ def test_raw_powers_of_years():
     centred = robic.fit((X[:, :1] - 2010) ** [1, 2, 3], y)
     assert_allclose(centred.coef[3], 0.0095, atol=1e-4)
     for fit in (robic.fit(X, y), robic.select(X[:, 0], y, robic.polynomials([3])).best):
-        assert_allclose([fit.coef[3], fit.stderr[3]], [centred.coef[3], centred.stderr[3]], rtol=1e-6)
+        assert_allclose(
+            [fit.coef[3], fit.stderr[3]], [centred.coef[3], centred.stderr[3]], rtol=1e-6
+        )
         assert_allclose(fit.fitted, centred.fitted, atol=1e-7)
 
 
@@ -87,7 +94,9 @@ def test_aliasing_up_to_rounding_and_among_many_columns():
     assert_allclose(fit.fitted, robic.fit(np.c_[X, groups[:, :2]], y, beta=0.5).fitted)
 
 
-@pytest.mark.parametrize(("name", "sizes"), [("n_eq_p", "n = 2.*p = 2"), ("p_gt_n", "n = 3.*p = 5")])
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("n_eq_p", "n = 2.*p = 2"), ("p_gt_n", "n = 3.*p = 5")]
+)
 def test_too_few_rows(name, sizes):
     X, y = case(name)
     with pytest.raises(ValueError, match=sizes):
@@ -157,10 +166,11 @@ def test_rare_groups_are_fitted_in_data_of_any_size(n):
     rng = np.random.default_rng(0)
     group = np.r_[np.repeat(np.arange(1, 25), 7), np.zeros(n - 168, int)]
     X = np.c_[rng.normal(size=n), np.eye(25)[group, 1:]]
-    y = X @ np.r_[2, rng.normal(0, 40, 24)] + rng.normal(size=n)
+    slopes = np.r_[2, rng.normal(0, 40, 24)]
+    y = X @ slopes + rng.normal(size=n)
     bad = np.arange(n) % 7 < 2
     fit = robic.fit(X, y + 25 * bad, beta=0.3)
-    assert fit.outliers[bad].all() and not fit.outliers[:168][~bad[:168]].any()
+    assert fit.outliers[bad].all() and abs(fit.coef[1:] - slopes).max() < 2
 
 
 def test_a_level_of_two_rows_warns():
@@ -176,7 +186,10 @@ def test_breakdown(p, share, n, draws, spread):
     rng, bad = np.random.default_rng(n + p), int(share * n)
     X = rng.normal(size=(draws, n, p))
     Y = X.sum(2) + rng.normal(size=(draws, n))
-    X[:, :bad], Y[:, :bad] = rng.normal(5, spread, (draws, bad, p)), rng.normal(0, spread, (draws, bad))
+    X[:, :bad], Y[:, :bad] = (
+        rng.normal(5, spread, (draws, bad, p)),
+        rng.normal(0, spread, (draws, bad)),
+    )
     slopes = robic.fit_many(X, Y, beta=0.5).coef[:, 1:]
     assert (abs(slopes.mean(1) - 1) < 0.2).mean() >= 0.95
 

@@ -33,7 +33,9 @@ def test_rescaling(seed, unit, column_units, rule, divergence, exponential):
     plain = robic.select(X, y, robic.nested(), rule, **options)
     scaled = robic.select(X * column_units, y * unit, robic.nested(), rule, **options)
     assert_same_choice(plain, scaled)
-    assert_allclose(scaled.predict(X * column_units), unit * plain.predict(X), rtol=1e-5, atol=1e-8 * unit)
+    assert_allclose(
+        scaled.predict(X * column_units), unit * plain.predict(X), rtol=1e-5, atol=1e-8 * unit
+    )
     factors = np.r_[1, column_units][: len(plain.best.coef)] / (1 if exponential else unit)
     assert_allclose(scaled.best.stderr * factors, plain.best.stderr, rtol=1e-5)
 
@@ -43,7 +45,10 @@ def test_rescaling(seed, unit, column_units, rule, divergence, exponential):
 def test_shifting(seed, y_shift, x_shift, rule):
     X, y, _, _ = draw("gaussian", 90, 1, seed, 0.1)
     models = robic.polynomials(range(1, 4))
-    plain, moved = robic.select(X, y, models, rule), robic.select(X + x_shift, y + y_shift, models, rule)
+    plain, moved = (
+        robic.select(X, y, models, rule),
+        robic.select(X + x_shift, y + y_shift, models, rule),
+    )
     assert_same_choice(plain, moved)
     assert_allclose(moved.predict(X + x_shift) - y_shift, plain.predict(X), atol=1e-4)
 
@@ -70,7 +75,9 @@ def test_weights_repeat_rows_and_zero_drops_them(seed, family, divergence):
     weighted = robic.select(X, y, weights=weights, **options)
     assert_allclose(weighted.values, repeated.values, rtol=1e-6, atol=1e-5)
     for name in ("coef", "scale", "stderr", "n", "efficiency"):
-        assert_allclose(getattr(weighted.best, name), getattr(repeated.best, name), rtol=1e-6, atol=1e-9)
+        assert_allclose(
+            getattr(weighted.best, name), getattr(repeated.best, name), rtol=1e-6, atol=1e-9
+        )
     assert_allclose(weighted.best.H(), repeated.best.H(), rtol=1e-6, atol=1e-9)
     assert_array_equal(weighted.best.outliers.repeat(weights), repeated.best.outliers)
 

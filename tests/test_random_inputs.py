@@ -1,5 +1,6 @@
 """Seeded hostile input, threads and forks. `make sanitize` runs these under ASan and UBSan."""
 
+import gc
 import multiprocessing
 import signal
 import sys
@@ -19,15 +20,21 @@ RULES = [robic.ICB(), robic.Averaged(), robic.AIC(), robic.GIC([0, 0.3, 9]), rob
 
 def hostile(seed):
     rng = np.random.default_rng(seed)
-    n = rng.choice([rng.integers(1, 35), rng.integers(250, 265), rng.integers(1500, 1900)], p=[0.8, 0.15, 0.05])
-    X, y, _, options = draw(rng.choice(FAMILIES), n, rng.integers(0, 13), seed, rng.choice([0, 0.2]))
+    n = rng.choice(
+        [rng.integers(1, 35), rng.integers(250, 265), rng.integers(1500, 1900)], p=[0.8, 0.15, 0.05]
+    )
+    X, y, _, options = draw(
+        rng.choice(FAMILIES), n, rng.integers(0, 13), seed, rng.choice([0, 0.2])
+    )
     if rng.random() < 0.3:
         X, y = X.round(), y.round()
     for array in (X, y):
         if rng.random() < 0.3:
             array[rng.random(array.shape) < rng.choice([0.03, 0.5, 1])] = rng.choice(ODD)
     if rng.random() < 0.2:
-        options["weights"] = rng.choice([0, 1e-300, 0.3, 1, 1e15], n) if rng.random() < 0.5 else rng.random(n)
+        options["weights"] = (
+            rng.choice([0, 1e-300, 0.3, 1, 1e15], n) if rng.random() < 0.5 else rng.random(n)
+        )
     if rng.random() < 0.2:
         options["offset"] = rng.choice([0, 1, rng.choice(ODD)], n)
     options |= {"divergence": rng.choice(["dpd", "gamma"]), "start": rng.choice(["robust", "mle"])}
@@ -85,9 +92,10 @@ def test_a_forked_child_can_use_threads():
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("replicates", [1, 10**4])
-def test_an_interrupt_stops_hours_of_work(n_jobs, replicates):
+def test_an_interrupt_stops_a_long_job(n_jobs, replicates):
     X, y, _, _ = draw("gaussian", 100_000, 60)
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # Python ignores an interrupt that lands in a collector's callback
     signal.setitimer(signal.ITIMER_REAL, 0.2)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -96,3 +104,4 @@ def test_an_interrupt_stops_hours_of_work(n_jobs, replicates):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
+        gc.enable()

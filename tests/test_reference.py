@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import numpy_reference as oracle
 import pytest
 from numpy.testing import assert_allclose
 from support import DATA, flagged, read, reference
@@ -14,12 +15,25 @@ NIST = json.loads((DATA / "nist/certified.json").read_text())
 BETAS = [0, 0.02, 0.05, 0.1, 0.25, 0.5, 1]
 
 
-@pytest.mark.parametrize("entry", ENTRIES, ids=lambda e: f"{e['data']}-{e['divergence']}-{e['beta']}")
+@pytest.mark.parametrize(
+    "entry", ENTRIES, ids=lambda e: f"{e['data']}-{e['divergence']}-{e['beta']}"
+)
 def test_reference_values(entry):
     X, y, options = reference(entry["data"])
     options |= {"family": entry["family"], "divergence": entry["divergence"]}
     fit = robic.fit(X, y, beta=entry["beta"], **options)
     assert fit.status == "converged"
+    if entry["data"] == "epilepsy" and entry["beta"]:
+        # This loss has several minima, and robic's is lower than the one on record.
+        def loss(theta):
+            return oracle.rho(np.array(theta), X, y, entry["beta"], **options).sum()
+
+        assert loss(fit.coef) < loss(entry["coef"])
+        assert_allclose(
+            oracle.gradients(fit.coef, X, y, entry["beta"], **options).sum(0), 0, atol=1e-7
+        )
+        options["start"] = np.round(entry["coef"], 2)
+        fit = robic.fit(X, y, beta=entry["beta"], **options)
     assert_allclose(fit.coef, entry["coef"], rtol=1e-6)
     assert_allclose(fit.scale, entry.get("scale", 1), rtol=1e-6)
     assert_allclose(np.sqrt(fit.cov("sandwich").diagonal()), entry["sandwich_stderr"], rtol=1e-6)

@@ -11,17 +11,15 @@ import robic
 from robic.sklearn import DivergenceClassifier, DivergenceRegressor
 
 
-
 @pytest.mark.filterwarnings("ignore::robic.FitWarning")
-@parametrize_with_checks(
-    [DivergenceRegressor(), DivergenceClassifier()]
-)
+@parametrize_with_checks([DivergenceRegressor(), DivergenceClassifier()])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize(
-    ("estimator", "family"), [(DivergenceRegressor, "gaussian"), (DivergenceClassifier, "bernoulli")]
+    ("estimator", "family"),
+    [(DivergenceRegressor, "gaussian"), (DivergenceClassifier, "bernoulli")],
 )
 def test_weights_pipelines_and_grid_searches(estimator, family):
     X, y, _, options = draw(family, 200, contamination=0.05)

@@ -20,7 +20,9 @@ def as_frame(value: Any, series: bool = True) -> Any:
     frame = nw.from_native(value, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return frame.collect()
-    return frame if isinstance(frame, nw.DataFrame | nw.Series if series else nw.DataFrame) else None
+    return (
+        frame if isinstance(frame, nw.DataFrame | nw.Series if series else nw.DataFrame) else None
+    )
 
 
 def column_names(frame: Any) -> tuple[Hashable, ...] | None:
@@ -73,7 +75,9 @@ def to_floats(value: Any, name: str) -> Floats:
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     if array.dtype.kind not in "biufO" or value is None:
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype if array.ndim else value}")
+        raise TypeError(
+            f"{name} must hold real numbers, not {array.dtype if array.ndim else value}"
+        )
     if np.ma.is_masked(value):
         array = np.where(value.mask, np.nan, array)
     try:

@@ -128,7 +128,9 @@ class SearchSpace:
         self.most = min(cap - len(kept), len(self.free))
         self.least = int(not (schema.intercept or kept))
         if self.most < self.least:
-            raise ValueError(f"max_size={cap} leaves no model that holds the {len(kept)} kept terms")
+            raise ValueError(
+                f"max_size={cap} leaves no model that holds the {len(kept)} kept terms"
+            )
 
     def predictors(self, chosen: Iterable[int]) -> list[int]:
         return sorted(chain(self.kept, *(self.free[term].columns for term in chosen)))

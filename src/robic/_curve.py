@@ -75,7 +75,9 @@ class Curve:
                 label = data.schema.label(needed[column])
                 raise ValueError(f"column {label!r} of X is not finite in row {row}")
         if offset is None and data.offset is not None:
-            raise ValueError("the fit has an offset, so new rows need one: pass offset= (0 for none)")
+            raise ValueError(
+                "the fit has an offset, so new rows need one: pass offset= (0 for none)"
+            )
         if trials is not None and not family.has_trials:
             raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
 

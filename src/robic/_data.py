@@ -50,7 +50,7 @@ class Data:
         return row if self.labels is None else self.labels[row : row + 1].tolist()[0]
 
     def missing_rows(self) -> Mask:
-        missing = np.isnan(self.x).any(2)
+        missing: Any = np.isnan(self.x).any(2)
         for name, array in self.arrays().items():
             if name != "x":
                 missing = missing | np.isnan(array)
@@ -68,7 +68,8 @@ class Data:
                 raise ValueError(
                     f"{where} is {'missing (NaN)' if np.isnan(value) else value} in "
                     f"{self.describe_row(row)}"
-                    + "; missing='drop' leaves such rows out" * bool(np.isnan(value))
+                    + "; missing='drop' leaves such rows out"
+                    * bool(np.isnan(value))
                 )
         self.check_support(family)
 
@@ -100,7 +101,9 @@ def _refuse(data: Data, name: str, wrong: Mask, rule: str) -> None:
     for replicate, row in np.argwhere(wrong)[:1].tolist():
         value = getattr(data, name)[replicate, row]
         place = f" of replicate {replicate}" * (len(wrong) > 1)
-        raise ValueError(f"{name} must be {rule}, but is {value:g} in {data.describe_row(row)}{place}")
+        raise ValueError(
+            f"{name} must be {rule}, but is {value:g} in {data.describe_row(row)}{place}"
+        )
 
 
 def _attach(data: Data, family: Family, extras: Sequence[Any], drop: bool) -> None:
@@ -136,13 +139,15 @@ def _design(X: Any, n: int, intercept: bool, most_axes: int) -> tuple[Floats, Sc
         raise ValueError(f"X has {x.shape[1]} rows (shape {given}) but y has {n} rows{hint}")
     if n == 0:
         raise ValueError(f"the data is empty: n = 0 rows for p = {x.shape[2] + intercept} columns")
-    return x, plain_schema(x.shape[2], bool(intercept), None if frame is None else column_names(frame))
+    return x, plain_schema(
+        x.shape[2], bool(intercept), None if frame is None else column_names(frame)
+    )
 
 
 def _shared_labels(named: dict[str, Any]) -> Any:
     """pandas users expect rows to be matched by label, so labels that differ are refused."""
     found = {name: index for name in named if (index := row_labels(named[name])) is not None}
-    first = next(iter(found), None)
+    first = next(iter(found), "")
     for name, index in found.items():
         if len(index) == len(found[first]) and not index.equals(found[first]):
             raise ValueError(f"{name} and {first} have different row labels; align them first")

@@ -94,7 +94,9 @@ class Estimate:
         """At the observed responses, or at others."""
         tables, (observed, eta, trials) = mass_tables(self.method), self._safe_rows
         y = observed if y is None else y
-        return Terms(*kernels.row_terms(*self._family, power, tables, self.density_unit, y, eta, trials))
+        return Terms(
+            *kernels.row_terms(*self._family, power, tables, self.density_unit, y, eta, trials)
+        )
 
     def relative_weights(self) -> Floats:
         _, eta, trials = self._safe_rows

@@ -57,7 +57,9 @@ def make_plan(method: Method, has_trials: bool, criteria: tuple[Criterion, ...])
     for betas, grid in grids.items():
         padded = grid.needs + [(Measure.NOTHING, 0.0)] * (most - len(grid.needs))
         # A path begins at the end of the grid that is nearest its start.
-        order = sorted(enumerate(betas), key=lambda stop: stop[1], reverse=method.start != LIKELIHOOD)
+        order = sorted(
+            enumerate(betas), key=lambda stop: stop[1], reverse=method.start != LIKELIHOOD
+        )
         for step, (slot, beta) in enumerate(order):
             judgements = [(measure, beta if power is None else power) for measure, power in padded]
             stops.append((beta, grid.slots.start + slot, step > 0 and beta > 0, judgements))
@@ -117,7 +119,11 @@ def run(
 
 
 def user_coefficients(
-    candidates: Candidates, columns: Columns, frames: Floats, coef: Floats, differences: bool = False
+    candidates: Candidates,
+    columns: Columns,
+    frames: Floats,
+    coef: Floats,
+    differences: bool = False,
 ) -> Floats:
     """From standardised coefficients (R, ..., columns)."""
     converted = np.array(coef, order="C")

@@ -1,5 +1,6 @@
 """Formulas, through formulaic. Several formulas share one matrix of all their columns."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,9 @@ try:
     import pandas as pd
 except ImportError as error:
     raise ImportError("formulas need robic's 'formula' extra: formulaic and pandas") from error
+
+
+VARIABLE = re.compile(r"`([^`]+)`|(?<![\w.])(\w+)\b(?!\(|=[^=])")
 
 
 class Encoding(NamedTuple):
@@ -62,8 +66,9 @@ def _refuse_missing(frame: Any, variables: Sequence[str]) -> None:
     for name in variables:
         absent = np.flatnonzero(frame[name].isna())
         if len(absent):
+            (label,) = frame.index[absent[:1]].tolist()
             raise ValueError(
-                f"column {name!r} has a missing value in row {frame.index[absent[:1]].tolist()[0]!r}; "
+                f"column {name!r} has a missing value in row {label!r}; "
                 "when fitting, missing='drop' leaves such rows out"
             )
 
@@ -98,6 +103,15 @@ def parse(formula: str, frame: Any) -> Any:
 def complete_rows(parsed: Sequence[Any], frame: Any, drop: bool) -> Mask:
     """The rows that every formula can use. Stateful transforms must see no others."""
     used = {name for formula in parsed for name in formula.required_variables}
+    # That leaves out the arguments of stateful transforms, such as center(x).
+    code = " ".join(
+        factor.expr
+        for formula in parsed
+        for term in (*formula.lhs, *formula.rhs)
+        for factor in term.factors
+        if factor.eval_method.value == "python"
+    )
+    used.update(quoted or plain for quoted, plain in VARIABLE.findall(code))
     variables = [name for name in frame.columns if name in used]
     if not drop:
         _refuse_missing(frame, variables)
@@ -120,7 +134,7 @@ def encode(parsed: Sequence[Any], frame: Any, intercept: bool) -> Encoded:
         if left.shape[1] != 1:
             raise ValueError(f"the response {formula.lhs} must be one column of numbers")
         spec, matrix = right.model_spec, np.asarray(right, float)
-        model = []
+        model: list[int] = []
         for term, _, names in spec.structure:
             if term.degree:
                 for name, position in zip(names, spec.term_indices[term], strict=True):

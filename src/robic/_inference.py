@@ -1,8 +1,9 @@
 """Covariances of the coefficients, and the intervals and tests that follow from them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,14 +72,14 @@ class Inference:
     def _leverage(self, working: Floats) -> tuple[Floats, Floats]:
         """Each row's weighted leverage, and the inverse of the weighted cross-products."""
         estimate, design = self.estimate, self.estimate.basis[0]
-        inverse = np.linalg.pinv(estimate.products(design, working), hermitian=True)
+        inverse: Any = np.linalg.pinv(estimate.products(design, working), hermitian=True)
         return np.einsum("ij,ij->i", design @ inverse, design * working[:, None]), inverse
 
     def _sandwich(self, inflation: Floats | float) -> Floats:
         estimate, design, p = self.estimate, self.estimate.basis[0], self.rank
         own = estimate.own
         scores = own._replace(pull=own.pull * inflation)
-        bread = np.linalg.inv(estimate.hessian(design))[:p]
+        bread = np.linalg.pinv(estimate.hessian(design), 1e-30, hermitian=True)[:p]
         return bread @ estimate.gradient_products(design, scores, scores) @ bread.T
 
     def _model_based(self) -> Floats:
@@ -162,10 +163,14 @@ class Inference:
         design = estimate.basis[0]
         kept = ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
         information, bend, square = (
-            np.linalg.slogdet(estimate.products(design, np.where(kept, estimate.expected(*pair), 0)))
+            np.linalg.slogdet(
+                estimate.products(design, np.where(kept, estimate.expected(*pair), 0))
+            )
             for pair in ((0, 0), (beta, 0), (beta, beta))
         )
-        return float(np.exp((2 * bend[1] - square[1] - information[1]) / self.rank))
+        return math.exp(
+            min((2 * float(bend[1]) - float(square[1] + information[1])) / self.rank, 0)
+        )
 
     def wald(self, contrasts: Floats, distance: Floats, kind: str) -> WaldTest:
         from scipy.special import chdtrc, fdtrc

@@ -11,8 +11,8 @@ from robic import _engine, _parallel
 from robic._candidates import Candidates
 from robic._data import Data
 from robic._engine import FACTS, Fits, GridEvidence, Plan, Replicates
-from robic._typing import Codes, Columns, Floats, Indices
 from robic._method import Method
+from robic._typing import Codes, Columns, Floats, Indices
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID
 
@@ -89,9 +89,11 @@ def run_fits(data: Data, candidates: Candidates, columns: Columns, plan: Plan, n
 def _join_models(parts: Sequence[Scores]) -> Scores:
     if len(parts) == 1:
         return parts[0]
-    joined = [np.concatenate([getattr(part, name) for part in parts], 1) for name in PER_MODEL]
+    joined = {
+        name: np.concatenate([getattr(part, name) for part in parts], 1) for name in PER_MODEL
+    }
     parts[0].replicates.unusable[:] = sum(part.replicates.unusable for part in parts)
-    return Scores(*joined, parts[0].replicates)  # type: ignore[call-arg]
+    return Scores(**joined, replicates=parts[0].replicates)
 
 
 def finish(scores: Scores, criterion: Criterion, method: Method) -> Scores:
@@ -176,7 +178,7 @@ def choose(scores: Scores, candidates: Candidates, averaged: bool) -> Choice:
         shares = np.where(weights[..., None] > 0, scores.coef, 0) * weights[..., None]
         places = each[:, None, None] * (width + 1) + candidates.columns % (width + 1)
         sums = np.bincount(places.ravel(), np.nan_to_num(shares).ravel(), len(each) * (width + 1))
-        coef = sums.reshape(-1, width + 1)
+        coef: Floats = sums.astype(float).reshape(-1, width + 1)
     else:
         coef = np.zeros((len(each), width + 1))  # the padding lands in the spare column
         coef[each[:, None], candidates.columns[winner]] = scores.coef[each, winner]

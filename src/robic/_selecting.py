@@ -87,7 +87,9 @@ def search(
         for number, criterion in enumerate(criteria):
             plan = make_plan(method, has_trials, (criterion,))
             candidates, scores = Walk(data, models, plan, n_jobs, progress).run()
-            yield Scored(slice(0, len(data.y)), number, candidates, finish(scores, criterion, method))
+            yield Scored(
+                slice(0, len(data.y)), number, candidates, finish(scores, criterion, method)
+            )
         return
     candidates, plan = candidates_of(data, models), make_plan(method, has_trials, criteria)
     _limits.check_output(len(candidates) * plan.stops, "the values", "use fewer models or betas")

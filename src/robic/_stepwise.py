@@ -88,7 +88,9 @@ class Walk:
                 step, reached = totals.argmin(1), totals.min(1)
                 here = value[who] + self.price[who] * rank[who]
                 shrinks = np.array([len(option) < len(model) for option in options])[step]
-                better = (reached < here) | (shrinks & (reached == here)) | (len(model) > space.most)
+                better = (
+                    (reached < here) | (shrinks & (reached == here)) | (len(model) > space.most)
+                )
                 value[who[better]] = values[better, step[better]]
                 rank[who[better]] = ranks[better, step[better]]
                 for option in np.unique(step[better]):
@@ -116,7 +118,7 @@ class Walk:
         )  # fmt: skip
         for who, visited, scores in self.visits:
             kept = [index for index, model in enumerate(visited) if model in position]
-            cells = np.ix_(who, [position[visited[index]] for index in kept])
+            cells = np.ix_(who, np.array([position[visited[index]] for index in kept], np.intp))
             for name in ("values", "status", "best", "beta_index", "scale", "rank", "unit"):
                 getattr(merged, name)[cells] = getattr(scores, name)[:, kept]
             width = min(scores.coef.shape[2], merged.coef.shape[2])

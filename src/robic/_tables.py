@@ -101,7 +101,9 @@ class Report:
     parts: Sequence[str | Table]
 
     def __repr__(self) -> str:
-        texts = [f"\n{part}\n" if isinstance(part, Table) else printable(part) for part in self.parts]
+        texts = [
+            f"\n{part}\n" if isinstance(part, Table) else printable(part) for part in self.parts
+        ]
         return "\n".join([printable(self.title), *texts]).replace("\n\n\n", "\n\n").rstrip()
 
     def _repr_html_(self) -> str:

@@ -37,7 +37,9 @@ def _store(result: Selections, scored: Scored, criterion: Criterion, method: Met
     result._codes[span], result.model_index[span] = picks.status, picks.model_index
     if len(result.values):
         values = admissible_values(scored.scores.values)
-        result.values[span] = criterion.reported(values, method, replicates.log_unit, replicates.rows)
+        result.values[span] = criterion.reported(
+            values, method, replicates.log_unit, replicates.rows
+        )
 
 
 def _warn_once(data: Data, method: Method, results: list[Selections]) -> None:

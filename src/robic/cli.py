@@ -26,7 +26,13 @@ RULES: dict[str, criteria.Criterion] = {
     "AIC": criteria.AIC(),
     "BIC": criteria.BIC(),
 }
-SLIDES = {"GIC": 0.1758, "AICR 0.01": 0.1951, "AICR 0.5": 0.0471, "AICR 1.0": 0.0518, "IC_B": 0.0464}
+SLIDES = {
+    "GIC": 0.1758,
+    "AICR 0.01": 0.1951,
+    "AICR 0.5": 0.0471,
+    "AICR 1.0": 0.0518,
+    "IC_B": 0.0464,
+}
 SCENARIO_OF = {
     "gaussian": "okuno_shimodaira", "poisson": "counts", "binomial": "binary",
     "exponential": "lifetimes",
@@ -63,7 +69,9 @@ def _parser() -> _Parser:
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="threads (default: one per core)")
     add("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
-    add("--format", choices=["text", "csv", "json"], help="default: by the output's suffix, or text")
+    add(
+        "--format", choices=["text", "csv", "json"], help="default: by the output's suffix, or text"
+    )
     add("--output", metavar="FILE", type=Path, help="write the table here, not to the screen")
     add("--plot", metavar="FILE", type=Path, help="draw the study, as PNG, SVG or PDF")
     return parser
@@ -71,14 +79,21 @@ def _parser() -> _Parser:
 
 def _text(study: Study, name: str, table: Table) -> str:
     shown = Table(rule=table["rule"])
-    for column, heading, digits in (("pmse", "PMSE", 5), ("median", "median", 5), ("true_model", "true model", 3)):
+    for column, heading, digits in (
+        ("pmse", "PMSE", 5),
+        ("median", "median", 5),
+        ("true_model", "true model", 3),
+    ):
         pairs = zip(table[column], table[f"{column}_error"], strict=True)
         shown[heading] = [f"{value:.{digits}f} +/- {error:.{digits}f}" for value, error in pairs]
     shown |= {column: table[column] for column in ("failures", "slides") if column in table}
     notes = ["Each +/- is one Monte Carlo standard error."]
     if "slides" in table:
-        notes.append("The slides do not give their curve or outliers, so only the pattern can match.")
-    return f"{Report(f'{name}: {study.replicates:,} replicates, seed {study.seed}', [shown, *notes])}\n"
+        notes.append(
+            "The slides do not give their curve or outliers, so only the pattern can match."
+        )
+    title = f"{name}: {study.replicates:,} replicates, seed {study.seed}"
+    return f"{Report(title, [shown, *notes])}\n"
 
 
 def _study(arguments: argparse.Namespace) -> None:
@@ -105,7 +120,9 @@ def _study(arguments: argparse.Namespace) -> None:
     table = study.summary()
     if scenario == scenarios.okuno_shimodaira() and arguments.divergence == "dpd":
         table["slides"] = [SLIDES.get(rule, float("nan")) for rule in rules]
-    style = arguments.format or (arguments.output.suffix[1:].lower() if arguments.output else "text")
+    style = arguments.format or (
+        arguments.output.suffix[1:].lower() if arguments.output else "text"
+    )
     writers = {"csv": table.to_csv, "json": lambda: table.to_json() + "\n"}
     text = writers[style]() if style in writers else _text(study, name, table)
     if arguments.output:

@@ -217,7 +217,9 @@ class ConsistentICB(Penalised):
         pilot = np.fmin(expected, np.inf).argmin(2)[..., None]
         ratio = evidence.scale / np.take_along_axis(evidence.scale, pilot, 2)
         with np.errstate(over="ignore", invalid="ignore"):
-            rise = trace * ratio ** evidence.method.decay(self.B) - np.take_along_axis(trace, pilot, 2)
+            rise = trace * ratio ** evidence.method.decay(self.B) - np.take_along_axis(
+                trace, pilot, 2
+            )
         return expected + self.price(evidence.rows) * rise
 
 
@@ -225,7 +227,7 @@ class ConsistentICB(Penalised):
 class Averaged(Criterion):
     """An average of the candidates, weighted by a criterion, for prediction. robic's own."""
 
-    criterion: Penalised = ConsistentICB(surcharge=0.25)  # noqa: RUF009 - it is frozen
+    criterion: Penalised = ConsistentICB(surcharge=0.25)
 
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, Penalised):

@@ -69,9 +69,7 @@ class Unscaled(Family):
         """Of the mixture, with the given weights, of the distributions at each row of `etas`."""
 
 
-def _bisect(
-    reached: Callable[[Floats], Mask], low: Floats, high: Floats, whole: bool
-) -> Floats:
+def _bisect(reached: Callable[[Floats], Mask], low: Floats, high: Floats, whole: bool) -> Floats:
     """The least value in (low, high] that has reached the level."""
     for _ in range(64):
         middle = np.ceil((low + high) / 2) if whole else (low + high) / 2

@@ -54,10 +54,14 @@ def _make_fit(
     return Fit(curve, method, beta, STATUSES[code], float(scale), float(facts[0, 1]))
 
 
-def _fit_once(data: Data, candidates: Candidates, rule: Criterion, method: Method, n_jobs: int) -> Fit:
+def _fit_once(
+    data: Data, candidates: Candidates, rule: Criterion, method: Method, n_jobs: int
+) -> Fit:
     """One model at one beta leaves nothing to choose."""
     plan = make_plan(method, data.trials is not None, (rule,))
-    status, coef, marks, frames, facts = run_fits(data, candidates, candidates.columns, plan, n_jobs)
+    status, coef, marks, frames, facts = run_fits(
+        data, candidates, candidates.columns, plan, n_jobs
+    )
     if (code := status.item()) > EXACT_FIT:
         _diagnosis.raise_failure(data, candidates, method, status, facts[0, 0])
     curve = Curve(data, candidates, candidates.model(0), frames, coef[0, 0, 0])

@@ -71,7 +71,10 @@ def fit(
         name = curve.candidates.names(curve.columns)[data.schema.intercept]
         points = np.zeros((200, data.schema.width))
         points[:, used[0]] = line = np.linspace(np.nanmin(x), np.nanmax(x), len(points))
-        offsets, trials = np.zeros(len(points)), np.full(len(points), np.median(estimate.trials).round())
+        offsets, trials = (
+            np.zeros(len(points)),
+            np.full(len(points), np.median(estimate.trials).round()),
+        )
     else:
         x, name = result.fitted / estimate.trials, "fitted mean"
         order = np.argsort(x)[: np.isfinite(x).sum()][:: max(len(x) // 500, 1)]
@@ -82,7 +85,9 @@ def fit(
     mean = result._family.mean(curve.eta(points, offsets), 1)
     ax.plot(line, mean, color="C0", label=f"fit at β = {result.beta:g}")
     _scatter(ax, result, x, y)
-    ax.set(xlabel=_text(name), ylabel=_text(data.response) + " / trials" * (data.trials is not None))
+    ax.set(
+        xlabel=_text(name), ylabel=_text(data.response) + " / trials" * (data.trials is not None)
+    )
     # Below the axes, since any place inside them may hide an outlier.
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=4, fontsize="small",
               frameon=False, columnspacing=1)  # fmt: skip
@@ -109,9 +114,13 @@ def path(
     """The model's coefficients along beta. A jump is where the fit lets go of some outliers."""
     ax, result = _axes(ax), _best(result)
     curve, method = result._curve, result._estimate.method
-    rule = FixedBeta(tuple(sorted(np.linspace(0, max(1, result.beta), 51) if betas is None else betas)))
+    rule = FixedBeta(
+        tuple(sorted(np.linspace(0, max(1, result.beta), 51) if betas is None else betas))
+    )
     model = replace(curve.candidates, columns=curve.columns[None])
-    fits = run(curve.data, model, model.columns, make_plan(method, curve.data.trials is not None, (rule,)))
+    fits = run(
+        curve.data, model, model.columns, make_plan(method, curve.data.trials is not None, (rule,))
+    )
     for name, coef in zip(result.names, curve.to_user(fits.coef[0, 0]).T, strict=True):
         ax.plot(rule.betas, coef, label=_text(name))
     ax.axvline(result.beta, color="0.5", linestyle=":", label=f"β = {result.beta:g}")
@@ -166,7 +175,9 @@ def choices(study: Study, ax: Axes | None = None, *, of: str = "model") -> Axes:
     keys = sorted(list(dict.fromkeys(key for _, key in popular))[: 2 * SHOWN_SERIES])
     width = 0.8 / len(study.rules)
     for number, rule in enumerate(study.rules):
-        heights, errors = np.array([shares.get((rule, key), (0, 0)) for key in keys]).reshape(-1, 2).T
+        heights, errors = (
+            np.array([shares.get((rule, key), (0, 0)) for key in keys]).reshape(-1, 2).T
+        )
         places = np.arange(len(keys)) - 0.4 + (number + 0.5) * width
         ax.bar(places, heights, width, yerr=2 * errors, label=_text(rule))
     ax.set_xticks(range(len(keys)), list(map(_text, keys)), rotation=45 * (len(keys) > 6))
@@ -176,7 +187,9 @@ def choices(study: Study, ax: Axes | None = None, *, of: str = "model") -> Axes:
 
 
 def check_format(file: Path) -> None:
-    _limits.one_of(file.suffix[1:].lower(), "the plot's suffix", *FigureCanvasBase.get_supported_filetypes())
+    _limits.one_of(
+        file.suffix[1:].lower(), "the plot's suffix", *FigureCanvasBase.get_supported_filetypes()
+    )
 
 
 def save_study(study: Study, file: str | Path) -> None:

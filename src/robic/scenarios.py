@@ -233,7 +233,9 @@ class Polynomial(Scenario):
         return rng.normal(0.5, 0.3, (count, self.n, 1))
 
     def eta(self, x: Floats) -> Floats:
-        return self.truth(x[..., 0]) if callable(self.truth) else polyval(x[..., 0] - 0.5, self.truth)
+        return (
+            self.truth(x[..., 0]) if callable(self.truth) else polyval(x[..., 0] - 0.5, self.truth)
+        )
 
     def quadrature(self) -> tuple[Floats, Floats]:
         # Exact for the square of any polynomial up to the largest degree allowed.
@@ -276,7 +278,9 @@ class Linear(Scenario):
         return all_subsets()
 
     def _correlated(self, normal: Floats) -> Floats:
-        return (1 - self.correlation) ** 0.5 * normal[..., 1:] + self.correlation**0.5 * normal[..., :1]
+        return (1 - self.correlation) ** 0.5 * normal[..., 1:] + self.correlation**0.5 * normal[
+            ..., :1
+        ]
 
     def draw_x(self, rng: Rng, count: int) -> Floats:
         return self._correlated(rng.standard_normal((count, self.n, self.predictors + 1)))
@@ -287,7 +291,9 @@ class Linear(Scenario):
     def quadrature(self) -> tuple[Floats, Floats]:
         """A fixed sample with the exact mean and covariance, and so exact for linear errors."""
         shape = (max(128, 4 * self.predictors), self.predictors + 1)
-        half = NOISE_LAWS["normal" if self.test == "train" else "uniform"](np.random.default_rng(0), shape)
+        half = NOISE_LAWS["normal" if self.test == "train" else "uniform"](
+            np.random.default_rng(0), shape
+        )
         half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
         points = np.concatenate([half, -half])
         x = self._correlated(points) if self.test == "train" else points[:, 1:] * (2 / 3**0.5)

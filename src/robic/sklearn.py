@@ -38,7 +38,7 @@ class _LinearModel(BaseEstimator):
         self.start = start
         self.n_jobs = n_jobs
 
-    def _select(self, X: Floats, y: Floats, weights: Any, beta: Any, family: str) -> None:
+    def _select(self, X: Floats, y: Any, weights: Any, beta: Any, family: str) -> None:
         if weights is not None and not np.asarray(weights).any():
             raise ValueError("sample_weight must hold at least one weight that is not zero")
         self.selection_ = selection = robic.select(
@@ -118,7 +118,11 @@ class DivergenceClassifier(ClassifierMixin, _LinearModel):
         if (kind := type_of_target(y, "y")) != "binary":
             raise ValueError(f"Only binary classification is supported. The target is {kind}.")
         self.classes_, labels = np.unique(y, return_inverse=True)
-        weighted = labels[np.asarray(sample_weight) != 0] if np.asarray(sample_weight).shape == y.shape else labels
+        weighted = (
+            labels[np.asarray(sample_weight) != 0]
+            if np.asarray(sample_weight).shape == y.shape
+            else labels
+        )
         if len(np.unique(weighted)) == 1:
             raise ValueError("y must hold two classes, but its weighted rows have one class")
         try:

@@ -95,7 +95,7 @@ class Fit:
     def robustness_weights(self) -> Floats:
         """(p(y) / p(the likeliest y)) ** beta: 1 for a row on the fit, near 0 for an outlier."""
         if self.status is Status.EXACT_FIT:
-            return 1.0 - self.outliers
+            return np.where(self.outliers, 0.0, 1.0)
         return self._estimate.relative_weights()
 
     @cached_property
@@ -105,7 +105,9 @@ class Fit:
         y, eta = estimate.response_and_eta
         if self.status is Status.EXACT_FIT:
             # Sigma is the rounding of a typical row; a remote row's is larger.
-            y = y / np.abs(self._curve.design(self._curve.data.x[0])).max(1, initial=1).clip(max=1e9)
+            y = y / np.abs(self._curve.design(self._curve.data.x[0])).max(1, initial=1).clip(
+                max=1e9
+            )
         return self._family.is_outlier(y, eta, estimate.trials)
 
     @property
@@ -178,8 +180,9 @@ class Fit:
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """(p, 2)."""
-        margin = self._inference.quantile(_level(level)) * self.stderr
-        return np.column_stack([self.coef - margin, self.coef + margin])
+        with np.errstate(over="ignore", invalid="ignore"):
+            margin = self._inference.quantile(_level(level)) * self.stderr
+            return np.column_stack([self.coef - margin, self.coef + margin])
 
     def wald_test(self, restrictions: Any, value: Any = 0.0, *, kind: str = "robust") -> WaldTest:
         """Tests `restrictions @ coef == value`.
@@ -228,7 +231,9 @@ class Fit:
         """(m, 2): for a new clean observation, or with `kind="mean"` for its mean."""
         return self._interval(*self._curve.read(X, offset, trials, self._family), level, kind)
 
-    def _interval(self, x: Floats, offsets: Floats, sizes: Floats, level: float, kind: str) -> Floats:
+    def _interval(
+        self, x: Floats, offsets: Floats, sizes: Floats, level: float, kind: str
+    ) -> Floats:
         _limits.one_of(kind, "kind", "observation", "mean")
         family, level = self._family, _level(level)
         eta, error = self._curve.eta(x, offsets), self._inference.eta_stderr(x)

@@ -29,7 +29,8 @@ class Checkpoint:
 
     def settings(self) -> Settings | None:
         """None for an empty file, which is what a kill during the first write leaves."""
-        if not self._value("PRAGMA page_count"):
+        # The query rolls back an interrupted write. SQLite also takes a one-byte file for empty.
+        if not self._value("PRAGMA page_count") and not self.path.stat().st_size:
             return None
         if self._value("PRAGMA application_id") != APPLICATION_ID:
             raise ValueError(f"{self.path} is not a robic checkpoint")

@@ -54,22 +54,30 @@ class Job:
     @property
     def method(self) -> Method:
         options = self.options
-        return make_method(options["family"], options["divergence"], options["scale"], options["start"])
+        return make_method(
+            options["family"], options["divergence"], options["scale"], options["start"]
+        )
 
     def data(self, batch: Batch) -> Data:
         options = self.options
         extras = [options[name] for name in PER_ROW]
         family = self.method.family
-        return many_data_sets(batch.x, batch.y, family, options["intercept"], extras, options["missing"])
+        return many_data_sets(
+            batch.x, batch.y, family, options["intercept"], extras, options["missing"]
+        )
 
     def __call__(self, span: range) -> Chunk:
         batch = self.source.draw(span)
         records, errors = np.zeros((len(span), len(self.rules)), RECORD), {}
-        ours = {i: rule for i, rule in enumerate(self.rules.values()) if isinstance(rule, Criterion)}
+        ours = {
+            i: rule for i, rule in enumerate(self.rules.values()) if isinstance(rule, Criterion)
+        }
         if ours:
             self._apply_criteria(ours, batch, records)
         for i, (name, rule) in enumerate(self.rules.items()):
-            if not isinstance(rule, Criterion) and (error := self._apply(rule, batch, records[:, i])):
+            if not isinstance(rule, Criterion) and (
+                error := self._apply(rule, batch, records[:, i])
+            ):
                 errors[name] = error
         return Chunk(records, errors)
 
@@ -88,7 +96,10 @@ class Job:
     def _apply_criteria(self, rules: dict[int, Criterion], batch: Batch, records: Records) -> None:
         columns, criteria = list(rules), tuple(rules.values())
         for scored in search(self.data(batch), self.models, criteria, self.method, 1, False):
-            picks, out = pick(scored, criteria[scored.number]), records[scored.span, columns[scored.number]]
+            picks, out = (
+                pick(scored, criteria[scored.number]),
+                records[scored.span, columns[scored.number]],
+            )
             out["scale"], out["beta"], out["status"] = picks.scale, picks.beta, picks.status
             out["model_index"] = picks.model_index
             chosen = picks.model_index >= 0

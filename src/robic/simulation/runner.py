@@ -10,7 +10,7 @@ from typing import Any
 from robic import _diagnosis, _limits, _parallel
 from robic.criteria import ICB, Criterion
 from robic.models import as_models
-from robic.scenarios import Scenario
+from robic.scenarios import NAMED, Scenario
 from robic.simulation.checkpoint import Checkpoint, open_checkpoint
 from robic.simulation.job import DEFAULTS, Job, Rule
 from robic.simulation.settings import Settings, fingerprints, settings_of
@@ -50,6 +50,8 @@ def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
         family = given.get("family", scenario.family)
         trials = scenario.trials if family == "binomial" and scenario.trials > 1 else None
         return DEFAULTS | {"family": family, "trials": trials} | given
+    if any(scenario is factory for factory in NAMED.values()):
+        raise TypeError("scenario is a function that makes a scenario; call it first")
     if not callable(scenario):
         raise TypeError(
             f"scenario must be one of robic.scenarios, or a function of a random generator, "
@@ -71,7 +73,9 @@ def _spans(done: int, total: int, size: int) -> Iterator[range]:
         done = span.stop
 
 
-def _restored_tally(store: Checkpoint | None, settings: Settings, replicates: int, keep: bool) -> Tally:
+def _restored_tally(
+    store: Checkpoint | None, settings: Settings, replicates: int, keep: bool
+) -> Tally:
     rules = len(settings["rule names"])
     if keep:
         advice = "pass keep_replicates=False"

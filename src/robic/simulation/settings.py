@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robic import criteria, models, scenarios
-from robic.simulation.job import Job
+from robic.simulation.job import Job, Rule
 from robic.simulation.source import Batch
 
 Settings = dict[str, Any]
@@ -67,7 +67,7 @@ def settings_of(job: Job, first: Batch) -> Settings:
 def fingerprints(job: Job, first: Batch) -> Settings:
     """A function can change and keep its name, so what it does to replicate 0 is stored too."""
     holdout = (first.holdout.x, first.holdout.target) if first.holdout else ()
-    own = {name: rule for name, rule in job.rules.items() if callable(rule)}
+    own: dict[str, Rule] = {name: rule for name, rule in job.rules.items() if callable(rule)}
     records = dataclasses.replace(job, rules=own)(range(1)).records[0]
     return {
         "the data of replicate 0": _digest(first.x.shape, first.x, first.y, *holdout),
@@ -80,7 +80,9 @@ def fingerprints(job: Job, first: Batch) -> Settings:
 def differences(saved: Any, current: Any, path: str = "") -> Iterator[str]:
     if isinstance(saved, dict) and isinstance(current, dict):
         for key in saved | current:
-            yield from differences(saved.get(key), current.get(key), f"{path}.{key}" if path else key)
+            yield from differences(
+                saved.get(key), current.get(key), f"{path}.{key}" if path else key
+            )
     elif repr(saved) != repr(current) and saved != current:  # NaN equals itself here
         name = "the seed (rng)" if path == "rng" else path
         yield f"{name} is {current!r:.80} here but {saved!r:.80} there"

@@ -49,7 +49,9 @@ class Source:
         return min(max(2**15 // (self.scenario.n * (self.scenario.predictors + 1)), 1), 64)
 
     def _stream(self, block: int) -> np.random.Generator:
-        return np.random.Generator(np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=[block])))
+        return np.random.Generator(
+            np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=[block]))
+        )
 
     def draw(self, span: range) -> Batch:
         scenario, size = self.scenario, self.block
@@ -67,7 +69,9 @@ class Source:
             if not isinstance(drawn, tuple) or len(drawn) not in (2, 4):
                 raise TypeError("a generator must return (X, y) or (X, y, X_test, y_test)")
             # Copies, since a generator may reuse its buffers.
-            samples.append(Sample(*(a if a is None else to_floats(a, "a sample").copy() for a in drawn)))
+            samples.append(
+                Sample(*(a if a is None else to_floats(a, "a sample").copy() for a in drawn))
+            )
 
         def pair(xs: list[Any], ys: list[Any], suffix: str) -> tuple[Floats, Floats]:
             y = _stacked(ys, f"y{suffix}", 1)

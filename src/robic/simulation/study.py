@@ -128,7 +128,9 @@ class Study:
 
     def model_shares(self) -> Table:
         """How often each rule chose each model."""
-        rows = ((rule, model_text(self.model(i)), *rest) for rule, i, *rest in self._shares("models"))
+        rows = (
+            (rule, model_text(self.model(i)), *rest) for rule, i, *rest in self._shares("models")
+        )
         return _table("rule model share error", rows)
 
     def beta_shares(self) -> Table:
@@ -146,7 +148,9 @@ class Study:
 
     def compare(self, rule: str, other: str) -> Comparison:
         """The paired difference in PMSE. Negative means that `rule` is the better."""
-        first, second = (self.rules.index(_limits.one_of(n, "rule", *self.rules)) for n in (rule, other))
+        first, second = (
+            self.rules.index(_limits.one_of(n, "rule", *self.rules)) for n in (rule, other)
+        )
         if first == second:
             return Comparison(rule, other, 0.0, 0.0, self._tally.rules[first].pmse.count)
         moments = self._tally.differences[min(first, second), max(first, second)]

@@ -31,7 +31,9 @@ class Sweep:
             part = getattr(study, method)()
             shown = {k: v if isinstance(v, Real | str) else repr(v) for k, v in cell.items()}
             shown = {f"{k}_setting" if k in part else k: v for k, v in shown.items()}
-            for name, column in ({k: [v] * len(part["rule"]) for k, v in shown.items()} | part).items():
+            for name, column in (
+                {k: [v] * len(part["rule"]) for k, v in shown.items()} | part
+            ).items():
                 table.setdefault(name, []).extend(column)
         return table
 
@@ -55,7 +57,7 @@ class Sweep:
 
 
 def sweep(
-    scenario: Scenario,
+    scenario: Any,
     models: Any = None,
     rules: Any = None,
     *,
@@ -76,7 +78,9 @@ def sweep(
     fields = {field.name for field in dataclasses.fields(scenario)} if built_in else set()
     for name, values in over.items():
         if built_in and name not in fields | DEFAULTS.keys():
-            raise ValueError(f"over names {name!r}, which is neither a setting nor an option of fit")
+            raise ValueError(
+                f"over names {name!r}, which is neither a setting nor an option of fit"
+            )
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise TypeError(f"over[{name!r}] must be a list of values, not {values!r}")
     cells = [dict(zip(over, values, strict=True)) for values in product(*over.values())]
@@ -84,7 +88,7 @@ def sweep(
     runs = []  # built first, so that a bad setting stops the sweep before it starts
     for cell in cells:
         changes = {k: v for k, v in cell.items() if k in fields or k not in DEFAULTS}
-        varied = scenario.replace(**changes) if built_in else partial(scenario, **changes)  # type: ignore[arg-type]
+        varied = scenario.replace(**changes) if built_in else partial(scenario, **changes)
         name = hashlib.sha256(json.dumps(describe(cell), sort_keys=True).encode()).hexdigest()[:16]
         path = None if checkpoint is None else Path(checkpoint) / f"{name}.robic"
         runs.append((varied, path, options | {k: v for k, v in cell.items() if k not in changes}))

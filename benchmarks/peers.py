@@ -1,0 +1,26 @@
+"""The fits that robic is timed against. Each function returns a job."""
+
+import numpy as np
+import statsmodels.api as sm
+
+
+def rlm(X, y):
+    design = sm.add_constant(X)
+    return lambda: sm.RLM(y, design, M=sm.robust.norms.TukeyBiweight()).fit()
+
+
+def lstsq(X, y):
+    return lambda: np.linalg.lstsq(X, y)
+
+
+def one_fit(X, y, family, trials=None):
+    """The name of the usual fit for a family, and its job. A GLM is not robust."""
+    if family == "gaussian":
+        return "RLM", rlm(X, y)
+    law = {
+        "poisson": sm.families.Poisson(),
+        "binomial": sm.families.Binomial(),
+        "exponential": sm.families.Gamma(sm.families.links.Log()),
+    }[family]
+    design, response = sm.add_constant(X), y if trials is None else np.c_[y, trials - y]
+    return "GLM", lambda: sm.GLM(response, design, family=law).fit()

@@ -1,0 +1,194 @@
+"""The jobs that have a target. One thread and the robust start, unless stated."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import numpy_reference
+import peers
+import pytest
+from support import cubic_sample, draw
+
+import robic
+
+DEGREES = robic.polynomials(range(1, 6))
+
+
+def slides(x, y, **options):
+    return partial(robic.select_many, x[..., None], y, DEGREES, **{"n_jobs": 1} | options)
+
+
+def fit(X, y, **options):
+    return lambda: robic.fit(X, y, **{"beta": 0.5, "n_jobs": 1} | options).coef
+
+
+def gaussian(n, p):
+    return draw("gaussian", n, p, contamination=0.1)[:2]
+
+
+@pytest.mark.parametrize(
+    ("n", "start", "target"),
+    [
+        (100, "mle", 25),
+        (100, "robust", 12),
+        (50, "robust", 10),
+        (203, "robust", 10),
+        (400, "robust", 10),
+    ],
+)
+def test_slides_against_batched_numpy(versus, n, start, target):
+    x, y = cubic_sample(2000, n)
+    name = f"2,000 of the slides' selections, n = {n}, {start} start"
+    peer = partial(numpy_reference.batched_icb, x[:250], y[:250])
+    versus(name, slides(x, y, start=start), "batched NumPy", peer, 8, target)
+
+
+def test_slides_against_the_loop(versus):
+    x, y = cubic_sample(2000)
+
+    def loop():
+        return list(map(numpy_reference.reweighted_fits, x[:10], y[:10]))
+
+    versus("The same, n = 100", slides(x, y), "NumPy, one fit at a time", loop, 200, 330)
+
+
+def test_two_threads_in_a_batch(versus):
+    x, y = cubic_sample(4000)
+    versus(
+        "4,000 of them on two threads",
+        slides(x, y, n_jobs=2),
+        "one thread",
+        slides(x, y),
+        target=1.8,
+    )
+
+
+def test_two_threads_in_one_fit(versus):
+    data = gaussian(10**6, 20)
+    versus(
+        "fit, n = 1,000,000, p = 20, two threads",
+        fit(*data, n_jobs=2),
+        "one thread",
+        fit(*data),
+        target=1.6,
+    )
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "target"), [(100, 3, 25), (2001, 9, 8), (3000, 10, 8), (5003, 12, 8)]
+)
+def test_one_fit(versus, n, p, target):
+    data = gaussian(n, p)
+    versus(f"fit, n = {n:,}, p = {p}", fit(*data), "RLM", peers.rlm(*data), target=target)
+
+
+def test_one_selection(versus):
+    x, y = (array[0] for array in cubic_sample(1))
+    peer = peers.rlm(x[:, None] ** [1, 2, 3], y)
+    versus(
+        "select, 50 candidates, n = 100",
+        lambda: robic.select(x, y, DEGREES).coef,
+        "one RLM",
+        peer,
+        target=5,
+    )
+
+
+def test_all_subsets(versus):
+    X, y = gaussian(100, 8)
+    ours = partial(robic.select, X, y, robic.all_subsets(), n_jobs=1)
+    versus("all subsets of 8 columns, n = 100", ours, "256 RLM", peers.rlm(X[:, :4], y), 256, 30)
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "limit"),
+    [
+        (10**6, 20, 0.8),
+        (300_000, 2, 1.5),
+        (300_000, 9, 1.5),
+        (300_000, 27, 1.5),
+        (300_000, 50, 1.5),
+    ],
+)
+def test_large_fit(versus, n, p, limit):
+    data = gaussian(n, p)
+    versus(f"fit, n = {n:,}, p = {p}", fit(*data), "lstsq", peers.lstsq(*data), target=1 / limit)
+
+
+@pytest.mark.parametrize("family", ["poisson", "bernoulli", "binomial"])
+@pytest.mark.parametrize("n", [100, 200_000])
+def test_counts(versus, family, n):
+    X, y, _, options = draw(family, n, 4, contamination=0.05)
+    versus(
+        f"fit, {family}, n = {n:,}, p = 4",
+        fit(X, y, **options),
+        *peers.one_fit(X, y, **options),
+        target=4,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("γ", {"divergence": "gamma"}),
+        ("the expected penalty", {"criterion": robic.ICB(penalty="expected")}),
+        ("ConsistentICB", {"criterion": robic.ConsistentICB()}),
+        ("Averaged", {"criterion": robic.Averaged()}),
+    ],
+)
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_variants_cost_little(versus, name, options, family):
+    x, y = cubic_sample(1000 if family == "gaussian" else 100)
+    y = y if family == "gaussian" else np.random.default_rng(0).poisson(np.exp(1 + y.clip(max=3)))
+    ours, plain = slides(x, y, family=family, **options), slides(x, y, family=family)
+    versus(f"select_many with {name}, {family}", ours, "DPD and ICB()", plain, target=1 / 1.2)
+
+
+def test_the_runner_adds_little(versus):
+    ours = partial(robic.simulate, robic.scenarios.shift(), DEGREES, replicates=4000, n_jobs=1)
+    versus(
+        "simulate, 4,000 replicates",
+        ours,
+        "select_many",
+        slides(*cubic_sample(4000)),
+        target=1 / 1.2,
+    )
+
+
+def test_time_is_linear(versus):
+    large, small = fit(*gaussian(3 * 10**6, 10)), fit(*gaussian(3 * 10**5, 10))
+    versus("fit, n = 3,000,000, p = 10", large, "10 of a tenth the rows", small, 10)
+
+
+def test_time_is_linear_in_replicates(versus):
+    many, few = slides(*cubic_sample(10_000)), slides(*cubic_sample(1000))
+    versus("select_many, 10,000 replicates", many, "10 of a tenth as many", few, 10)
+
+
+def run(script):
+    return subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+
+
+@pytest.mark.parametrize("replicates", [10**5, 10**6])
+def test_a_study_has_flat_memory(benchmark, note, replicates):
+    script = (
+        "import robic; s = robic.scenarios.shift(); "
+        f"robic.simulate(s, s.models, replicates={replicates}, keep_replicates=False, n_jobs=2); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    peak, time = int(benchmark.pedantic(run, [script])) / 1000, benchmark.stats.stats.min
+    note(
+        f"{replicates:,} replicates, two threads: {peak:.0f} MB, {replicates / time:,.0f} a second"
+    )
+
+
+def test_import_time(benchmark, note):
+    script = (
+        "import numpy, time; t = time.perf_counter(); import robic; print(time.perf_counter() - t)"
+    )
+    times = []
+    benchmark.pedantic(lambda: times.append(float(run(script))), rounds=5)
+    note(f"import robic adds {1000 * min(times):.0f} ms to NumPy's import")
