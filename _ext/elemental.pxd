@@ -5,7 +5,7 @@ from libc.math cimport floor
 from accumulate cimport Rows, entry, new_column
 from crew cimport Crew, charge, doubles, take
 from lanes cimport (
-    LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, total, vec, vmin,
+    LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, totals, vec, vmin,
     where_less,
 )
 from ranks cimport uniform
@@ -89,11 +89,12 @@ cdef inline index holder(const Subsets* subsets, const Rows* rows, index ticket)
 
 
 cdef inline vec lanes_dot(index p, const vec* a, const vec* b) noexcept nogil:
-    cdef vec result = a[0] * b[0]
+    cdef vec even = splat(0), odd = a[p - 1] * b[p - 1] if p % 2 else even
     cdef index j
-    for j in range(1, p):
-        result += a[j] * b[j]
-    return result
+    for j in range(0, p - 1, 2):
+        even += a[j] * b[j]
+        odd += a[j + 1] * b[j + 1]
+    return even + odd
 
 
 cdef inline inlined solve_sized(
@@ -102,6 +103,7 @@ cdef inline inlined solve_sized(
     cdef const double* source[LANES]
     cdef const double* response[LANES]
     cdef vec registers[SPECIALISED]
+    cdef vec shares[WIDEST]
     cdef vec* solution = subsets.solution
     cdef vec* stored
     cdef vec* row
@@ -121,13 +123,17 @@ cdef inline inlined solve_sized(
             row[j] = gathered(source, j * LANES)
         residual = gathered(response, 0) - lanes_dot(p, row, solution)
         length = lanes_dot(p, row, row)
+        # Classical Gram-Schmidt, whose products do not wait for each other.
         for k in range(i):
             earlier = subsets.directions + k * (p + 1)
-            share = lanes_dot(p, row, earlier) * earlier[p]
+            shares[k] = lanes_dot(p, row, earlier) * earlier[p]
+        for k in range(i):
+            earlier = subsets.directions + k * (p + 1)
+            share = shares[k]
             for j in range(p):
                 row[j] -= share * earlier[j]
         share = lanes_dot(p, row, row)
-        stored[p] = where_less(1e-18 * length, share, splat(1) / share, splat(0))
+        stored[p] = where_less(1e-14 * length, share, splat(1) / share, splat(0))
         share = residual * stored[p]
         for j in range(p):
             stored[j] = row[j]
@@ -135,30 +141,31 @@ cdef inline inlined solve_sized(
 
 
 cdef inline inlined score_sized(
-    index p, const Subsets* subsets, const Rows* rows, double precision, double* scores
+    index p, const Subsets* subsets, const Rows* rows, double precision, vec* scores
 ) noexcept nogil:
-    # Two subsets at a time share the loads of a row.
+    # All the subsets share each load of a row, and their sums run side by side.
     cdef const double* coef = <const double*>subsets.solution
-    cdef const vec* z
-    cdef vec left, right, left_sum, right_sum
+    cdef const vec* z = rows.z
+    cdef vec residual[LANES]
+    cdef vec running[LANES]
     cdef index k, g, j
-    for k in range(0, LANES, 2):
-        left_sum = right_sum = splat(0)
-        z = rows.z
-        for g in range(rows.groups):
-            left = right = rows.y[g]
-            for j in range(p):
-                left -= coef[j * LANES + k] * z[j]
-                right -= coef[j * LANES + k + 1] * z[j]
-            left, right = left * precision, right * precision
-            left_sum += rows.weight[g] * vmin(left * left, splat(1))
-            right_sum += rows.weight[g] * vmin(right * right, splat(1))
-            z += rows.stride
-        scores[k], scores[k + 1] = total(left_sum), total(right_sum)
+    for k in range(LANES):
+        running[k] = splat(0)
+    for g in range(rows.groups):
+        for k in range(LANES):
+            residual[k] = rows.y[g]
+        for j in range(p):
+            for k in range(LANES):
+                residual[k] -= coef[j * LANES + k] * z[j]
+        for k in range(LANES):
+            residual[k] *= precision
+            running[k] += rows.weight[g] * vmin(residual[k] * residual[k], splat(1))
+        z += rows.stride
+    scores[0] = totals(running)
 
 
 cdef inline void try_subsets(
-    Subsets* subsets, Crew* crew, const Rows* rows, index first, const double* pilot, double* scores
+    Subsets* subsets, Crew* crew, const Rows* rows, index first, const double* pilot, vec* scores
 ) noexcept nogil:
     """Fits subsets first .. first + LANES - 1, and scores them by their truncated squares.
 

@@ -89,7 +89,8 @@ def expected_terms(
     cdef Loss fitting = _loss(gamma, power, masses, held)
     cdef Loss judging = _loss(gamma, judging_power, masses, held)
     cdef Loss joint = _loss(gamma, power + judging_power, masses, held)
-    cdef Point point = Point(<Family>family, 1, log_unit, &fitting, &judging, &joint, NULL, NULL, False)
+    cdef Point point = Point(
+        <Family>family, 1, log_unit, &fitting, &judging, &joint, NULL, NULL, False)
     cdef Array predictions = _vector(eta), sizes = _vector(trials)
     cdef index g, n = eta.shape[0]
     cdef double[::1] out = np.empty(n)

@@ -12,7 +12,7 @@ from crew cimport Crew, doubles
 from divergences cimport Loss, make_loss
 from elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 from families cimport GAUSSIAN
-from lanes cimport LANES, SPECIALISED, clamp, index, splat, vabs, vec, vmax, vmin
+from lanes cimport LANES, SPECIALISED, clamp, index, lane, splat, vabs, vec, vmax, vmin
 from linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
 from passes cimport Point
 from ranks cimport lower_median, rough_quantile
@@ -195,19 +195,20 @@ cdef inline double* best_candidate(
 cdef inline void add_finalists(
     Search* search, const Rows* rows, const double* pilot
 ) noexcept nogil:
-    cdef double scores[LANES]
+    cdef Crew* crew = search.solver.sweeper.crew
+    cdef vec scores
     cdef double kept[MOST_FINALISTS]
     cdef index batch, i, k, worst = 0, p = rows.p, count = finalist_count(p)
     for i in range(count):
         kept[i] = INFINITY
         copy(candidate(search, p, PILOTS + i), pilot, p + 1)
     for batch in range(subset_count(p) // LANES):
-        if search.solver.sweeper.crew.stopped:
+        if crew.stopped:
             break
-        try_subsets(&search.subsets, search.solver.sweeper.crew, rows, batch * LANES, pilot, scores)
+        try_subsets(&search.subsets, crew, rows, batch * LANES, pilot, &scores)
         for k in range(LANES):
-            if scores[k] < kept[worst]:
-                kept[worst] = scores[k]
+            if lane(scores, k) < kept[worst]:
+                kept[worst] = lane(scores, k)
                 subset_fit(&search.subsets, p, k, candidate(search, p, PILOTS + worst))
                 for i in range(count):
                     worst = i if kept[i] > kept[worst] else worst

@@ -163,9 +163,9 @@ cdef inline void least_squares(
             break
 
 
-cdef inline double pade(double change) noexcept nogil:
-    """exp, to the second order that Newton's method needs."""
-    return (2 + change) / (2 - change)
+cdef inline double near_exp(double change) noexcept nogil:
+    """To the second order that Newton's method needs."""
+    return 1 + change * (1 + 0.5 * change)
 
 
 cdef inline Step newton_step(Solver* solver, index p) noexcept nogil:
@@ -190,7 +190,7 @@ cdef inline void leave_saddle(Solver* solver, index p, double* theta) noexcept n
     cdef double length = 0.1 / largest_entry(solver.step, k)
     if dot(solver.step, solver.hessian + pull_at(p), k) < 0:
         length = -length
-    advance(p, theta, solver.step, length, pade(length * solver.step[p]))
+    advance(p, theta, solver.step, length, near_exp(length * solver.step[p]))
 
 
 cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
@@ -327,5 +327,5 @@ cdef inline Status descend(
         if length * step.size > radius:
             length = radius / step.size
             radius *= 2
-        advance(p, theta, solver.step, length, pade(length * solver.step[p]) if free else 1)
+        advance(p, theta, solver.step, length, near_exp(length * solver.step[p]) if free else 1)
     return NOT_CONVERGED
