@@ -4,7 +4,7 @@
 # theta holds p coefficients in the basis, then sigma (1 outside the Gaussian family).
 
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, log, pow, sqrt, trunc
+from libc.math cimport INFINITY, fabs, log, sqrt, trunc
 
 from accumulate cimport BLOCK, Fill, Rows, Sweeper, loss_at, new_sums, pull_at, sweep, tally_at
 from basis cimport Basis
@@ -181,13 +181,15 @@ cdef inline Step newton_step(Solver* solver, index p) noexcept nogil:
     return step
 
 
-cdef inline void leave_saddle(Solver* solver, index p, double* theta) noexcept nogil:
+cdef inline void leave_saddle(
+    Solver* solver, index p, double* theta, double length
+) noexcept nogil:
     """A short step downhill along a direction of negative curvature."""
     cdef index k = p + has_free_scale(solver), pivot = failed_pivot(k, solver.hessian), j
     for j in range(p + 1):
         solver.step[j] = 0
     conjugate_direction(pivot, solver.hessian, solver.step)
-    cdef double length = 0.1 / largest_entry(solver.step, k)
+    length /= largest_entry(solver.step, k)
     if dot(solver.step, solver.hessian + pull_at(p), k) < 0:
         length = -length
     advance(p, theta, solver.step, length, near_exp(length * solver.step[p]))
@@ -310,16 +312,21 @@ cdef inline Status descend(
             if not free:
                 step.scale_ratio = 1
             step.size = max(step.size, fabs(step.scale_ratio - 1))
-            if not far and step.size < 1e-3 and failed_pivot(p + free, solver.hessian) < p + free:
-                leave_saddle(solver, p, theta)
+            if not far and step.size < (0.1 if gaussian else 1e-3) and (
+                failed_pivot(p + free, solver.hessian) < p + free
+            ):
+                advance(p, theta, solver.step, 1, step.scale_ratio)
+                leave_saddle(solver, p, theta, min(0.1 * stretch, 0.4))
+                stretch *= 2
                 continue
-            # Reweighting creeps where the loss is flat, so repeated short steps are stretched.
-            stretch *= 2
             if gaussian:
-                length = max(1.0, min(stretch, 0.4 / step.size))
-                advance(p, theta, solver.step, length, pow(step.scale_ratio, length))
+                # Reweighting takes only part of the way that a falling scale has to go.
                 far = step.size > 0.3
+                if 0.5 < step.scale_ratio < 0.9:
+                    step.scale_ratio *= sqrt(step.scale_ratio)
+                advance(p, theta, solver.step, 1, step.scale_ratio)
                 continue
+            stretch *= 2
 
         if not gaussian and runs_away(solver, rows, &step):
             return SEPARATED
