@@ -25,6 +25,7 @@ cdef struct Rows:
     vec* z  # group g of column j is z[g * stride + j]
     index stride
     index p  # the leading columns in use
+    bint intercept  # column 0 is exactly 1 wherever the weight is positive
     index groups
     double count  # the total weight
     vec* weight  # 0 in padding and dropped rows, whose other entries are harmless
@@ -154,18 +155,20 @@ cdef inline inlined add_band(
 ) noexcept nogil:
     """The sums from `start` on that fit in registers. The compiler drops all the others."""
     cdef vec running[ACCUMULATORS]
-    cdef vec left, one = splat(1)
+    cdef vec left, column
+    cdef vec one = splat(1)  # stands for column 0, so that its products become additions
     cdef index g, i, j
     for i in range(ACCUMULATORS):
         running[i] = splat(0)
     for g in range(block.groups):
         for i in range(p):
-            left = block.square[g] * z[i]
+            column = z[i] if i else one
+            left = block.square[g] * column
             for j in range(p):
                 if j <= i:
-                    add_product(running, packed(i) + j - start, left, z[j])
-            add_product(running, packed(p) + i - start, block.cross[g], z[i])
-            add_product(running, pull_at(p) + i - start, block.pull[g], z[i])
+                    add_product(running, packed(i) + j - start, left, z[j] if j else one)
+            add_product(running, packed(p) + i - start, block.cross[g], column)
+            add_product(running, pull_at(p) + i - start, block.pull[g], column)
         z += stride
     add_product(running, pull_at(p) - 1 - start, block.corner, one)
     add_product(running, loss_at(p) - 1 - start, block.scale_pull, one)
@@ -270,7 +273,7 @@ cdef inline void sweep_slab(void* job, index slab) noexcept nogil:
         if task.sums != NULL:
             z = rows.z + block.first * rows.stride
             sums = task.sums + slab * sums_groups(p)
-            if p <= SPECIALISED:
+            if p <= SPECIALISED and rows.intercept:
                 by_size(add_narrow, p, z, rows.stride, &block, sums, block.first == first)
             else:
                 add_wide(p, z, rows.stride, &block, <double*>sums, block.first == first)

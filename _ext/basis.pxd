@@ -48,6 +48,7 @@ cdef inline void open_basis(Basis* basis, Dataset* data, Sweeper* sweeper, index
     cdef Crew* crew = data.crew
     basis.data, basis.sweeper = data, sweeper
     basis.rows = data.rows
+    basis.rows.intercept = data.frame.intercept
     basis.rows.z = new_column(crew, data.rows.groups * p + TILE_COLUMNS)
     basis.row_weight = new_column(crew, data.rows.groups)
     basis.kept = <index*>take(crew, p, sizeof(index))
@@ -152,6 +153,8 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
     cdef bint settled = True
     for i in range(packed(p)):
         gram[i] *= shrink
+    if basis.rows.intercept and gram[0] > 0:
+        gram[0] = 1  # as it is but for rounding
     for j in range(p):
         row = basis.correction + packed(j)
         rest = gram[packed(j) + j]
@@ -245,7 +248,7 @@ cdef inline bint reweigh_basis(Basis* basis, index p) noexcept nogil:
     cdef vec top, bad = splat(0)
     cdef index g, j
     basis.reweighed = True
-    for j in range(p):
+    for j in range(basis.rows.intercept, p):
         top = splat(1)
         for g in range(basis.rows.groups):
             top = vmax(vabs(read_column(basis, j, g, &bad)) * vsqrt(basis.row_weight[g]), top)

@@ -6,7 +6,7 @@
 from libc.math cimport exp, expm1, fabs
 
 from count_mass cimport MassTable
-from families cimport GAUSSIAN, Density, Family, Mass, Power, make_power
+from families cimport Density, Mass, Power, make_power
 from lanes cimport inlined, splat, vec, vmax, vmin
 from vecmath cimport Exponential, exp_pair, exp_weight
 
@@ -57,43 +57,47 @@ cdef inline Exponential gaussian_weight(const Loss* loss, vec z) noexcept nogil:
     return exp_weight(half * loss.tilt * loss.power.log_one_plus - half * z * z)
 
 
-cdef inline inlined combine(
-    Family family, const Loss* loss, double log_unit, const Density* row, const Mass* mass,
-    const Exponential* known_weight, Terms* out,
+cdef inline inlined gaussian_terms(const Loss* loss, vec z, vec weight, Terms* out) noexcept nogil:
+    """The parts that are multiples of the weight, which may include a frequency.
+
+    In log sigma the log-density has the derivatives z^2 - 1 and -2 z^2, and log M is a line.
+    """
+    cdef double power = loss.power.value, centre = 1 - loss.tilt * power
+    cdef vec scale_slope = z * z - centre
+    cdef vec held = 2 - power * scale_slope
+    out.weight = out.working = weight
+    out.pull = weight * z
+    out.bend = weight * (held - (1 + power * centre))
+    out.cross = out.pull * held
+    out.scale_pull = weight * scale_slope
+    out.scale_bend = weight * (held * scale_slope + 2 * centre)
+
+
+cdef inline inlined add_gaussian_mass(
+    const Loss* loss, vec less_one, vec rows, Terms* out
 ) noexcept nogil:
-    """`known_weight` is NULL, or this row's `gaussian_weight`."""
+    """Completes the terms of one row, or their sums over many. `less_one` is the weight less 1."""
+    cdef double steady = loss.penalty * (1 + loss.gaussian_excess) * loss.power.value
+    out.rho = loss.penalty * loss.gaussian_excess * rows - loss.inverse * less_one
+    out.scale_pull += steady * rows
+    out.scale_bend += steady * loss.power.value * rows
+
+
+cdef inline inlined combine(
+    const Loss* loss, double log_unit, const Density* row, const Mass* mass, Terms* out
+) noexcept nogil:
+    """For the families without a scale. The Gaussian's log M is the same in every row, so its
+    terms, above, leave that part out of the loop."""
     cdef double power = loss.power.value
-    cdef vec level = row.log.value, slope = row.log.slope, bend = row.log.bend, log_mass
-    cdef Exponential raised
-    if family == GAUSSIAN:
-        raised = gaussian_weight(loss, slope) if known_weight == NULL else known_weight[0]
-    else:
-        log_mass = mass.log.value + power * log_unit
-        level = vmax(level + log_unit - loss.tilt * log_mass, splat(-1e307))
-        slope -= loss.tilt * mass.log.slope
-        bend -= loss.tilt * mass.log.bend
-        raised = exp_weight(vmin(power * level, splat(345)))
+    cdef vec held, log_mass = mass.log.value + power * log_unit
+    cdef vec level = vmax(row.log.value + log_unit - loss.tilt * log_mass, splat(-1e307))
+    cdef vec slope = row.log.slope - loss.tilt * mass.log.slope
+    cdef vec bend = row.log.bend - loss.tilt * mass.log.bend
+    cdef Exponential raised = exp_weight(vmin(power * level, splat(345)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
     out.weight = raised.value
     out.pull = out.weight * slope
-
-    cdef vec scale_slope, held
-    cdef double steady, centre
-    if family == GAUSSIAN:
-        # In log sigma, the log-density has the derivatives z^2 - 1 and -2 z^2, and log M is a line.
-        centre = 1 - loss.tilt * power
-        steady = loss.penalty * (1 + loss.gaussian_excess) * power
-        scale_slope = slope * slope - centre
-        held = 2 - power * scale_slope
-        out.rho = loss.penalty * loss.gaussian_excess - loss.inverse * raised.less_one
-        out.working = out.weight
-        out.bend = out.weight * (held - (1 + power * centre))
-        out.cross = out.pull * held
-        out.scale_pull = out.weight * scale_slope + steady
-        out.scale_bend = out.weight * (held * scale_slope + 2 * centre) + steady * power
-        return
-
     out.rho = -loss.inverse * raised.less_one if power > 0 else -level
     out.working = out.weight * row.information
     out.bend = -(power * out.pull * slope + out.weight * bend)

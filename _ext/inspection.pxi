@@ -64,6 +64,7 @@ def row_terms(
     cdef double[:, ::1] out = np.empty((8, n))
     cdef Observed row
     cdef Density fitted
+    cdef Exponential raised
     cdef Terms terms
     cdef vec predicted
     terms.scale_pull = terms.scale_bend = terms.cross = splat(0)
@@ -74,8 +75,12 @@ def row_terms(
             row.peak = peak(<Family>family, row.y, row.trials)
             if family == GAUSSIAN:
                 row.y = standard_residual(row.y, predicted, 1)
-            density(<Family>family, &row, predicted, &fitted)
-            terms_of(<Family>family, &loss, log_unit, &row, predicted, &fitted, NULL, &terms)
+                raised = gaussian_weight(&loss, row.y)
+                gaussian_terms(&loss, row.y, raised.value, &terms)
+                add_gaussian_mass(&loss, raised.less_one, splat(1), &terms)
+            else:
+                density(<Family>family, &row, predicted, &fitted)
+                terms_of(<Family>family, &loss, log_unit, &row, predicted, &fitted, &terms)
             for i in range(8):
                 _store(&out[i, 0], (<vec*>&terms)[i], g, n)
     return out.base
@@ -166,7 +171,7 @@ def products(const double[:, :] design not None, const double[:, :] weights not 
     cdef _Host host = _Host(None, None)
     cdef Sweeper sweeper
     cdef Rows rows
-    rows.groups, rows.p, rows.stride = groups_of(n), p, p
+    rows.groups, rows.p, rows.stride, rows.intercept = groups_of(n), p, p, False
     rows.z = new_column(&host.crew, rows.groups * p + TILE_COLUMNS)
     cdef double* sums = new_sums(&host.crew, p)
     open_sweeper(&sweeper, &host.crew, rows.groups, p)

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, log
 
-from accumulate cimport Rows, loss_at, new_sums, tally_at
+from accumulate cimport Rows, loss_at, new_sums, pull_at, tally_at
 from basis cimport Basis, to_columns
 from coordinates cimport to_user
 from crew cimport Crew, doubles
@@ -124,7 +124,7 @@ cdef inline void pass_judgement(
 
     if judgement.measure == H_SCORE:
         visit_rows(solver, rows, theta, fill_hyvarinen, &point, sums)
-        marks[0] = -sums[loss_at(p)] * size * point.precision ** 2
+        marks[0] = -sums[pull_at(p) - 1] * size * point.precision ** 2
         marks[1] = sums[tally_at(p)] * (size * point.precision) ** 2
         return
     if judgement.measure == EXPECTED_TRACE:

@@ -16,7 +16,7 @@ from coordinates cimport Coordinates, design_column, predictor_of, to_user
 from count_mass cimport MassTable
 from crew cimport POLL_INTERVAL, Crew, SlabWork, charge, take
 from dataset cimport Array, Dataset, load_response, locate_predictors, open_dataset, read_group
-from divergences cimport Loss, Terms, make_loss
+from divergences cimport Loss, Terms, add_gaussian_mass, gaussian_terms, gaussian_weight, make_loss
 from families cimport GAUSSIAN, Density, Family, Observed, density, peak, standard_residual
 from judge cimport EXPECTED_TRACE, MARKS, TOTAL_VARIANCE, Judgement, Measure, gaussian_trace
 from lanes cimport (
@@ -25,6 +25,7 @@ from lanes cimport (
 from linalg cimport factor, packed, trace
 from passes cimport Point, expected_pulls, terms_of
 from path cimport Itinerary, Path, Report, Start, Stop, enter_chain, fit_model, open_path
+from vecmath cimport Exponential
 
 include "host.pxi"
 include "fitting.pxi"

@@ -121,6 +121,13 @@ cdef inline inlined conjugate_direction(index i, const double* factors, double* 
     back_substitute(i + 1, factors, x)
 
 
+cdef inline void last_direction(index k, const double* factors, double* x) noexcept nogil:
+    if 1 < k <= SPECIALISED + 1:
+        by_size(conjugate_direction, k - 1, factors, x)
+    else:
+        conjugate_direction(k - 1, factors, x)
+
+
 cdef inline index failed_pivot(index k, const double* factors) noexcept nogil:
     """The first pivot that `factor` rejected, or k."""
     cdef index i = 0

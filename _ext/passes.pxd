@@ -1,10 +1,14 @@
 # The fills that apply a loss to the rows: for Newton steps, for reweighted steps, and for judging
-# a finished fit. Each is compiled once for the Gaussian and once for the other families.
+# a finished fit. One loop serves the Gaussian, with its scale, and one all other families.
 
 from accumulate cimport BLOCK, Block, Rows
-from divergences cimport Loss, Terms, Tilted, combine, expected_product, gaussian_weight, tilted
+from divergences cimport (
+    Loss, Terms, Tilted, add_gaussian_mass, combine, expected_product, gaussian_terms,
+    gaussian_weight, tilted,
+)
 from families cimport (
-    GAUSSIAN, Density, Family, Mass, Observed, density, if_described, mass, standard_residual
+    GAUSSIAN, Density, Family, Mass, Observed, density, gaussian_density, if_described, mass,
+    standard_residual,
 )
 from lanes cimport index, inlined, splat, vec
 from vecmath cimport Exponential
@@ -13,7 +17,9 @@ from vecmath cimport Exponential
 cdef struct Weighed:
     # A block of Gaussian rows: their standard residuals, and weights under the fitting loss.
     vec z[BLOCK]
-    Exponential weight[BLOCK]
+    vec weight[BLOCK]  # times the frequency
+    vec less_one  # the sum of frequency * (weight - 1)
+    vec count
 
 
 cdef struct Point:
@@ -43,110 +49,132 @@ cdef inline inlined observe(const Rows* rows, index group, Observed* row) noexce
     row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
 
 
-cdef inline void weigh(
-    const Loss* shared, const vec* z, index groups, Exponential* out
-) noexcept nogil:
-    """A loop of its own: the processor overlaps the long chains of exp only in a short body."""
-    cdef Loss loss = shared[0]
-    cdef index g
-    for g in range(groups):
-        out[g] = gaussian_weight(&loss, z[g])
-
-
 cdef inline inlined terms_of(
     Family family, const Loss* loss, double log_unit, const Observed* row, vec eta,
-    const Density* fitted, const Exponential* known_weight, Terms* out,
+    const Density* fitted, Terms* out,
 ) noexcept nogil:
     cdef Mass row_mass
     mass(family, &loss.power, row, eta, fitted.information, &row_mass)
-    combine(family, loss, log_unit, fitted, &row_mass, known_weight, out)
+    combine(loss, log_unit, fitted, &row_mass, out)
 
 
-cdef inline inlined fill_rows(
-    Family family, Purpose purpose, const Point* at, const Rows* shared_rows, Block* block
+cdef inline inlined fill_unscaled(
+    Purpose purpose, const Point* point, const Rows* rows, Block* block
 ) noexcept nogil:
-    # Local copies tell the compiler that stores to the block cannot change them.
-    cdef Point point = at[0]
-    cdef Rows rows = shared_rows[0]
-    cdef Loss fitting = point.fitting[0], judging = point.judging[0]
-    cdef vec corner = splat(0), scale_pull = corner, loss = corner, tally = corner, f, eta
+    cdef Family family = point.family
     cdef Observed row
     cdef Density fitted
     cdef Terms own, other
-    cdef index g, first = block.first, groups = block.groups
-    cdef bint scaled = family == GAUSSIAN
-    cdef bint judged = purpose == EMPIRICAL or purpose == JUDGED_LOSS
+    cdef vec f, eta
+    cdef index g
+    for g in range(block.groups):
+        f, eta = rows.weight[block.first + g], block.eta[g]
+        observe(rows, block.first + g, &row)
+        density(family, &row, eta, &fitted)
+        block.square[g] = block.cross[g] = block.pull[g] = splat(0)
+        if purpose != JUDGED_LOSS:
+            terms_of(family, point.fitting, point.log_unit, &row, eta, &fitted, &own)
+        if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
+            terms_of(family, point.judging, point.log_unit, &row, eta, &fitted, &other)
+            block.loss += f * other.rho
+            if purpose == EMPIRICAL:
+                block.square[g] = f * own.pull * other.pull
+        elif purpose == WEIGHTS:
+            point.column[block.first + g] = f * own.weight
+        else:
+            block.square[g] = f * (own.bend if purpose == NEWTON else own.working)
+            block.pull[g] = f * own.pull
+            block.loss += f * own.rho
+            block.tally += if_described(family, &fitted, f)
+            block.corner += f * own.weight
+            block.scale_pull += f * own.weight * own.weight
+
+
+cdef inline inlined weigh(
+    const Point* point, const Rows* rows, const Block* block, Weighed* out
+) noexcept nogil:
+    """Two short loops: the processor overlaps the long chains of exp only in a short body."""
+    cdef Loss loss = point.fitting[0]
+    cdef const vec* y = rows.y + block.first
+    cdef const vec* f = rows.weight + block.first
+    cdef double precision = point.precision
+    cdef vec less_one = splat(0), count = splat(0)
+    cdef Exponential raised
+    cdef index g, groups = block.groups
+    for g in range(groups):
+        out.z[g] = standard_residual(y[g], block.eta[g], precision)
+        count += f[g]
+    for g in range(groups):
+        raised = gaussian_weight(&loss, out.z[g])
+        out.weight[g] = f[g] * raised.value
+        less_one += f[g] * raised.less_one
+    out.less_one, out.count = less_one, count
+
+
+cdef inline inlined fill_gaussian(
+    Purpose purpose, const Point* point, const Rows* rows, Block* block
+) noexcept nogil:
+    # Local copies tell the compiler that stores to the block cannot change them.
+    cdef Loss fitting = point.fitting[0], judging = point.judging[0]
+    cdef const vec* f = rows.weight + block.first
+    cdef index g, groups = block.groups
     cdef Weighed local
     cdef Weighed* weighed = &local if point.kept == NULL else point.kept
-    cdef Exponential other_weight[BLOCK]
-    if scaled and not point.recalled:
-        for g in range(groups):
-            weighed.z[g] = standard_residual(rows.y[first + g], block.eta[g], point.precision)
-        if purpose != JUDGED_LOSS:
-            weigh(point.fitting, weighed.z, groups, weighed.weight)
-    if scaled and judged:
-        weigh(point.judging, weighed.z, groups, other_weight)
+    cdef Density fitted
+    cdef Exponential raised
+    cdef Terms own, other, sums
+    cdef vec z, less_one = splat(0), tally = splat(0), squares = splat(0)
+    sums.scale_pull = sums.scale_bend = splat(0)
+    if not point.recalled:
+        weigh(point, rows, block, weighed)
 
     for g in range(groups):
-        f, eta = rows.weight[first + g], block.eta[g]
-        if scaled:
-            row.y = weighed.z[g]
-        else:
-            observe(&rows, first + g, &row)
-        density(family, &row, eta, &fitted)
-        if purpose != JUDGED_LOSS:
-            terms_of(family, &fitting, point.log_unit, &row, eta, &fitted, weighed.weight + g, &own)
-        if judged:
-            terms_of(family, &judging, point.log_unit, &row, eta, &fitted, other_weight + g, &other)
-            loss += f * other.rho
-        block.cross[g] = block.pull[g] = splat(0)
-
+        z = weighed.z[g]
+        gaussian_terms(&fitting, z, weighed.weight[g], &own)
+        block.square[g] = block.cross[g] = block.pull[g] = splat(0)
         if purpose == NEWTON:
-            block.square[g] = f * own.bend
-            block.pull[g] = f * own.pull
-            loss += f * own.rho
-            tally += if_described(family, &fitted, f)
-            if scaled:
-                block.cross[g] = f * own.cross
-                corner += f * own.scale_bend
-                scale_pull += f * own.scale_pull
-            else:
-                corner += f * own.weight
-                scale_pull += f * own.weight * own.weight
+            block.square[g], block.cross[g], block.pull[g] = own.bend, own.cross, own.pull
+            sums.scale_pull += own.scale_pull
+            sums.scale_bend += own.scale_bend
+            gaussian_density(z, &fitted)
+            tally += if_described(GAUSSIAN, &fitted, f[g])
         elif purpose == REWEIGHTED:
-            block.square[g] = f * own.working
-            block.pull[g] = f * own.pull
-            tally += f * own.weight
-            loss += f * own.rho
-            if scaled:
-                corner += block.pull[g] * fitted.log.slope
-                scale_pull += f * own.scale_pull
+            block.square[g], block.pull[g] = own.working, own.pull
+            sums.scale_pull += own.scale_pull
+            squares += own.pull * z
+            tally += own.weight
         elif purpose == WEIGHTS:
-            point.column[first + g] = f * own.weight
-        elif purpose == EMPIRICAL:
-            # The symmetric part of G, which has the same trace against a symmetric matrix.
-            block.square[g] = f * own.pull * other.pull
-            if scaled:
-                block.cross[g] = 0.5 * f * (
-                    own.pull * other.scale_pull + own.scale_pull * other.pull)
-                corner += f * own.scale_pull * other.scale_pull
+            point.column[block.first + g] = own.weight
         elif purpose == HYVARINEN:
-            block.square[g] = splat(0)
-            loss += f * own.bend
-            tally += f * own.pull * own.pull
+            squares += own.bend
+            tally += own.pull * gaussian_weight(&fitting, z).value * z
         else:
-            block.square[g] = splat(0)
-    block.corner, block.scale_pull, block.loss, block.tally = corner, scale_pull, loss, tally
+            raised = gaussian_weight(&judging, z)
+            less_one += f[g] * raised.less_one
+            if purpose == EMPIRICAL:
+                gaussian_terms(&judging, z, raised.value, &other)
+                add_gaussian_mass(&fitting, less_one, f[g], &own)
+                add_gaussian_mass(&judging, less_one, splat(1), &other)
+                # The symmetric part of G, which has the same trace against a symmetric matrix.
+                block.square[g] = own.pull * other.pull
+                block.cross[g] = 0.5 * (own.pull * other.scale_pull + own.scale_pull * other.pull)
+                squares += own.scale_pull * other.scale_pull
+
+    if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
+        add_gaussian_mass(&judging, less_one, weighed.count, &sums)
+    else:
+        add_gaussian_mass(&fitting, weighed.less_one, weighed.count, &sums)
+    block.corner = sums.scale_bend if purpose == NEWTON else squares
+    block.scale_pull, block.loss, block.tally = sums.scale_pull, sums.rho, tally
 
 
 cdef inline inlined fill_family(
-    Purpose purpose, const void* context, const Rows* rows, Block* block
+    Purpose purpose, const void* point, const Rows* rows, Block* block
 ) noexcept nogil:
-    cdef const Point* point = <const Point*>context
-    if point.family == GAUSSIAN:
-        fill_rows(GAUSSIAN, purpose, point, rows, block)
+    if (<const Point*>point).family == GAUSSIAN:
+        fill_gaussian(purpose, <const Point*>point, rows, block)
     else:
-        fill_rows(point.family, purpose, point, rows, block)
+        fill_unscaled(purpose, <const Point*>point, rows, block)
 
 
 cdef inline void fill_newton(const void* point, const Rows* rows, Block* block) noexcept nogil:
@@ -177,8 +205,8 @@ cdef inline void fill_judged_loss(const void* point, const Rows* rows, Block* bl
 
 
 cdef inline void fill_hyvarinen(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """The sums of the bends and of the squared pulls. Gaussian only."""
-    fill_rows(GAUSSIAN, HYVARINEN, <const Point*>point, rows, block)
+    """The corner sums the bends, and the tally the squared pulls. Gaussian only."""
+    fill_gaussian(HYVARINEN, <const Point*>point, rows, block)
 
 
 cdef inline Tilted tilt_row(

@@ -1,20 +1,21 @@
 # One model on one data set, along a grid of beta: chooses each start, descends, and reports.
 
-from libc.math cimport NAN, fabs
+from libc.math cimport NAN
 
-from accumulate cimport Rows, loss_at, sweep
+from accumulate cimport Rows, loss_at, new_column, sweep
 from basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
 from coordinates cimport from_user
 from crew cimport Crew, doubles
+from descent cimport descend
 from divergences cimport Loss
+from extrapolation cimport History, extrapolate, open_history, remember
 from families cimport GAUSSIAN
 from judge cimport MARKS, NOTHING, Judge, Judgement, open_judge, pass_judgement
-from lanes cimport index
+from lanes cimport LANES, groups_of, index
 from linalg cimport copy
 from passes cimport Point, fill_weights
 from solver cimport (
-    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, descend,
-    open_solver, point_at,
+    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, open_solver, point_at
 )
 from starts cimport (
     Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_quorum,
@@ -26,9 +27,6 @@ cdef enum Start:
     ROBUST
     LIKELIHOOD
     GIVEN
-
-cdef enum:
-    MEMORY = 4  # fits that the next start is extrapolated from
 
 
 cdef struct Stop:
@@ -71,11 +69,9 @@ cdef struct Path:
     index p  # its rank
     bint searched  # `starts` holds this model's
     double* theta
-    double* spare
+    double* rivals  # two more thetas
     double* columns
-    double* history  # the last fits, newest first
-    double powers[MEMORY]
-    index remembered
+    History history
 
 
 cdef inline void open_path(
@@ -86,8 +82,9 @@ cdef inline void open_path(
     open_solver(&path.solver, basis, p)
     open_starts(&path.starts, &path.solver, p, itinerary.start == ROBUST)
     open_judge(&path.judge, &path.solver, p, itinerary.variances)
-    path.theta, path.spare = doubles(crew, p + 1), doubles(crew, p + 1)
-    path.columns, path.history = doubles(crew, p), doubles(crew, MEMORY * (p + 1))
+    open_history(&path.history, crew, p)
+    path.theta = <double*>new_column(crew, groups_of(p + 1))
+    path.rivals, path.columns = doubles(crew, 2 * (p + 1)), doubles(crew, p)
 
 
 cdef inline void enter_chain(Path* path, const int* columns, index width) noexcept nogil:
@@ -136,7 +133,7 @@ cdef inline Status descend_safely(Path* path, const Loss* loss, double* theta) n
     point.column = basis.row_weight
     sweep(solver.sweeper, &rows, theta, fill_weights, &point, NULL)
     to_columns(basis, path.p, theta, path.width, path.columns)
-    path.remembered = 0
+    path.history.count = 0
     if not reweigh_basis(basis, path.p):
         return SEPARATED if status == SEPARATED else NOT_CONVERGED
     from_columns(basis, path.p, path.columns, theta)
@@ -181,8 +178,8 @@ cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
         return descend_safely(path, loss, path.theta)
 
     cdef double rival
-    cdef double* first = path.history
-    cdef double* second = path.history + p + 1
+    cdef double* first = path.rivals
+    cdef double* second = path.rivals + p + 1
     cdef index found = best_minima(&path.starts, loss, first, second)
     if found == 2 and path.starts.sample.partial:
         # A sample can rank two minima wrongly.
@@ -201,49 +198,16 @@ cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
     return fit_from_likelihood(path, loss)
 
 
-cdef inline Status fit_from_history(Path* path, const Loss* loss) noexcept nogil:
-    """Starts on the polynomial in beta through the last fits, unless that leads far away."""
-    cdef index i, j, p = path.p
-    cdef double* theta = path.theta
-    cdef double share, move = 0
-    for j in range(p + 1):
-        theta[j] = path.history[j]
-    for i in range(1, path.remembered):
-        share = 1
-        for j in range(path.remembered):
-            if j != i:
-                share *= (loss.power.value - path.powers[j]) / (path.powers[i] - path.powers[j])
-        for j in range(p + 1):
-            theta[j] += share * (path.history[i * (p + 1) + j] - path.history[j])
-    for j in range(p + 1):
-        move = max(move, fabs(theta[j] - path.history[j]))
-    if not move < 0.15 * path.history[p]:
-        copy(theta, path.history, p + 1)
-        path.remembered = 1
-    return descend_safely(path, loss, theta)
-
-
-cdef inline void remember(Path* path, double power) noexcept nogil:
-    cdef index i, j, size = path.p + 1
-    path.remembered = min(path.remembered + 1, <index>MEMORY)
-    for i in range(path.remembered - 1, 0, -1):
-        path.powers[i] = path.powers[i - 1]
-        for j in range(size):
-            path.history[i * size + j] = path.history[(i - 1) * size + j]
-    path.powers[0] = power
-    for j in range(size):
-        path.history[j] = path.theta[j]
-
-
 cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
     cdef const Loss* loss = &stop.loss
     cdef Start start = path.itinerary.start
     cdef Status status = NOT_CONVERGED
     # The other families' robust estimate is the lowest of several minima, found anew each time.
-    if stop.warm and path.remembered and (start != ROBUST or path.solver.family == GAUSSIAN):
-        status = fit_from_history(path, loss)
+    if stop.warm and path.history.count and (start != ROBUST or path.solver.family == GAUSSIAN):
+        extrapolate(&path.history, path.p, loss.power.value, path.theta)
+        status = descend_safely(path, loss, path.theta)
     if status != CONVERGED:
-        path.remembered = 0
+        path.history.count = 0
         if start == LIKELIHOOD or loss.power.value == 0:
             status = fit_from_likelihood(path, loss)
         elif start == GIVEN:
@@ -251,7 +215,7 @@ cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
         else:
             status = fit_robustly(path, loss)
     if status == CONVERGED:
-        remember(path, loss.power.value)
+        remember(&path.history, &path.solver, path.p, path.basis.rows.count, loss, path.theta)
     return status
 
 
@@ -286,7 +250,10 @@ cdef inline index fit_model(Path* path, index width, const Report* report) noexc
     cdef index i
     restore_basis(path)
     path.width, path.p = width, rank_of(basis, width)
-    path.searched, path.remembered, path.solver.least_share = False, 0, 0
+    path.searched, path.history.count, path.solver.least_share = False, 0, 0
+    # Whole vectors are extrapolated, so a wider model must leave nothing behind.
+    for i in range(path.p, groups_of(path.p + 1) * LANES):
+        path.theta[i] = path.history.slope[i] = 0
     path.solver.fixed_scale = itinerary.scale / basis.data.frame.spread[basis.data.frame.predictors]
     cdef bint valid = 0 < path.p < basis.rows.count and not (
         basis.data.unusable or basis.has_nonfinite)

@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, fabs
 from accumulate cimport Rows, loss_at, new_column, tally_at
 from basis cimport Basis
 from crew cimport Crew, doubles
+from descent cimport descend
 from divergences cimport Loss, make_loss
 from families cimport BERNOULLI, GAUSSIAN, can_collapse, linked
 from lanes cimport index, splat, vec
@@ -16,7 +17,7 @@ from s_estimate cimport (
     MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
 from solver cimport (
-    CONVERGED, Solver, Status, descend, has_free_scale, least_squares, point_at, resolution,
+    CONVERGED, Solver, Status, has_free_scale, least_squares, point_at, resolution,
     visit_rows,
 )
 from subsample cimport Subsample, open_subsample, sampled_rows

@@ -16,7 +16,7 @@ from robic._typing import Codes, Columns, Floats, Indices
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID
 
-CHUNK_WORK = 4e7  # about 10 ms
+CHUNK_WORK = 1e8  # about 25 ms
 CHUNK_NUMBERS = 2**20  # in the kernels' output
 SHARED_ROWS = 40_000  # from here, threads share the rows of one data set
 PER_MODEL = ("values", "status", "best", "beta_index", "coef", "scale", "rank", "unit")
