@@ -6,8 +6,10 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from accumulate cimport Rows, loss_at, pull_at, tally_at
 from divergences cimport Loss, rescaled_loss
 from families cimport GAUSSIAN
-from lanes cimport index
-from linalg cimport conjugate_direction, dot, factor, failed_pivot, largest_entry, solve
+from lanes cimport SPECIALISED, by_size, index, inlined
+from linalg cimport (
+    conjugate_direction, copy, dot, factor_sized, failed_pivot, largest_entry, solve_sized
+)
 from passes cimport fill_newton
 from solver cimport (
     COLLAPSED, CONVERGED, ITERATIONS, NOT_CONVERGED, RUNNING, SEPARATED, Solver, Status, Step,
@@ -31,6 +33,7 @@ cdef struct Descent:
     double stretch  # grows while steps along a flat loss succeed
     double radius  # the longest step
     double floor  # of sigma
+    index steps
     index shrinking  # steps in a row towards a collapse
 
 
@@ -39,17 +42,29 @@ cdef inline double near_exp(double change) noexcept nogil:
     return 1 + change * (1 + 0.5 * change)
 
 
-cdef inline Step newton_step(Solver* solver, index p) noexcept nogil:
+cdef inline inlined newton_sized(index k, Solver* solver, index p, Step* step) noexcept nogil:
+    cdef double registers[SPECIALISED]
+    cdef double* x = &registers[0] if k <= SPECIALISED else solver.step
+    cdef double* hessian = solver.hessian
+    cdef double inflation, decrement
+    cdef index j
+    for j in range(k):
+        x[j] = hessian[pull_at(p) + j]
+    factor_sized(k, hessian, &inflation)
+    solve_sized(k, hessian, x, x, &decrement)
+    step.size = largest_entry(x, k) if inflation + decrement < INFINITY else -1
+    step.decrement, solver.inflation = decrement, inflation
+    for j in range(k):
+        solver.step[j] = x[j]
+
+
+cdef inline inlined newton_step(Solver* solver, index p, Step* step) noexcept nogil:
     """From the sums in `hessian`. Size -1 unless H is positive definite."""
     cdef index k = p + has_free_scale(solver)
-    cdef Step step
-    solver.inflation = factor(k, solver.hessian)
-    step.decrement = solve(k, solver.hessian, solver.hessian + pull_at(p), solver.step)
-    step.size = largest_entry(solver.step, k)
-    if not solver.inflation + step.decrement < INFINITY:
-        step.size = -1
-    step.scale_ratio = 1
-    return step
+    if k <= SPECIALISED:
+        by_size(newton_sized, k, solver, p, step)
+    else:
+        newton_sized(k, solver, p, step)
 
 
 cdef inline void leave_saddle(
@@ -71,17 +86,17 @@ cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* s
     return step.decrement < 1e-10 * rows.count * dot(solver.step, solver.step, rows.p)
 
 
-cdef inline bint is_negligible(
-    const Solver* solver, const Rows* rows, const Step* step, const double* theta, double tolerance
-) noexcept nogil:
+cdef inline bint is_negligible(const Descent* run) noexcept nogil:
     """Both the Newton step and its effect on the loss are under the tolerance, or are rounding."""
-    if not 0 <= step.size < 0.1 + tolerance:
+    cdef const Solver* solver = run.solver
+    cdef double size = run.step.size, tolerance = run.tolerance, count = run.rows.count
+    if 0 <= size < tolerance and run.step.decrement < tolerance * tolerance * count:
+        return True
+    if not 0 <= size < 0.1 or run.steps < 3:
         return False
-    cdef double noise = arithmetic_noise(rows.p, theta) * solver.point.precision
-    if not step.size < max(tolerance, noise):
-        return False
-    noise *= noise / solver.hessian[0] if solver.family != GAUSSIAN else noise * rows.count
-    return step.decrement < max(tolerance * tolerance * rows.count, noise)
+    cdef double noise = arithmetic_noise(run.rows.p, run.theta) * solver.point.precision
+    return size < max(tolerance, noise) and run.step.decrement < noise * noise * (
+        count if solver.family == GAUSSIAN else 1 / solver.hessian[0])
 
 
 cdef inline bint describes_enough(
@@ -132,7 +147,7 @@ cdef inline void begin_descent(
     solver.point.kept = solver.kept
 
 
-cdef inline void evaluate(Descent* run) noexcept nogil:
+cdef inline inlined evaluate(Descent* run) noexcept nogil:
     cdef Solver* solver = run.solver
     cdef index p = run.rows.p
     if not run.theta[p] > run.floor:
@@ -158,7 +173,7 @@ cdef inline void retreat(Descent* run) noexcept nogil:
     run.stretch, run.radius, run.far = 1, max(0.5 * run.radius, 1.0), False
 
 
-cdef inline void take_bounded_step(Descent* run) noexcept nogil:
+cdef inline inlined take_bounded_step(Descent* run) noexcept nogil:
     cdef Solver* solver = run.solver
     cdef index p = run.rows.p
     cdef double length = max(1.0, 0.5 * run.stretch)
@@ -207,18 +222,18 @@ cdef inline void take_reweighted_step(Descent* run) noexcept nogil:
         take_bounded_step(run)
 
 
-cdef inline void move(Descent* run) noexcept nogil:
+cdef inline inlined move(Descent* run) noexcept nogil:
     cdef Solver* solver = run.solver
     cdef const Rows* rows = run.rows
     cdef double* theta = run.theta
-    cdef index j, p = rows.p
+    cdef index p = rows.p
     if run.watched and has_risen(solver, rows, run.loss, theta, run.value, run.accepted):
         retreat(run)
         return
 
     if not run.far:
-        run.step = newton_step(solver, p)
-        if is_negligible(solver, rows, &run.step, theta, run.tolerance):
+        newton_step(solver, p, &run.step)
+        if is_negligible(run):
             advance(p, theta, solver.step, 1, 1 + solver.step[p] if has_free_scale(solver) else 1)
             run.status = CONVERGED if describes_enough(solver, rows, run.loss) else COLLAPSED
             return
@@ -231,15 +246,16 @@ cdef inline void move(Descent* run) noexcept nogil:
             run.status = COLLAPSED
             return
 
-    run.accepted, run.watched = run.value, True
-    for j in range(p + 1):
-        solver.origin[j] = theta[j]
-    if run.far or not is_safe(solver, rows, &run.step):
-        take_reweighted_step(run)
-    else:
-        run.watched = run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.count
+    cdef bint safe = not run.far and is_safe(solver, rows, &run.step)
+    run.watched = not safe or run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.count
+    if run.watched:
+        run.accepted = run.value
+        copy(solver.origin, theta, p + 1)
+    if safe:
         run.stretch = 1
         take_bounded_step(run)
+    else:
+        take_reweighted_step(run)
 
 
 cdef inline Status descend(
@@ -247,7 +263,7 @@ cdef inline Status descend(
 ) noexcept nogil:
     cdef Descent run
     begin_descent(&run, solver, rows, loss, theta, tolerance)
-    for _ in range(ITERATIONS):
+    for run.steps in range(ITERATIONS):
         if not solver.sweeper.crew.stopped:
             evaluate(&run)
             if run.status == RUNNING:

@@ -13,7 +13,8 @@ if cc.get_id() == 'gcc'
   flags += [
     '--param=max-completely-peeled-insns=4000', '--param=max-completely-peel-times=24',
     '--param=max-peel-branches=400', '--param=inline-unit-growth=400',
-    '--param=large-function-growth=800', '-fno-tree-vectorize', '-Wno-maybe-uninitialized',
+    '--param=large-function-growth=800', '-fno-tree-vectorize', '-fschedule-insns',
+    '-fsched-pressure', '-Wno-maybe-uninitialized',
   ]
 else
   flags += ['-mllvm', '-unroll-threshold=4000', '-fno-slp-vectorize']

@@ -133,9 +133,9 @@ cdef inline inlined advance(
 ) noexcept nogil:
     cdef index j
     length *= theta[p]
+    theta[p] *= scale_ratio
     for j in range(p):
         theta[j] += length * step[j]
-    theta[p] *= scale_ratio
 
 
 cdef inline void least_squares(

@@ -106,6 +106,5 @@ def pick(scored: Scored, criterion: Criterion) -> Picks:
     coef = user_coefficients(candidates, candidates.all_columns, replicates.frames, choice.coef)
     scale = np.where(choice.status == EXACT_FIT, 0, choice.scale * replicates.spread)
     beta = np.take(criterion.betas, choice.beta_index)
-    if not isinstance(criterion, FixedBeta):
-        beta[choice.model_index < 0] = np.nan
+    beta[choice.model_index < 0] = np.nan
     return Picks(coef, scale, beta, choice.status, choice.model_index)
