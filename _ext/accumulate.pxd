@@ -15,7 +15,7 @@ from linalg cimport packed
 
 cdef enum:
     BLOCK = 256 // LANES  # in groups of LANES rows
-    SLAB = 64 * BLOCK
+    SLAB = 32 * BLOCK
     TILE_ROWS = 2 + ACCUMULATORS // 12
     TILE_COLUMNS = 4  # a tile may read this many vectors past the last column
     TILE_GROUPS = TILE_ROWS * TILE_COLUMNS // LANES

@@ -156,6 +156,9 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
     if basis.rows.intercept and gram[0] > 0:
         gram[0] = 1  # as it is but for rounding
     for j in range(p):
+        charge(basis.data.crew, 8 * j * j)
+        if basis.data.crew.stopped:
+            return True
         row = basis.correction + packed(j)
         rest = gram[packed(j) + j]
         gram[packed(j) + j] = sqrt(rest)
@@ -191,7 +194,6 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
         for i in range(j + 1):
             basis.transform[packed(j) + i] = overlap[i]
             basis.noise[j] += fabs(overlap[i]) * basis.magnitude[i]
-    charge(basis.data.crew, p * p * p)
     return settled
 
 

@@ -246,13 +246,15 @@ cdef inline inlined move(Descent* run) noexcept nogil:
             run.status = COLLAPSED
             return
 
-    cdef bint safe = not run.far and is_safe(solver, rows, &run.step)
+    cdef bint crawling, safe = not run.far and is_safe(solver, rows, &run.step)
     run.watched = not safe or run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.count
     if run.watched:
         run.accepted = run.value
         copy(solver.origin, theta, p + 1)
     if safe:
-        run.stretch = 1
+        # Far from its minimum an exponential loss allows Newton only steps of about 1.
+        crawling = run.loss.power.value == 0 and run.steps > 8 and run.step.size > 0.5
+        run.stretch = 2 * run.stretch if crawling and solver.family != GAUSSIAN else 1
         take_bounded_step(run)
     else:
         take_reweighted_step(run)

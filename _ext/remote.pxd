@@ -3,6 +3,7 @@
 
 from accumulate cimport Rows, new_column, predict
 from basis cimport Basis
+from crew cimport Crew, charge
 from families cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
 from lanes cimport index, splat, total, vec, vmax, vmin, where_less
 from linalg cimport packed
@@ -33,6 +34,7 @@ cdef inline void open_remoteness(
 
 cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nogil:
     """The same rows, with little weight on those whose predictors lie far from the medians."""
+    cdef Crew* crew = remote.basis.data.crew
     cdef const double* transform
     cdef vec* u = remote.standardised
     cdef vec* distance = remote.central_weight
@@ -40,7 +42,8 @@ cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nog
     cdef index g, i, j
     for g in range(rows.groups):
         value = splat(0)
-        for j in range(rows.p):
+        charge(crew, 8 * rows.p * rows.p)
+        for j in range(0 if crew.stopped else rows.p):
             transform = remote.basis.transform + packed(j)
             ratio = rows.z[g * rows.stride + j]
             for i in range(j):

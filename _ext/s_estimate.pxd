@@ -93,7 +93,7 @@ cdef inline void fit_absolute(Solver* solver, const Rows* rows, double* theta) n
     cdef double* sums = solver.normal
     cdef index iteration, p = rows.p
     cdef double precision, shrink
-    for iteration in range(60):
+    for iteration in range(0 if solver.sweeper.crew.stopped else 60):
         precision = 1 / theta[p]
         sweep(solver.sweeper, rows, theta, fill_absolute, &precision, sums)
         factor(p, sums)

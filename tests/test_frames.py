@@ -78,6 +78,12 @@ def test_a_list_of_formulas(frame):
         robic.select(["y ~ a", "b ~ a"], frame)
 
 
+def test_a_rare_reference_level_warns(frame):
+    frame.loc[["r1", "r2"], "g"] = "bottom"
+    with pytest.warns(robic.FitWarning, match=r"at most 2 rows.*'g'"):
+        robic.fit("y ~ a + g", frame)
+
+
 def test_formula_options(frame):
     frame["w"] = np.arange(150) % 3
     expected = robic.fit(frame[["a"]], frame.y, intercept=False, weights=frame.w, offset=frame.b)

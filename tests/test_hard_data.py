@@ -147,6 +147,7 @@ def test_least_squares_gives_fill_values_their_full_weight(fill):
     rest = np.delete(y, 4)
     fit = robic.fit(X, y, beta=0)
     assert_allclose(fit.coef, [rest.mean(), (y[4] - rest.mean()) / fill])
+    assert_allclose(robic.fit(None, spoilt, beta=0, family="exponential").predict(), fill / 20)
     assert_allclose(robic.fit(None, spoilt, beta=0).scale, fill * 19**0.5 / 20)
     assert_allclose(robic.fit(None, spoilt, beta=0.5, start="mle").coef, np.median(rest), rtol=0.2)
 

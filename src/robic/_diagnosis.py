@@ -62,24 +62,35 @@ def raise_failure(
     raise FitError(_why(code, method, rows, p, data.weights is not None), STATUSES[code])
 
 
+def _rare_levels(curve: Curve, off_centre: Floats) -> list[str]:
+    """Columns that vary in very few rows, and factors whose reference level has very few."""
+    data, schema = curve.data, curve.data.schema
+    if schema.formula_terms is None and min(off_centre.tolist(), default=np.inf) > UNCHECKABLE:
+        return []
+    x, used = data.x[0], curve.candidates.predictors(curve.columns)
+    levels = {
+        schema.name(column): x[:, column] != curve.frames[0, 0, column]
+        for column in used
+        if off_centre[column] <= UNCHECKABLE
+    }
+    for term in schema.formula_terms or ():
+        if len(term.columns) > 1 and len(term.factors) == 1 and term.columns[0] in used:
+            levels[str(term.label)] = ~x[:, term.columns].any(1)
+    weights = np.ones(len(x)) if data.weights is None else data.weights[0]
+    most = min(UNCHECKABLE, weights.sum() / 3)
+    return [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
+
+
 def warn_about_fit(curve: Curve, beta: float, exact: bool, rank: float, off_centre: Floats) -> None:
     candidates, data = curve.candidates, curve.data
     if rank < len(curve.columns):
         names = ", ".join(map(repr, candidates.names(curve.columns[np.isnan(curve.coef)])))
         warn(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
-    if beta and len(off_centre) and min(off_centre.tolist()) <= UNCHECKABLE:
-        total = np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
-        rare = [
-            repr(data.schema.name(column))
-            for column in candidates.predictors(curve.columns)
-            if 0 < off_centre[column] <= UNCHECKABLE
-            and total[data.x[0, :, column] != curve.frames[0, 0, column]].sum() <= UNCHECKABLE
-        ]
-        if rare:
-            warn(
-                f"at most {UNCHECKABLE} rows determine the coefficient of {', '.join(rare)}, "
-                "so an outlier among them cannot be told from the truth"
-            )
+    if beta and (rare := _rare_levels(curve, off_centre)):
+        warn(
+            f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
+            "so an outlier among them cannot be told from the truth"
+        )
     if exact:
         weights = None if data.weights is None else data.weights[0]
         totals = np.bincount(np.unique(data.y[0], return_inverse=True)[1], weights)
