@@ -242,7 +242,7 @@ cdef inline inlined move(Descent* run) noexcept nogil:
             describes_enough(solver, rows, run.loss)
         ):
             run.shrinking = 0
-        if run.shrinking == 4:
+        if run.shrinking == 2:
             run.status = COLLAPSED
             return
 

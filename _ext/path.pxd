@@ -166,8 +166,9 @@ cdef inline Status fit_from_given(Path* path, const Loss* loss) noexcept nogil:
     return descend_safely(path, loss, path.theta)
 
 
-cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
+cdef inline Status fit_robustly(Path* path, const Loss* loss, bint warm) noexcept nogil:
     cdef index p = path.p
+    cdef bint same_basis = not path.basis.reweighed
     restore_basis(path)
     cdef Rows rows = model_rows(path)
     if not path.searched:
@@ -178,9 +179,15 @@ cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
         return descend_safely(path, loss, path.theta)
 
     cdef double rival
+    cdef bint was_alone = warm and same_basis and path.starts.found == 1
     cdef double* first = path.rivals
     cdef double* second = path.rivals + p + 1
-    cdef index found = best_minima(&path.starts, loss, first, second)
+    cdef index found = best_minima(&path.starts, loss, warm, first, second)
+    if found == 1 and was_alone and path.starts.found == 1:
+        extrapolate(&path.history, p, loss.power.value, path.theta)
+        if descend_safely(path, loss, path.theta) == CONVERGED:
+            return CONVERGED
+    path.history.count = 0
     if found == 2 and path.starts.sample.partial:
         # A sample can rank two minima wrongly.
         if descend(&path.solver, &rows, loss, second, 1e-3) == CONVERGED:
@@ -195,15 +202,18 @@ cdef inline Status fit_robustly(Path* path, const Loss* loss) noexcept nogil:
         if descend_safely(path, loss, path.theta) == CONVERGED:
             return CONVERGED
         first = second
-    return fit_from_likelihood(path, loss)
+    return NOT_CONVERGED if warm else fit_from_likelihood(path, loss)
 
 
 cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
     cdef const Loss* loss = &stop.loss
     cdef Start start = path.itinerary.start
     cdef Status status = NOT_CONVERGED
-    # The other families' robust estimate is the lowest of several minima, found anew each time.
-    if stop.warm and path.history.count and (start != ROBUST or path.solver.family == GAUSSIAN):
+    cdef bint warm = stop.warm and path.history.count > 0
+    if warm and start == ROBUST and path.solver.family != GAUSSIAN:
+        # This estimate is the lowest of several minima, which have to be compared again.
+        status = fit_robustly(path, loss, True)
+    elif warm:
         extrapolate(&path.history, path.p, loss.power.value, path.theta)
         status = descend_safely(path, loss, path.theta)
     if status != CONVERGED:
@@ -213,7 +223,7 @@ cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
         elif start == GIVEN:
             status = fit_from_given(path, loss)
         else:
-            status = fit_robustly(path, loss)
+            status = fit_robustly(path, loss, False)
     if status == CONVERGED:
         remember(&path.history, &path.solver, path.p, path.basis.rows.count, loss, path.theta)
     return status

@@ -35,7 +35,8 @@ cdef struct Starts:
     Rows rows  # that the starts were found on
     double* thetas  # in the standard basis
     index count
-    double* trials  # where they lead
+    double* trials  # the distinct minima that they led to at the last beta
+    index found
 
 
 cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robust) noexcept nogil:
@@ -119,7 +120,7 @@ cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept n
             set_median_scale(solver, rows, solver.basis.row_weight, theta)
         return
 
-    starts.count = 0
+    starts.count = starts.found = 0
     for i in range(2):
         subset = central_rows(&search.remote, &starts.rows) if i else starts.rows
         if likelihood_start(starts, &subset, starts.trials) == CONVERGED:
@@ -141,18 +142,24 @@ cdef inline bint same_minimum(index p, const double* a, const double* b) noexcep
 
 
 cdef inline index best_minima(
-    Starts* starts, const Loss* loss, double* best, double* second
+    Starts* starts, const Loss* loss, bint warm, double* best, double* second
 ) noexcept nogil:
-    """Descends roughly from every start. Returns how many distinct minima it kept, at most two."""
+    """Descends roughly from every start. Returns how many distinct minima it kept, at most two.
+
+    As beta falls, minima merge, and the one that appears is the likelihood's. So where every start
+    agreed at the last beta, a `warm` search tries only that minimum and the two likelihoods.
+    """
     cdef Solver* solver = starts.solver
     cdef double values[MOST_STARTS]
     cdef double* minima[MOST_STARTS]  # lowest first
     cdef double* theta
     cdef index i, place, found = 0, p = starts.rows.p
+    cdef bint carried = warm and starts.found == 1
     cdef bint known
-    for i in range(starts.count):
-        theta = starts.trials + i * (p + 1)
-        copy(theta, starts.thetas + i * (p + 1), p + 1)
+    for i in range(min(starts.count, <index>2) + 1 if carried else starts.count):
+        theta = starts.trials + found * (p + 1)
+        if i >= carried:
+            copy(theta, starts.thetas + (i - carried) * (p + 1), p + 1)
         known = descend(solver, &starts.rows, loss, theta, 1e-2) != CONVERGED
         for place in range(found):
             known |= same_minimum(p, theta, minima[place])
@@ -165,6 +172,7 @@ cdef inline index best_minima(
             place -= 1
         values[place], minima[place] = solver.hessian[loss_at(p)], theta
 
+    starts.found = found
     for i in range(1, found):
         if TILTED == measure_tilt(
             &starts.search.remote, solver.family, &starts.rows, minima[0], minima[i]

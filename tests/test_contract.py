@@ -121,6 +121,17 @@ def test_batches_equal_single_calls(family, divergence):
             )
 
 
+@every_family
+def test_a_chosen_beta_gives_the_fit_of_a_separate_call(family):
+    same = []
+    for seed in range(100):
+        X, y, _, options = draw(family, 80, 3, seed, 0.1)
+        X[:8] += 4 * (seed % 2)
+        chosen = robic.fit(X, y, **options)
+        same.append(np.allclose(chosen.coef, robic.fit(X, y, beta=chosen.beta, **options).coef))
+    assert np.mean(same) >= 0.98
+
+
 @pytest.mark.parametrize("p", [*range(13), 17, 24])
 def test_every_width_and_tail_reaches_a_stationary_point(p):
     for n in (*range(12 * p + 41, 12 * p + 50), 513):

@@ -17,12 +17,20 @@ def as_frame(value: Any, series: bool = True) -> Any:
         return None
     import narwhals as nw
 
-    frame = nw.from_native(value, allow_series=True, pass_through=True)
+    frame = value
+    if not isinstance(frame, nw.DataFrame | nw.Series):
+        frame = nw.from_native(value, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         return frame.collect()
     return (
         frame if isinstance(frame, nw.DataFrame | nw.Series if series else nw.DataFrame) else None
     )
+
+
+def wrapped(value: Any) -> Any:
+    """A frame's narwhals view, which is slow to make; anything else as it is."""
+    frame = as_frame(value)
+    return value if frame is None else frame
 
 
 def column_names(frame: Any) -> tuple[Hashable, ...] | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robic._arrays import as_frame, to_floats
+from robic._arrays import as_frame, to_floats, wrapped
 from robic._backend import kernels
 from robic._candidates import Candidates
 from robic._data import Data
@@ -65,6 +65,7 @@ class Curve:
         self, X: Any, offset: Any, trials: Any, family: Family
     ) -> tuple[Floats, Floats, Floats]:
         """New predictors, offsets and trials, each with one entry per row."""
+        X = wrapped(X)
         data, needed = self.data, self.candidates.predictors(self.columns)
         if data.encoding is not None:
             x = data.encoding.read(X, needed)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robic import _limits
-from robic._arrays import as_frame, column_names, row_labels, to_floats
+from robic._arrays import as_frame, column_names, row_labels, to_floats, wrapped
 from robic._schema import Schema, plain_schema
 from robic._typing import Floats, Indices, Mask
 from robic.families import Family
@@ -160,18 +160,19 @@ def _column(frame: Any, value: Any, name: str) -> Any:
         return value
     if frame is None or value not in frame.columns:
         raise ValueError(f"{name}={value!r} is not a column of the data frame")
-    return frame.get_column(value).to_native()
+    return frame.get_column(value)
 
 
 def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Data:
     labels, response = None, "y"
     if not (type(X) is type(y) is np.ndarray):
+        X, y = wrapped(X), wrapped(y)
         frame = as_frame(X, series=False)
         named = [value for value in (y, *extras) if isinstance(value, str)]
         y = _column(frame, y, "y")
         extras[:] = map(_column, [frame] * 3, extras, PER_ROW)
         if named:
-            X = frame.drop(named).to_native()
+            X = frame.drop(named)
         labels = _shared_labels({"X": X, "y": y, **dict(zip(PER_ROW, extras, strict=True))})
         if (series := as_frame(y)) is not None:
             response = str((column_names(series) or "y")[0])
