@@ -58,7 +58,7 @@ static inline vec where_less(vec a, vec b, vec x, vec y) { return _mm512_mask_bl
 static inline vec lookup16(const double *table, vec low_bits) { return _mm512_permutex2var_pd(_mm512_loadu_pd(table), (__m512i)low_bits, _mm512_loadu_pd(table + 8)); }
 static inline vec times_power_of_two(vec a, vec floored) { return _mm512_scalef_pd(a, floored); }
 #else
-#define lookup16(table, low_bits) (low_bits) /* these two are only called with eight lanes */
+#define lookup16(table, low_bits) ((void)(table), (low_bits)) /* these two are only called with eight lanes */
 #define times_power_of_two(a, floored) (a)
 static inline vec where_less(vec a, vec b, vec x, vec y) { bits m = (bits)(a < b); return (vec)((m & (bits)x) | (~m & (bits)y)); }
 #endif

@@ -10,7 +10,7 @@ import robic.plot
 
 scenario = robic.scenarios.okuno_shimodaira()
 # A draw that looks like the slides': IC_B finds the cubic in about half of all draws.
-x, y = (array[0] for array in scenario.draw(np.random.default_rng(7), 1))
+x, y = (array[0] for array in scenario.draw(np.random.default_rng(15), 1))
 rules = {"GIC": robic.GIC(), "IC_B": robic.ICB()}
 selections = robic.select(x, y, robic.polynomials(range(1, 6)), rules)
 
@@ -28,6 +28,6 @@ right.plot(x, y, "o", color="0.35", markersize=3.5)
 for beta in (0, 0.05, 0.5, 1.9):
     right.plot(grid, robic.select(x, y, cubic, robic.AICR(beta)).predict(grid), label=f"β = {beta}")
 right.set(title="The cubic at several β", xlabel="x", ylabel="y")
-right.legend(loc="center left", ncols=2)
+right.legend(loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=4, frameon=False)
 
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "slides.png", dpi=90)
