@@ -28,7 +28,7 @@ sanitize: $(VENV)/.dev
 	  -Csetup-args=-Dbounds_checks=true -Csetup-args=-Db_sanitize=address,undefined \
 	  -Csetup-args=-Db_lundef=false -Csetup-args=-Doptimization=1 \
 	  -Csetup-args=-Dc_args=-fsanitize=float-cast-overflow .
-	PYTHONPATH=$(SANITIZED) PYTHONMALLOC=malloc \
+	PYTHONPATH=$(SANITIZED) PYTHONMALLOC=malloc OPENBLAS_NUM_THREADS=1 \
 	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1 \
 	  $(BIN)/pytest --capture=sys $(ARGS)

@@ -5,6 +5,7 @@ import multiprocessing
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -86,6 +87,7 @@ def test_results_do_not_depend_on_threads_or_concurrent_calls():
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_use_threads():
     before = job(2)
+    time.sleep(0.5)  # ASan's allocator is not fork-safe while a joined thread is still exiting
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(job, [2]).get(300), before)
 
