@@ -111,7 +111,7 @@ def finish(scores: Scores, criterion: Criterion, method: Method) -> Scores:
 
 
 def chunk_shape(n: int, candidates: Candidates, plan: Plan) -> tuple[int, int]:
-    """Replicates and models per chunk. They never depend on the number of threads."""
+    """The most replicates and models per chunk. Only the latter can affect rounding."""
     models, width = candidates.columns.shape
     work = (plan.stops + 10) * (n + 100) * (width * width + 50) / 8
     fits = min(CHUNK_WORK / work, CHUNK_NUMBERS / (plan.stops * (width + 10)))
@@ -131,10 +131,13 @@ def score_in_chunks(
         yield slice(0, count), _score_chunk(data, candidates, candidates.columns, plan, n_jobs)
         return
 
-    spans = [slice(first, min(first + step, count)) for first in range(0, count, step)]
+    # Equal spans, a whole number per thread, so that no thread is left to finish alone.
+    threads = _parallel.thread_count(n_jobs)
+    pieces = min(-(-count // (step * threads)) * threads, count)
+    spans = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
     tables = [candidates.columns[i : i + model_step] for i in range(0, models, model_step)]
     chunks = ((span, table) for span in spans for table in tables)
-    threads = min(_parallel.thread_count(n_jobs), len(spans) * len(tables))
+    threads = min(threads, len(spans) * len(tables))
 
     def job(chunk: tuple[slice, Columns]) -> list[Scores]:
         return _score_chunk(data.replicates(chunk[0]), candidates, chunk[1], plan, 1)
