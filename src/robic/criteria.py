@@ -227,7 +227,7 @@ class ConsistentICB(Penalised):
 class Averaged(Criterion):
     """An average of the candidates, weighted by a criterion, for prediction. robic's own."""
 
-    criterion: Penalised = ConsistentICB(surcharge=0.4)
+    criterion: Penalised = ConsistentICB(surcharge=0.3)
 
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, Penalised):
