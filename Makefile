@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml meson.build $(shell find _ext src -type f -not -name '*.pyc')
-INSTALL := PATH="$(BIN):$$PATH" $(BIN)/pip install --quiet --no-build-isolation
+INSTALL := $(BIN)/pip install --quiet --no-build-isolation
 SANITIZED := $(abspath build/sanitized)
+export PATH := $(BIN):$(PATH)
 
 .PHONY: study test bench lint sanitize clean
 
