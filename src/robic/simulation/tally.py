@@ -139,8 +139,7 @@ class Tally:
                     found = self._floor + self._histograms[number].quantiles(levels)
                 else:
                     found = np.nanquantile(self.records["pmse"][:, number], levels)
-                tally.median, tally.median_error = (
-                    float(found[1]),
-                    float(found[2] - found[0]) / (2 * Z),
-                )
+                tally.median = float(found[1])
+                if tally.pmse.count > 1:
+                    tally.median_error = float(found[2] - found[0]) / (2 * Z)
         self._histograms = []
