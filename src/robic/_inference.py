@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._derivatives import Estimate
-from robic._typing import Floats
+from robic._typing import Floats, Mask
 
 KINDS = ("robust", "sandwich", "model")
 MILD_BETA = 0.07
@@ -56,12 +56,17 @@ class Inference:
         return int((~np.isnan(self.estimate.curve.coef)).sum())
 
     @cached_property
+    def _inliers(self) -> Mask:
+        estimate = self.estimate
+        return ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
+
+    @cached_property
     def dof(self) -> float:
         """For t quantiles; infinite where the family has no scale to estimate."""
         estimate = self.estimate
         if not estimate.method.free_scale:
             return np.inf
-        inliers = np.abs(estimate.response_and_eta[0]) <= 3 if estimate.beta else True
+        inliers = self._inliers if estimate.beta else True
         return max(float((estimate.frequency * inliers).sum()) - self.rank, 1.0)
 
     def quantile(self, level: float) -> float:
@@ -89,9 +94,9 @@ class Inference:
             inflation = (f @ own.pull**2) * (f @ own.weight) / (f @ own.bend) ** 2
             inflation *= estimate.count / (estimate.count - self.rank)
             return inflation * np.linalg.inv(estimate.products(design, own.weight))
-        kept = ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
         bend, square = (
-            np.where(kept | (beta == 0), estimate.expected(beta, power), 0) for power in (0, beta)
+            np.where(self._inliers | (beta == 0), estimate.expected(beta, power), 0)
+            for power in (0, beta)
         )
         bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
         return bread @ estimate.products(design, square) @ bread
@@ -161,10 +166,9 @@ class Inference:
         if estimate.method.family.has_scale:
             return (1 + beta**2 / (1 + 2 * beta)) ** -1.5
         design = estimate.basis[0]
-        kept = ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
         information, bend, square = (
             np.linalg.slogdet(
-                estimate.products(design, np.where(kept, estimate.expected(*pair), 0))
+                estimate.products(design, np.where(self._inliers, estimate.expected(*pair), 0))
             )
             for pair in ((0, 0), (beta, 0), (beta, beta))
         )

@@ -13,6 +13,12 @@ MIN_POWER = 1e-100  # of a positive power
 MAX_TRIALS = 1e15
 
 
+def set_checked(frozen: object, **fields: object) -> None:
+    """Stores the checked form of a frozen dataclass's arguments."""
+    for name, value in fields.items():
+        object.__setattr__(frozen, name, value)
+
+
 def check_output(size: int, what: str, advice: str) -> None:
     if size > MAX_OUTPUT:
         raise ValueError(

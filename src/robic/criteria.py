@@ -67,12 +67,8 @@ class Criterion(ABC):
     gaussian_only: ClassVar[bool] = False
     compares_models: ClassVar[bool] = True
 
-    def _set(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            object.__setattr__(self, name, value)
-
     def __post_init__(self) -> None:
-        self._set(betas=_grid(self.betas))
+        _limits.set_checked(self, betas=_grid(self.betas))
 
     @property
     @abstractmethod
@@ -103,7 +99,8 @@ class Penalised(Criterion):
     measure: ClassVar[Measure] = Measure.EMPIRICAL_TRACE
 
     def __post_init__(self) -> None:
-        self._set(B=_limits.power(self.B, "B"), betas=_grid(self.betas))
+        _limits.set_checked(self, B=_limits.power(self.B, "B"))
+        super().__post_init__()
 
     def multiplier(self, rows: Floats) -> Floats | float:
         return 2.0
@@ -157,7 +154,7 @@ class AICR(Penalised):
 
     def __post_init__(self) -> None:
         beta = _limits.power(self.beta, "beta")
-        self._set(beta=beta, B=beta, betas=(beta,))
+        _limits.set_checked(self, beta=beta, B=beta, betas=(beta,))
 
 
 @dataclass(frozen=True)
@@ -202,7 +199,7 @@ class ConsistentICB(Penalised):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.surcharge is not None:
-            self._set(surcharge=_limits.real(self.surcharge, "surcharge"))
+            _limits.set_checked(self, surcharge=_limits.real(self.surcharge, "surcharge"))
 
     @property
     def unit_need(self) -> Need:
@@ -232,7 +229,7 @@ class Averaged(Criterion):
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, Penalised):
             raise TypeError(f"Averaged needs an information criterion, not {self.criterion!r}")
-        self._set(betas=self.criterion.betas)
+        _limits.set_checked(self, betas=self.criterion.betas)
 
     @property
     def unit_need(self) -> Need:

@@ -40,7 +40,7 @@ class Outliers(ABC):
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             low = 0 if name.endswith("sd") else -np.inf
-            object.__setattr__(self, name, _limits.real(value, name, low))
+            _limits.set_checked(self, **{name: _limits.real(value, name, low)})
 
     @abstractmethod
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
@@ -130,18 +130,17 @@ class Scenario(ABC):
     trials: int = 1
     test: str = "uniform"
 
-    def _set(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            object.__setattr__(self, name, value)
-
     def __post_init__(self) -> None:
         if not isinstance(self.outliers, Outliers):
-            self._set(outliers=OUTLIERS[_limits.one_of(self.outliers, "outliers", *OUTLIERS)]())
+            _limits.set_checked(
+                self, outliers=OUTLIERS[_limits.one_of(self.outliers, "outliers", *OUTLIERS)]()
+            )
         if not callable(self.noise_law):
             _limits.one_of(self.noise_law, "noise_law", *NOISE_LAWS)
         _limits.one_of(self.family, "family", *FAMILIES)
         _limits.one_of(self.test, "test", "uniform", "train")
-        self._set(
+        _limits.set_checked(
+            self,
             n=_limits.integer(self.n, "n", 1, MAX_SAMPLE // (self.predictors + 1)),
             contamination=_limits.real(self.contamination, "contamination", 0, 1),
             noise=_limits.real(self.noise, "noise", 0),
@@ -214,7 +213,7 @@ class Polynomial(Scenario):
 
     def __post_init__(self) -> None:
         if not callable(self.truth):
-            self._set(truth=_coefficients(self.truth, _limits.MAX_DEGREE))
+            _limits.set_checked(self, truth=_coefficients(self.truth, _limits.MAX_DEGREE))
         super().__post_init__()
 
     @property
@@ -259,7 +258,8 @@ class Linear(Scenario):
     test: str = dataclasses.field(default="train", kw_only=True)
 
     def __post_init__(self) -> None:
-        self._set(
+        _limits.set_checked(
+            self,
             truth=_coefficients(self.truth, _limits.MAX_COLUMNS),
             correlation=_limits.real(self.correlation, "correlation", 0, 1),
         )

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from typing import Any
@@ -86,16 +86,15 @@ def _restored_tally(
     return tally
 
 
-def _warn_of_failures(study: Study, errors: dict[str, str]) -> None:
-    summary = study.summary()
+def _warn_of_failures(rules: Iterable[str], tally: Tally, errors: dict[str, str]) -> None:
     notes = [
         f"{rule!r} in {count:,}" + (f" (first: {errors[rule]})" if rule in errors else "")
-        for rule, count in zip(summary["rule"], summary["failures"], strict=True)
-        if count
+        for rule, own in zip(rules, tally.rules, strict=True)
+        if (count := own.failures)
     ]
     if notes:
         _diagnosis.warn(
-            f"of {study.replicates:,} replicates, rules failed: {'; '.join(notes)}; see failures()"
+            f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()"
         )
 
 
@@ -149,9 +148,7 @@ def simulate(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
             "for Dask, pass client.get_executor()"
         )
-    if rng is None and checkpoint is not None:
-        raise ValueError("a checkpoint needs a seed to resume from; pass rng=")
-    source = Source(scenario, seed_of(rng))
+    source = Source(scenario, seed_of(rng, saved=checkpoint is not None))
     job = Job(
         source, None if models is None else as_models(models),
         _named_rules(ICB() if rules is None else rules), _options(scenario, options),
@@ -184,9 +181,8 @@ def simulate(
                 errors = raised | errors
                 advance(len(records))
     tally.finish()
-    study = Study(settings, tally, scenario)
-    _warn_of_failures(study, errors)
-    return study
+    _warn_of_failures(job.rules, tally, errors)
+    return Study(settings, tally, scenario)
 
 
 def load_study(checkpoint: PathLike, *, keep_replicates: bool = True) -> Study:

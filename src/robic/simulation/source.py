@@ -20,8 +20,10 @@ class Batch(NamedTuple):
     holdout: Holdout | None
 
 
-def seed_of(rng: Any) -> int:
+def seed_of(rng: Any, saved: bool) -> int:
     """One integer, which a checkpoint can hold."""
+    if rng is None and saved:
+        raise ValueError("a checkpoint needs a seed to resume from; pass rng=")
     if rng is None or isinstance(rng, np.random.Generator | np.random.SeedSequence):
         return int.from_bytes(np.random.default_rng(rng).bytes(16))
     return _limits.integer(rng, "rng", 0)

@@ -72,9 +72,7 @@ def sweep(
     With a user's generator, the other keys are passed to it as keywords. `checkpoint` is a
     directory, which gets one file per combination.
     """
-    if rng is None and checkpoint is not None:
-        raise ValueError("a checkpoint needs a seed to resume from; pass rng=")
-    seed, built_in = seed_of(rng), isinstance(scenario, Scenario)
+    seed, built_in = seed_of(rng, saved=checkpoint is not None), isinstance(scenario, Scenario)
     fields = {field.name for field in dataclasses.fields(scenario)} if built_in else set()
     for name, values in over.items():
         if built_in and name not in fields | DEFAULTS.keys():
