@@ -8,11 +8,15 @@ project(
 py = import('python').find_installation(pure: false)
 
 subdir('_ext')
+
+packages = ['.', '_core', '_input', 'criteria', 'datasets', 'families', 'results', 'simulation']
+caches = []
+foreach package : packages
+  caches += package == '.' ? '__pycache__' : package / '__pycache__'
+endforeach
 install_subdir(
   'src/robic',
   install_dir: py.get_install_dir(),
-  exclude_directories: [
-    '__pycache__', 'datasets/__pycache__', 'results/__pycache__', 'simulation/__pycache__',
-  ],
+  exclude_directories: caches,
   install_tag: 'python-runtime',
 )

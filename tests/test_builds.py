@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from robic import _backend
+from robic._core import backend
 from robic._cpu import runnable
 
 
@@ -17,7 +17,7 @@ def python(*arguments, **environment):
     )
 
 
-@pytest.mark.parametrize("build", [name for name in runnable() if name != _backend.build])
+@pytest.mark.parametrize("build", [name for name in runnable() if name != backend.build])
 def test_other_builds_pass_the_kernel_tests(build):
     names = ("reference", "contract", "hard_data", "random_inputs")
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]

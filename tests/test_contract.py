@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from support import FAMILIES, draw
 
 import robic
-from robic._backend import kernels, masses
+from robic._core.backend import kernels, masses
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function")
 every_family = pytest.mark.parametrize("family", FAMILIES)

@@ -3,9 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from robic._backend import show_config
-from robic._inference import WaldTest
-from robic._tables import Table
+from robic._core.backend import show_config
 from robic.batch import fit_many, select_many
 from robic.criteria import (
     AIC,
@@ -23,6 +21,8 @@ from robic.errors import FitError, FitWarning, Status
 from robic.fitting import fit, select
 from robic.models import all_subsets, nested, polynomials, stepwise
 from robic.results import Fit, Fits, Selection, Selections
+from robic.results.inference import WaldTest
+from robic.results.tables import Table
 
 if TYPE_CHECKING:
     from robic import datasets, scenarios

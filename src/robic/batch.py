@@ -6,15 +6,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from robic import _diagnosis, _limits, _parallel
-from robic._candidates import Candidates, from_predictors, resolve
-from robic._data import Data, many_data_sets
-from robic._method import Method, make_method
-from robic._selecting import DEFAULT_CRITERION, Scored, as_criteria, beta_rule, pick, search
+from robic import _limits
+from robic._core import parallel
+from robic._core.pipeline import DEFAULT_CRITERION, Scored, as_criteria, beta_rule, pick, search
+from robic._input.candidates import Candidates, from_predictors, resolve
+from robic._input.problem import Problem, many_data_sets
+from robic._options import Method, make_method
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID
 from robic.models import Models, Stepwise, as_models
-from robic.results import Fits, Selections
+from robic.results import Fits, Selections, diagnostics
 from robic.results.batch import count_statuses
 from robic.results.selection import admissible_values
 
@@ -42,7 +43,7 @@ def _store(result: Selections, scored: Scored, criterion: Criterion, method: Met
         )
 
 
-def _warn_once(data: Data, method: Method, results: list[Selections]) -> None:
+def _warn_once(data: Problem, method: Method, results: list[Selections]) -> None:
     codes = np.maximum.reduce([result._codes for result in results])
     failed, notes = codes > EXACT_FIT, []
     if len(codes) and (codes == INVALID).all():
@@ -62,7 +63,7 @@ def _warn_once(data: Data, method: Method, results: list[Selections]) -> None:
         names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))
         notes.append(f"aliased in some replicates, and NaN there: {names}")
     if notes:
-        _diagnosis.warn("; ".join(notes))
+        diagnostics.warn("; ".join(notes))
 
 
 def _run(
@@ -84,8 +85,8 @@ def _run(
     n_jobs: int = -1,
     progress: bool | str = "auto",
 ) -> list[Selections]:
-    method, n_jobs = make_method(family, divergence, scale, start), _parallel.check_n_jobs(n_jobs)
-    _parallel.check_progress(progress)
+    method, n_jobs = make_method(family, divergence, scale, start), parallel.check_n_jobs(n_jobs)
+    parallel.check_progress(progress)
     data = many_data_sets(X, Y, method.family, intercept, [weights, offset, trials], missing)
     count, walks = len(data.y), isinstance(models, Stepwise)
     # A walk's models are known only once it is over.

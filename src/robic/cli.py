@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import robic
 from robic import _limits, criteria, scenarios
-from robic._tables import Report, Table
 from robic.families import FAMILIES
+from robic.results.tables import Report, Table
 from robic.simulation import Study, simulate
 
 RULES: dict[str, criteria.Criterion] = {

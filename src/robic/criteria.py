@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from robic import _limits
-from robic._method import Method
+from robic._options import Method
 from robic._typing import Floats
 
 DEFAULT_BETAS = tuple(round(0.1 + 0.2 * step, 1) for step in range(10))

@@ -5,14 +5,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from robic import _diagnosis, _parallel
-from robic._candidates import Candidates
-from robic._curve import Curve
-from robic._data import Data, is_formula_list, one_data_set
-from robic._engine import FACTS, Replicates, make_plan
-from robic._method import Method, make_method
-from robic._scores import SHARED_ROWS, best_models, run_fits
-from robic._selecting import (
+from robic._core import parallel
+from robic._core.pipeline import (
     DEFAULT_CRITERION,
     Scored,
     as_criteria,
@@ -20,24 +14,30 @@ from robic._selecting import (
     candidates_of,
     search,
 )
+from robic._core.scores import SHARED_ROWS, best_models, run_fits
+from robic._core.solve import FACTS, Replicates, make_plan
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem, is_formula_list, one_data_set
+from robic._options import Method, make_method
 from robic._typing import Floats
 from robic.criteria import Criterion, FixedBeta
 from robic.errors import EXACT_FIT, STATUSES
 from robic.models import as_models
-from robic.results import Fit, Selection
+from robic.results import Fit, Selection, diagnostics
+from robic.results.predictor import LinearPredictor
 
 
 def _copied(array: Floats, n_jobs: int) -> Floats:
     n = array.shape[1]
     if n < SHARED_ROWS:
         return array.copy()
-    copy, threads = np.empty_like(array), _parallel.thread_count(n_jobs)
+    copy, threads = np.empty_like(array), parallel.thread_count(n_jobs)
     spans = [slice(n * part // threads, n * (part + 1) // threads) for part in range(threads)]
-    list(_parallel.threaded_map(lambda at: np.copyto(copy[:, at], array[:, at]), spans, threads))
+    list(parallel.threaded_map(lambda at: np.copyto(copy[:, at], array[:, at]), spans, threads))
     return copy
 
 
-def _detach(data: Data, n_jobs: int) -> None:
+def _detach(data: Problem, n_jobs: int) -> None:
     """Results are computed lazily, so they must not see later changes to the caller's arrays.
 
     The kernels have freed their workspace by now, so the copy does not raise the peak memory.
@@ -47,15 +47,21 @@ def _detach(data: Data, n_jobs: int) -> None:
 
 
 def _make_fit(
-    curve: Curve, method: Method, beta: float, code: int, scale: float, rank: float, facts: Floats
+    curve: LinearPredictor,
+    method: Method,
+    beta: float,
+    code: int,
+    scale: float,
+    rank: float,
+    facts: Floats,
 ) -> Fit:
     off_centre = Replicates(curve.frames, facts).rows_off_centre(curve.data.schema.width)[0]
-    _diagnosis.warn_about_fit(curve, beta, code == EXACT_FIT, rank, off_centre)
+    diagnostics.warn_about_fit(curve, beta, code == EXACT_FIT, rank, off_centre)
     return Fit(curve, method, beta, STATUSES[code], float(scale), float(facts[0, 1]))
 
 
 def _fit_once(
-    data: Data, candidates: Candidates, rule: Criterion, method: Method, n_jobs: int
+    data: Problem, candidates: Candidates, rule: Criterion, method: Method, n_jobs: int
 ) -> Fit:
     """One model at one beta leaves nothing to choose."""
     plan = make_plan(method, data.trials is not None, (rule,))
@@ -63,21 +69,21 @@ def _fit_once(
         data, candidates, candidates.columns, plan, n_jobs
     )
     if (code := status.item()) > EXACT_FIT:
-        _diagnosis.raise_failure(data, candidates, method, status, facts[0, 0])
-    curve = Curve(data, candidates, candidates.model(0), frames, coef[0, 0, 0])
+        diagnostics.raise_failure(data, candidates, method, status, facts[0, 0])
+    curve = LinearPredictor(data, candidates, candidates.model(0), frames, coef[0, 0, 0])
     return _make_fit(curve, method, rule.betas[0], code, marks.item(), facts[0, FACTS], facts)
 
 
-def _selection(data: Data, scored: Scored, criterion: Criterion, method: Method) -> Selection:
+def _selection(data: Problem, scored: Scored, criterion: Criterion, method: Method) -> Selection:
     candidates, scores = scored.candidates, scored.scores
     facts, index = scores.replicates.facts, int(best_models(scores)[0])
     if scores.best[0, index] == np.inf:
-        _diagnosis.raise_failure(data, candidates, method, scores.status, facts[0, 0])
-    _diagnosis.warn_about_skipped(candidates, scores.status[0], facts[0, 0])
+        diagnostics.raise_failure(data, candidates, method, scores.status, facts[0, 0])
+    diagnostics.warn_about_skipped(candidates, scores.status[0], facts[0, 0])
     columns, at = candidates.model(index), scores.beta_index[0, index]
     coef = scores.coef[0, index, : len(columns)]
     best = _make_fit(
-        Curve(data, candidates, columns, scores.replicates.frames, coef), method,
+        LinearPredictor(data, candidates, columns, scores.replicates.frames, coef), method,
         criterion.betas[at], scores.status[0, index, at], scores.scale[0, index],
         scores.rank[0, index], facts,
     )  # fmt: skip
@@ -134,7 +140,7 @@ def fit(
         If there is no admissible minimum.
     """
     method, rule = make_method(family, divergence, scale, start), beta_rule(beta)
-    n_jobs = _parallel.check_n_jobs(n_jobs)
+    n_jobs = parallel.check_n_jobs(n_jobs)
     data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing)
     candidates = candidates_of(data, None)
     if len(candidates) > 1:
@@ -191,8 +197,8 @@ def select(  # type: ignore[misc]
     The other options are those of `fit`.
     """
     method, criteria = make_method(family, divergence, scale, start), as_criteria(criterion)
-    n_jobs = _parallel.check_n_jobs(n_jobs)
-    _parallel.check_progress(progress)
+    n_jobs = parallel.check_n_jobs(n_jobs)
+    parallel.check_progress(progress)
     if is_formula_list(models):
         X, y, models = models, y if isinstance(X, str) or X is None else X, None
     data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing)

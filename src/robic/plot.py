@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._engine import make_plan, run
-from robic._inference import norms
-from robic._tables import model_text, printable
+from robic._core.solve import make_plan, run
 from robic.criteria import FixedBeta
 from robic.families import Unscaled
 from robic.results import Fit, Selection
+from robic.results.inference import norms
+from robic.results.tables import model_text, printable
 from robic.simulation import Study
 
 try:

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 import robic
-from robic._diagnosis import warn
-from robic._selecting import beta_rule
+from robic._core.pipeline import beta_rule
 from robic._typing import Floats
 from robic.families import FAMILIES
+from robic.results.diagnostics import warn
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

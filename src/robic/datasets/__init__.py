@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from robic._tables import Table
+from robic.results.tables import Table
 
 
 def _load(name: str, *columns: str) -> Table:

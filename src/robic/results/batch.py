@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._candidates import Candidates
+from robic._input.candidates import Candidates
 from robic._typing import Codes, Floats, Indices, ModelLabel
 from robic.errors import STATUSES
 

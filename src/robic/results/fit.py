@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._arrays import to_floats
-from robic._curve import Curve
-from robic._derivatives import Estimate
-from robic._inference import KINDS, Inference, WaldTest, norms
-from robic._method import Method
-from robic._tables import Report, Table
+from robic._input.arrays import to_floats
+from robic._options import Method
 from robic._typing import Floats, Mask
 from robic.errors import Status
 from robic.families import Unscaled
+from robic.results.derivatives import Estimate
+from robic.results.inference import KINDS, Inference, WaldTest, norms
+from robic.results.predictor import LinearPredictor
+from robic.results.tables import Report, Table
 
 LISTED_OUTLIERS = 30
 
@@ -32,7 +32,13 @@ class Fit:
     """
 
     def __init__(
-        self, curve: Curve, method: Method, beta: float, status: Status, sigma: float, unit: float
+        self,
+        curve: LinearPredictor,
+        method: Method,
+        beta: float,
+        status: Status,
+        sigma: float,
+        unit: float,
     ) -> None:
         self._estimate = Estimate(curve, method, beta, sigma, unit)
         self._curve, self._family = curve, method.family

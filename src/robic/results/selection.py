@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from robic._candidates import Candidates
-from robic._engine import make_plan
-from robic._scores import Scores, choose, model_weights, score_in_chunks
-from robic._tables import Report, Table, model_text
+from robic._core.scores import Scores, choose, model_weights, score_in_chunks
+from robic._core.solve import make_plan
+from robic._input.candidates import Candidates
 from robic._typing import Floats, ModelLabel
 from robic.criteria import Averaged, Criterion, Penalised
 from robic.errors import EXACT_FIT, INVALID, STATUSES
 from robic.results.fit import Fit
+from robic.results.tables import Report, Table, model_text
 
 SHOWN_MODELS = 10
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._arrays import to_floats
-from robic._candidates import Candidates, resolve
-from robic._data import PER_ROW, Data, many_data_sets
-from robic._method import Method, make_method
-from robic._parallel import check_cancelled
-from robic._selecting import pick, search
+from robic._core.parallel import check_cancelled
+from robic._core.pipeline import pick, search
+from robic._input.arrays import to_floats
+from robic._input.candidates import Candidates, resolve
+from robic._input.problem import PER_ROW, Problem, many_data_sets
+from robic._options import Method, make_method
 from robic._typing import Floats
 from robic.criteria import Criterion
 from robic.errors import CONVERGED, STATUSES
@@ -58,7 +58,7 @@ class Job:
             options["family"], options["divergence"], options["scale"], options["start"]
         )
 
-    def data(self, batch: Batch) -> Data:
+    def data(self, batch: Batch) -> Problem:
         options = self.options
         extras = [options[name] for name in PER_ROW]
         family = self.method.family

@@ -7,9 +7,11 @@ from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from typing import Any
 
-from robic import _diagnosis, _limits, _parallel
+from robic import _limits
+from robic._core import parallel
 from robic.criteria import ICB, Criterion
 from robic.models import as_models
+from robic.results import diagnostics
 from robic.scenarios import NAMED, Scenario
 from robic.simulation.checkpoint import Checkpoint, open_checkpoint
 from robic.simulation.job import DEFAULTS, Job, Rule
@@ -93,7 +95,7 @@ def _warn_of_failures(rules: Iterable[str], tally: Tally, errors: dict[str, str]
         if (count := own.failures)
     ]
     if notes:
-        _diagnosis.warn(
+        diagnostics.warn(
             f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()"
         )
 
@@ -141,8 +143,8 @@ def simulate(
     """
     replicates = _limits.integer(replicates, "replicates", 1, MAX_REPLICATES)
     in_flight = _limits.integer(in_flight, "in_flight", 1)
-    threads = _parallel.thread_count(_parallel.check_n_jobs(n_jobs))
-    _parallel.check_progress(progress)
+    threads = parallel.thread_count(parallel.check_n_jobs(n_jobs))
+    parallel.check_progress(progress)
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
@@ -168,11 +170,11 @@ def simulate(
         size = chunk_size or _chunk_size(source, first, remaining, threads)
         spans = _spans(tally.count, replicates, size)
         chunks: Any = (
-            _parallel.threaded_map(job, spans, min(threads, -(-remaining // size)))
+            parallel.threaded_map(job, spans, min(threads, -(-remaining // size)))
             if executor is None
-            else _parallel.bounded_map(executor, job, spans, in_flight)
+            else parallel.bounded_map(executor, job, spans, in_flight)
         )
-        bar = _parallel.progress_bar(progress, replicates, "replicates", tally.count)
+        bar = parallel.progress_bar(progress, replicates, "replicates", tally.count)
         with closing(chunks), bar as advance:
             for records, raised in chunks:
                 if store:

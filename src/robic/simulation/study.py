@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic import _limits
-from robic._candidates import resolve
-from robic._schema import plain_schema
-from robic._tables import Report, Table, model_text
+from robic._input.candidates import resolve
+from robic._input.schema import plain_schema
 from robic._typing import Floats, ModelLabel
 from robic.errors import EXACT_FIT
 from robic.models import Stepwise
+from robic.results.tables import Report, Table, model_text
 from robic.simulation.job import OUTCOMES
 from robic.simulation.settings import Settings, restore
 from robic.simulation.source import Source

@@ -11,7 +11,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from robic._tables import Table
+from robic.results.tables import Table
 from robic.scenarios import Scenario
 from robic.simulation.job import DEFAULTS
 from robic.simulation.runner import PathLike, simulate

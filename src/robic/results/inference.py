@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._derivatives import Estimate
 from robic._typing import Floats, Mask
+from robic.results.derivatives import Estimate
 
 KINDS = ("robust", "sandwich", "model")
 MILD_BETA = 0.07

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._candidates import Candidates, SearchSpace, from_predictors
-from robic._data import Data
-from robic._engine import FACTS, Plan, Replicates
-from robic._scores import Scores, score_in_chunks
+from robic._core.scores import Scores, score_in_chunks
+from robic._core.solve import FACTS, Plan, Replicates
+from robic._input.candidates import Candidates, SearchSpace, from_predictors
+from robic._input.problem import Problem
 from robic._typing import Floats, Indices
 from robic.errors import INVALID
 from robic.models import Stepwise
@@ -33,11 +33,11 @@ def _neighbours(space: SearchSpace, model: Terms, direction: str) -> list[Terms]
     return found
 
 
-class Walk:
+class StepwiseSearch:
     """The search of one criterion, on every replicate."""
 
     def __init__(
-        self, data: Data, search: Stepwise, plan: Plan, n_jobs: int, progress: bool | str
+        self, data: Problem, search: Stepwise, plan: Plan, n_jobs: int, progress: bool | str
     ) -> None:
         self.data, self.plan, self.n_jobs, self.progress = data, plan, n_jobs, progress
         self.space, self.direction = SearchSpace(search, data.schema), search.direction

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from robic import _engine, _parallel
-from robic._candidates import Candidates
-from robic._data import Data
-from robic._engine import FACTS, Fits, GridEvidence, Plan, Replicates
-from robic._method import Method
+from robic._core import parallel, solve
+from robic._core.solve import FACTS, Fits, GridEvidence, Plan, Replicates
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem
+from robic._options import Method
 from robic._typing import Codes, Columns, Floats, Indices
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID
@@ -73,17 +73,19 @@ def _score_grid(fits: Fits, candidates: Candidates, plan: Plan, number: int) -> 
 
 
 def _score_chunk(
-    data: Data, candidates: Candidates, columns: Columns, plan: Plan, threads: int
+    data: Problem, candidates: Candidates, columns: Columns, plan: Plan, threads: int
 ) -> list[Scores]:
     fits = run_fits(data, candidates, columns, plan, threads)
     return [_score_grid(fits, candidates, plan, number) for number in range(len(plan.criteria))]
 
 
-def run_fits(data: Data, candidates: Candidates, columns: Columns, plan: Plan, n_jobs: int) -> Fits:
+def run_fits(
+    data: Problem, candidates: Candidates, columns: Columns, plan: Plan, n_jobs: int
+) -> Fits:
     if data.y.shape[1] < SHARED_ROWS:
-        return _engine.run(data, candidates, columns, plan)
-    with _parallel.spare_threads(_parallel.thread_count(n_jobs)) as enlist:
-        return _engine.run(data, candidates, columns, plan, enlist)
+        return solve.run(data, candidates, columns, plan)
+    with parallel.spare_threads(parallel.thread_count(n_jobs)) as enlist:
+        return solve.run(data, candidates, columns, plan, enlist)
 
 
 def _join_models(parts: Sequence[Scores]) -> Scores:
@@ -120,7 +122,7 @@ def chunk_shape(n: int, candidates: Candidates, plan: Plan) -> tuple[int, int]:
 
 
 def score_in_chunks(
-    data: Data, candidates: Candidates, plan: Plan, n_jobs: int, progress: bool | str = False
+    data: Problem, candidates: Candidates, plan: Plan, n_jobs: int, progress: bool | str = False
 ) -> Iterator[tuple[slice, list[Scores]]]:
     """Yields some replicates and each criterion's unfinished scores, in order. Close it after."""
     (count, n), models = data.y.shape, len(candidates)
@@ -132,7 +134,7 @@ def score_in_chunks(
         return
 
     # Equal spans, a whole number per thread, so that no thread is left to finish alone.
-    threads = _parallel.thread_count(n_jobs)
+    threads = parallel.thread_count(n_jobs)
     pieces = min(-(-count // (step * threads)) * threads, count)
     spans = [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
     tables = [candidates.columns[i : i + model_step] for i in range(0, models, model_step)]
@@ -142,8 +144,8 @@ def score_in_chunks(
     def job(chunk: tuple[slice, Columns]) -> list[Scores]:
         return _score_chunk(data.replicates(chunk[0]), candidates, chunk[1], plan, 1)
 
-    results: Any = _parallel.threaded_map(job, chunks, threads)
-    with closing(results), _parallel.progress_bar(progress, count * models, "models") as advance:
+    results: Any = parallel.threaded_map(job, chunks, threads)
+    with closing(results), parallel.progress_bar(progress, count * models, "models") as advance:
         for span in spans:
             parts = []
             for table in tables:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._arrays import as_frame
-from robic._schema import Schema, Term
+from robic._input.arrays import as_frame
+from robic._input.schema import Schema, Term
 from robic._typing import Floats, Mask
 
 try:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robic._backend import kernels, masses
-from robic._candidates import Candidates
-from robic._data import Data
-from robic._method import GIVEN, LIKELIHOOD, Method
-from robic._parallel import Enlist, check_cancelled
+from robic._core.backend import kernels, masses
+from robic._core.parallel import Enlist, check_cancelled
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem
+from robic._options import GIVEN, LIKELIHOOD, Method
 from robic._typing import Codes, Columns, Floats
 from robic.criteria import Criterion, Measure, Need
 
@@ -107,7 +107,11 @@ class Fits(NamedTuple):
 
 
 def run(
-    data: Data, candidates: Candidates, columns: Columns, plan: Plan, enlist: Enlist | None = None
+    data: Problem,
+    candidates: Candidates,
+    columns: Columns,
+    plan: Plan,
+    enlist: Enlist | None = None,
 ) -> Fits:
     """`columns` is some of the candidates' table."""
     method = plan.method

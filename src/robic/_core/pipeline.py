@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic import _limits
-from robic._candidates import Candidates, from_predictors, resolve
-from robic._data import Data
-from robic._engine import make_plan, user_coefficients
-from robic._method import Method
-from robic._scores import Scores, choose, finish, score_in_chunks
-from robic._stepwise import Walk
+from robic._core.scores import Scores, choose, finish, score_in_chunks
+from robic._core.solve import make_plan, user_coefficients
+from robic._core.stepwise import StepwiseSearch
+from robic._input.candidates import Candidates, from_predictors, resolve
+from robic._input.problem import Problem
+from robic._options import Method
 from robic._typing import Codes, Floats, Indices
 from robic.criteria import ICB, Averaged, Criterion, FixedBeta
 from robic.errors import EXACT_FIT
@@ -66,7 +66,7 @@ def beta_rule(beta: Any) -> Criterion:
     return _fixed_beta(_limits.power(beta, "beta"))
 
 
-def candidates_of(data: Data, models: Models | None) -> Candidates:
+def candidates_of(data: Problem, models: Models | None) -> Candidates:
     formulas = data.formula_models
     if models is None and formulas is not None and len(formulas) > 1:
         return from_predictors(data.schema, list(formulas.values()), tuple(formulas))
@@ -74,7 +74,7 @@ def candidates_of(data: Data, models: Models | None) -> Candidates:
 
 
 def search(
-    data: Data,
+    data: Problem,
     models: Models | None,
     criteria: tuple[Criterion, ...],
     method: Method,
@@ -86,7 +86,7 @@ def search(
     if isinstance(models, Stepwise):
         for number, criterion in enumerate(criteria):
             plan = make_plan(method, has_trials, (criterion,))
-            candidates, scores = Walk(data, models, plan, n_jobs, progress).run()
+            candidates, scores = StepwiseSearch(data, models, plan, n_jobs, progress).run()
             yield Scored(
                 slice(0, len(data.y)), number, candidates, finish(scores, criterion, method)
             )

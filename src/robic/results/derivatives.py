@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robic._backend import kernels
-from robic._curve import Curve
-from robic._engine import mass_tables
-from robic._method import Method
+from robic._core.backend import kernels
+from robic._core.solve import mass_tables
+from robic._options import Method
 from robic._typing import Floats
+from robic.results.predictor import LinearPredictor
 
 
 class Terms(NamedTuple):
@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
 @dataclass
 class Estimate:
-    curve: Curve
+    curve: LinearPredictor
     method: Method
     beta: float
     sigma: float  # standardised; for an exact fit, the size of rounding

@@ -6,13 +6,13 @@ from typing import NoReturn
 
 import numpy as np
 
-from robic._candidates import Candidates
-from robic._curve import Curve
-from robic._data import Data
-from robic._method import Method
-from robic._tables import model_text
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem
+from robic._options import Method
 from robic._typing import Codes, Floats
 from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, FitWarning
+from robic.results.predictor import LinearPredictor
+from robic.results.tables import model_text
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 
@@ -55,14 +55,14 @@ def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
 
 
 def raise_failure(
-    data: Data, candidates: Candidates, method: Method, status: Codes, rows: float
+    data: Problem, candidates: Candidates, method: Method, status: Codes, rows: float
 ) -> NoReturn:
     data.check_values(method.family)
     code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
     raise FitError(_why(code, method, rows, p, data.weights is not None), STATUSES[code])
 
 
-def _rare_levels(curve: Curve, off_centre: Floats) -> list[str]:
+def _rare_levels(curve: LinearPredictor, off_centre: Floats) -> list[str]:
     """Columns that vary in very few rows, and factors whose reference level has very few."""
     data, schema = curve.data, curve.data.schema
     if schema.formula_terms is None and min(off_centre.tolist(), default=np.inf) > UNCHECKABLE:
@@ -81,7 +81,9 @@ def _rare_levels(curve: Curve, off_centre: Floats) -> list[str]:
     return [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
 
 
-def warn_about_fit(curve: Curve, beta: float, exact: bool, rank: float, off_centre: Floats) -> None:
+def warn_about_fit(
+    curve: LinearPredictor, beta: float, exact: bool, rank: float, off_centre: Floats
+) -> None:
     candidates, data = curve.candidates, curve.data
     if rank < len(curve.columns):
         names = ", ".join(map(repr, candidates.names(curve.columns[np.isnan(curve.coef)])))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robic._arrays import as_frame, to_floats, wrapped
-from robic._backend import kernels
-from robic._candidates import Candidates
-from robic._data import Data
-from robic._engine import user_coefficients
-from robic._schema import read_predictors
+from robic._core.backend import kernels
+from robic._core.solve import user_coefficients
+from robic._input.arrays import as_frame, to_floats, wrapped
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem
+from robic._input.schema import read_predictors
 from robic._typing import Columns, Floats
 from robic.families import Family
 
@@ -18,8 +18,8 @@ BLOCK = 4096  # rows of the design that exist at a time
 
 
 @dataclass(slots=True)
-class Curve:
-    data: Data
+class LinearPredictor:
+    data: Problem
     candidates: Candidates
     columns: Columns
     frames: Floats  # (1, 2, predictors + 1)

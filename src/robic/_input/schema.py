@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._arrays import as_frame, to_floats
+from robic._input.arrays import as_frame, to_floats
 from robic._typing import Floats
 
 

@@ -1,6 +1,6 @@
 """The user's arguments become checked arrays with a leading axis of replicates.
 
-Values are not scanned here: the kernels notice a bad one, and `Data.check_values` then names it.
+Values are not scanned here: the kernels notice a bad one, and `Problem.check_values` then names it.
 """
 
 from collections.abc import Sequence
@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robic import _limits
-from robic._arrays import as_frame, column_names, row_labels, to_floats, wrapped
-from robic._schema import Schema, plain_schema
+from robic._input.arrays import as_frame, column_names, row_labels, to_floats, wrapped
+from robic._input.schema import Schema, plain_schema
 from robic._typing import Floats, Indices, Mask
 from robic.families import Family
 
 if TYPE_CHECKING:
-    from robic._formulas import Encoding
+    from robic._input.formulas import Encoding
 
 PER_ROW = ("weights", "offset", "trials")
 
 
 @dataclass(slots=True)
-class Data:
+class Problem:
     schema: Schema
     x: Floats  # (replicates or 1, n, width)
     y: Floats  # (replicates, n)
@@ -38,7 +38,7 @@ class Data:
         names = ("x", "y", *PER_ROW)
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
-    def replicates(self, which: slice | Indices) -> "Data":
+    def replicates(self, which: slice | Indices) -> "Problem":
         if len(self.y) == 1:
             return self
         chosen: dict[str, Any] = {
@@ -97,7 +97,7 @@ def _per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
     return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
 
 
-def _refuse(data: Data, name: str, wrong: Mask, rule: str) -> None:
+def _refuse(data: Problem, name: str, wrong: Mask, rule: str) -> None:
     for replicate, row in np.argwhere(wrong)[:1].tolist():
         value = getattr(data, name)[replicate, row]
         place = f" of replicate {replicate}" * (len(wrong) > 1)
@@ -106,7 +106,7 @@ def _refuse(data: Data, name: str, wrong: Mask, rule: str) -> None:
         )
 
 
-def _attach(data: Data, family: Family, extras: Sequence[Any], drop: bool) -> None:
+def _attach(data: Problem, family: Family, extras: Sequence[Any], drop: bool) -> None:
     for name, value in zip(PER_ROW, extras, strict=True):
         if value is not None:
             setattr(data, name, _per_row(value, name, data.y.shape))
@@ -163,7 +163,7 @@ def _column(frame: Any, value: Any, name: str) -> Any:
     return frame.get_column(value)
 
 
-def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Data:
+def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Problem:
     labels, response = None, "y"
     if not (type(X) is type(y) is np.ndarray):
         X, y = wrapped(X), wrapped(y)
@@ -182,17 +182,17 @@ def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Data:
             raise ValueError(f"y must have shape (n,), not {values.shape}; for many see fit_many")
         values = values[:, 0]
     x, schema = _design(X, len(values), intercept, 2)
-    return Data(schema, x, values[None], None, None, None, labels, response)
+    return Problem(schema, x, values[None], None, None, None, labels, response)
 
 
 def _from_formulas(
     formulas: Sequence[str], table: Any, intercept: bool, extras: list[Any], drop: bool
-) -> Data:
-    from robic import _formulas
+) -> Problem:
+    from robic._input import formulas as formulas_
 
-    frame = _formulas.to_pandas(table)
-    parsed = [_formulas.parse(formula, frame) for formula in formulas]
-    keep = _formulas.complete_rows(parsed, frame, drop)
+    frame = formulas_.to_pandas(table)
+    parsed = [formulas_.parse(formula, frame) for formula in formulas]
+    keep = formulas_.complete_rows(parsed, frame, drop)
     for i, name in enumerate(PER_ROW):
         if extras[i] is not None:
             value = _column(as_frame(frame), extras[i], name)
@@ -201,8 +201,8 @@ def _from_formulas(
     if not keep.any():
         raise ValueError("the data is empty: n = 0 complete rows")
     frame = frame if keep.all() else frame[keep]
-    x, y, response, schema, encoding, models = _formulas.encode(parsed, frame, intercept)
-    return Data(
+    x, y, response, schema, encoding, models = formulas_.encode(parsed, frame, intercept)
+    return Problem(
         schema, x[None], y[None], labels=frame.index, response=response, encoding=encoding,
         formula_models=dict(zip(formulas, models, strict=True)),
     )  # fmt: skip
@@ -218,7 +218,7 @@ def is_formula_list(value: Any) -> bool:
 
 def one_data_set(
     X: Any, y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
-) -> Data:
+) -> Problem:
     """`extras` is [weights, offset, trials]."""
     drop = _checked_options(intercept, missing)
     if isinstance(X, str) or is_formula_list(X):
@@ -237,7 +237,7 @@ def one_data_set(
 
 def many_data_sets(
     X: Any, Y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
-) -> Data:
+) -> Problem:
     drop = _checked_options(intercept, missing)
     y = to_floats(Y, "Y")
     if y.ndim != 2:
@@ -245,7 +245,7 @@ def many_data_sets(
     x, schema = _design(X, y.shape[1], intercept, 3)
     if len(x) not in (1, len(y)):
         raise ValueError(f"X has {len(x)} replicates but Y has {len(y)}")
-    data = Data(schema, x, y, response="Y")
+    data = Problem(schema, x, y, response="Y")
     _attach(data, family, extras, drop)
     if drop and (absent := data.missing_rows()).any():
         data.weights = np.where(absent, 0.0, 1.0 if data.weights is None else data.weights)

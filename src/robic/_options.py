@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic import _limits
-from robic._arrays import to_floats
+from robic._input.arrays import to_floats
 from robic._typing import Floats
 from robic.families import FAMILIES, Family
 

@@ -9,7 +9,7 @@ from itertools import chain, combinations
 import numpy as np
 
 from robic import _limits
-from robic._schema import Schema, Term
+from robic._input.schema import Schema, Term
 from robic._typing import Columns, ModelLabel
 from robic.models import Listed, Models, Nested, Polynomials, Subsets
 

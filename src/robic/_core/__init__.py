@@ -1,0 +1,1 @@
+"""From a `Problem` to a choice: plan the fits, run the kernels, score and choose."""

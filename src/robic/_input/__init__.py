@@ -1,0 +1,1 @@
+"""The user's arrays, frames and formulas become one checked `Problem` and its candidate models."""
