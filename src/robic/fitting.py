@@ -48,6 +48,7 @@ def _detach(data: Problem, n_jobs: int) -> None:
 
 def _make_fit(
     curve: LinearPredictor,
+    data: Problem,
     method: Method,
     beta: float,
     code: int,
@@ -55,9 +56,9 @@ def _make_fit(
     rank: float,
     facts: Floats,
 ) -> Fit:
-    off_centre = Replicates(curve.frames, facts).rows_off_centre(curve.data.schema.width)[0]
-    diagnostics.warn_about_fit(curve, beta, code == EXACT_FIT, rank, off_centre)
-    return Fit(curve, method, beta, STATUSES[code], float(scale), float(facts[0, 1]))
+    off_centre = Replicates(curve.frames, facts).rows_off_centre(data.schema.width)[0]
+    diagnostics.warn_about_fit(curve, data, beta, code == EXACT_FIT, rank, off_centre)
+    return Fit(curve, data, method, beta, STATUSES[code], float(scale), float(facts[0, 1]))
 
 
 def _fit_once(
@@ -70,8 +71,8 @@ def _fit_once(
     )
     if (code := status.item()) > EXACT_FIT:
         diagnostics.raise_failure(data, candidates, method, status, facts[0, 0])
-    curve = LinearPredictor(data, candidates, candidates.model(0), frames, coef[0, 0, 0])
-    return _make_fit(curve, method, rule.betas[0], code, marks.item(), facts[0, FACTS], facts)
+    curve = LinearPredictor(data.reader(), candidates, candidates.model(0), frames, coef[0, 0, 0])
+    return _make_fit(curve, data, method, rule.betas[0], code, marks.item(), facts[0, FACTS], facts)
 
 
 def _selection(data: Problem, scored: Scored, criterion: Criterion, method: Method) -> Selection:
@@ -82,10 +83,10 @@ def _selection(data: Problem, scored: Scored, criterion: Criterion, method: Meth
     diagnostics.warn_about_skipped(candidates, scores.status[0], facts[0, 0])
     columns, at = candidates.model(index), scores.beta_index[0, index]
     coef = scores.coef[0, index, : len(columns)]
+    curve = LinearPredictor(data.reader(), candidates, columns, scores.replicates.frames, coef)
     best = _make_fit(
-        LinearPredictor(data, candidates, columns, scores.replicates.frames, coef), method,
-        criterion.betas[at], scores.status[0, index, at], scores.scale[0, index],
-        scores.rank[0, index], facts,
+        curve, data, method, criterion.betas[at], scores.status[0, index, at],
+        scores.scale[0, index], scores.rank[0, index], facts,
     )  # fmt: skip
     return Selection(best, index, criterion, candidates, scores)
 

@@ -64,7 +64,7 @@ def fit(
     """
     ax, result = _axes(ax), _best(result)
     curve, estimate = result._curve, result._estimate
-    data, used = curve.data, curve.candidates.predictors(curve.columns)
+    data, used = estimate.data, curve.candidates.predictors(curve.columns)
     y = data.y[0] / estimate.trials
     if len(used) == 1 and data.offset is None:
         x = data.x[0, :, used[0]]
@@ -113,14 +113,12 @@ def path(
 ) -> Axes:
     """The model's coefficients along beta. A jump is where the fit lets go of some outliers."""
     ax, result = _axes(ax), _best(result)
-    curve, method = result._curve, result._estimate.method
+    curve, data, method = result._curve, result._data, result._estimate.method
     rule = FixedBeta(
         tuple(sorted(np.linspace(0, max(1, result.beta), 51) if betas is None else betas))
     )
     model = replace(curve.candidates, columns=curve.columns[None])
-    fits = run(
-        curve.data, model, model.columns, make_plan(method, curve.data.trials is not None, (rule,))
-    )
+    fits = run(data, model, model.columns, make_plan(method, data.trials is not None, (rule,)))
     for name, coef in zip(result.names, curve.to_user(fits.coef[0, 0]).T, strict=True):
         ax.plot(rule.betas, coef, label=_text(name))
     ax.axvline(result.beta, color="0.5", linestyle=":", label=f"β = {result.beta:g}")
@@ -138,8 +136,8 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
 
     ax, result = _axes(ax), _best(result)
     curve, estimate = result._curve, result._estimate
-    design = np.clip(curve.design(curve.data.x[0]), -1e100, 1e100) @ estimate.basis[1]
-    distance = norms(design[:, int(curve.data.schema.intercept) :])
+    design = np.clip(curve.design(estimate.data.x[0]), -1e100, 1e100) @ estimate.basis[1]
+    distance = norms(design[:, int(estimate.data.schema.intercept) :])
     distance *= np.sqrt(estimate.frequency @ estimate.own.weight)
     y, eta = estimate.response_and_eta
     if isinstance(result._family, Unscaled):

@@ -11,6 +11,7 @@ import numpy as np
 
 from robic import _limits
 from robic._input.arrays import as_frame, column_names, row_labels, to_floats, wrapped
+from robic._input.new_rows import Reader
 from robic._input.schema import Schema, plain_schema
 from robic._typing import Floats, Indices, Mask
 from robic.families import Family
@@ -37,6 +38,9 @@ class Problem:
     def arrays(self) -> dict[str, Floats]:
         names = ("x", "y", *PER_ROW)
         return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def reader(self) -> Reader:
+        return Reader(self.schema, self.encoding, self.offset is not None)
 
     def replicates(self, which: slice | Indices) -> "Problem":
         if len(self.y) == 1:

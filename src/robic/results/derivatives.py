@@ -9,6 +9,7 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._core.solve import mass_tables
+from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats
 from robic.results.predictor import LinearPredictor
@@ -30,17 +31,18 @@ class Terms(NamedTuple):
 @dataclass
 class Estimate:
     curve: LinearPredictor
+    data: Problem
     method: Method
     beta: float
     sigma: float  # standardised; for an exact fit, the size of rounding
     density_unit: float  # its log, outside the Gaussian family
 
     def _column(self, values: Floats | None, default: float) -> Floats:
-        return np.broadcast_to(default, self.curve.data.y.shape[1]) if values is None else values[0]
+        return np.broadcast_to(default, self.data.y.shape[1]) if values is None else values[0]
 
     @cached_property
     def frequency(self) -> Floats:
-        return self._column(self.curve.data.weights, 1.0)
+        return self._column(self.data.weights, 1.0)
 
     @cached_property
     def count(self) -> float:
@@ -48,11 +50,11 @@ class Estimate:
 
     @cached_property
     def trials(self) -> Floats:
-        return self._column(self.curve.data.trials, 1.0)
+        return self._column(self.data.trials, 1.0)
 
     @cached_property
     def offset(self) -> Floats:
-        return self._column(self.curve.data.offset, 0.0)
+        return self._column(self.data.offset, 0.0)
 
     @property
     def step(self) -> float:
@@ -68,7 +70,7 @@ class Estimate:
     @cached_property
     def response_and_eta(self) -> tuple[Floats, Floats]:
         """For the Gaussian, the residuals in sigmas and zeros."""
-        curve, data = self.curve, self.curve.data
+        curve, data = self.curve, self.data
         if not self.method.family.has_scale:
             return data.y[0], np.clip(curve.eta(data.x[0], self.offset), -1e290, 1e290)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -80,14 +82,14 @@ class Estimate:
     def _safe_rows(self) -> tuple[Floats, Floats, Floats]:
         """Rows of weight 0 may hold anything, and the kernels need possible values."""
         (y, eta), trials = self.response_and_eta, self.trials
-        if self.curve.data.weights is None:
+        if self.data.weights is None:
             return y, eta, trials
         live = self.frequency > 0
         return np.where(live, y, 0), np.where(live, eta, 0), np.where(live, trials, 1)
 
     @property
     def _family(self) -> tuple[int, bool]:
-        code = self.method.family.kernel_code(self.curve.data.trials is not None)
+        code = self.method.family.kernel_code(self.data.trials is not None)
         return code, self.method.gamma
 
     def terms(self, power: float, y: Floats | None = None) -> Terms:
@@ -122,7 +124,7 @@ class Estimate:
     @cached_property
     def basis(self) -> tuple[Floats, Floats]:
         """Z and T, where Z = design @ T is orthonormal under the fit's weights."""
-        design = self.curve.design(self.curve.data.x[0])
+        design = self.curve.design(self.data.x[0])
         weight = self.frequency * self.own.weight
         # A rejected row adds nothing to any sum of this fit, whatever fill value it holds.
         np.copyto(design, 0, where=((weight == 0) & ~(np.abs(design).max(1) < 1e100))[:, None])
@@ -184,7 +186,7 @@ class Estimate:
     def user_design(self) -> Floats:
         """In units of `step`, so that it turns derivatives in eta into those in theta."""
         with np.errstate(over="ignore"):
-            design = self.curve.user_design(self.curve.data.x[0]) / self.step
+            design = self.curve.user_design(self.data.x[0]) / self.step
         return np.fmax(np.fmin(design, 1e308), -1e308)
 
     def row_gradients(self, power: float) -> Floats:

@@ -62,9 +62,9 @@ def raise_failure(
     raise FitError(_why(code, method, rows, p, data.weights is not None), STATUSES[code])
 
 
-def _rare_levels(curve: LinearPredictor, off_centre: Floats) -> list[str]:
+def _rare_levels(curve: LinearPredictor, data: Problem, off_centre: Floats) -> list[str]:
     """Columns that vary in very few rows, and factors whose reference level has very few."""
-    data, schema = curve.data, curve.data.schema
+    schema = data.schema
     if schema.formula_terms is None and min(off_centre.tolist(), default=np.inf) > UNCHECKABLE:
         return []
     x, used = data.x[0], curve.candidates.predictors(curve.columns)
@@ -82,13 +82,13 @@ def _rare_levels(curve: LinearPredictor, off_centre: Floats) -> list[str]:
 
 
 def warn_about_fit(
-    curve: LinearPredictor, beta: float, exact: bool, rank: float, off_centre: Floats
+    curve: LinearPredictor, data: Problem, beta: float, exact: bool, rank: float, off_centre: Floats
 ) -> None:
-    candidates, data = curve.candidates, curve.data
+    candidates = curve.candidates
     if rank < len(curve.columns):
         names = ", ".join(map(repr, candidates.names(curve.columns[np.isnan(curve.coef)])))
         warn(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
-    if beta and (rare := _rare_levels(curve, off_centre)):
+    if beta and (rare := _rare_levels(curve, data, off_centre)):
         warn(
             f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
             "so an outlier among them cannot be told from the truth"

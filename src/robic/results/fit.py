@@ -7,6 +7,7 @@ import numpy as np
 
 from robic import _limits
 from robic._input.arrays import to_floats
+from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats, Mask
 from robic.errors import Status
@@ -34,14 +35,15 @@ class Fit:
     def __init__(
         self,
         curve: LinearPredictor,
+        data: Problem,
         method: Method,
         beta: float,
         status: Status,
         sigma: float,
         unit: float,
     ) -> None:
-        self._estimate = Estimate(curve, method, beta, sigma, unit)
-        self._curve, self._family = curve, method.family
+        self._estimate = Estimate(curve, data, method, beta, sigma, unit)
+        self._curve, self._data, self._family = curve, data, method.family
         self.beta = beta
         self.status = status
         self.family = method.family_name
@@ -82,20 +84,20 @@ class Fit:
     @property
     def row_labels(self) -> Any:
         """The frame's index, or positions in the input. Dropped rows are left out."""
-        data = self._curve.data
+        data = self._data
         return np.arange(data.y.shape[1]) if data.labels is None else data.labels
 
     @cached_property
     def fitted(self) -> Floats:
         """The mean of each row's response."""
         estimate = self._estimate
-        eta = self._curve.eta(self._curve.data.x[0], estimate.offset)
+        eta = self._curve.eta(self._data.x[0], estimate.offset)
         return self._family.mean(eta, estimate.trials)
 
     @cached_property
     def residuals(self) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._curve.data.y[0] - self.fitted
+            return self._data.y[0] - self.fitted
 
     @cached_property
     def robustness_weights(self) -> Floats:
@@ -111,9 +113,7 @@ class Fit:
         y, eta = estimate.response_and_eta
         if self.status is Status.EXACT_FIT:
             # Sigma is the rounding of a typical row; a remote row's is larger.
-            y = y / np.abs(self._curve.design(self._curve.data.x[0])).max(1, initial=1).clip(
-                max=1e9
-            )
+            y = y / np.abs(self._curve.design(self._data.x[0])).max(1, initial=1).clip(max=1e9)
         return self._family.is_outlier(y, eta, estimate.trials)
 
     @property
@@ -153,7 +153,7 @@ class Fit:
 
     def hessians(self, power: float | None = None) -> Floats:
         """(n, k, k): each row's Hessian of rho in theta."""
-        size = self._curve.data.y.shape[1] * (len(self.coef) + 1) ** 2
+        size = self._data.y.shape[1] * (len(self.coef) + 1) ** 2
         _limits.check_output(size, "hessians()", "H() gives their mean")
         return self._smooth().row_hessians(self._power(power))
 
@@ -213,7 +213,7 @@ class Fit:
         return self._inference.wald(matrix, distance, _limits.one_of(kind, "kind", *KINDS))
 
     def _positions(self, wanted: list[str]) -> list[int]:
-        schema, names = self._curve.data.schema, self.names
+        schema, names = self._data.schema, self.names
         terms = {t.label: list(map(schema.name, t.columns)) for t in schema.formula_terms or ()}
         expanded = [name for item in wanted for name in terms.get(item, [item])]
         for name in expanded:
@@ -271,7 +271,7 @@ class Fit:
         listed += ", ..." * (len(flagged) > LISTED_OUTLIERS)
         scale = f", scale {self.scale:.5g}" * self._family.has_scale
         return Report(
-            f"Fit of {self._curve.data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
+            f"Fit of {self._data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
             [
                 f"beta {self.beta:g} (efficiency {self.efficiency:.1%}){scale}, "
                 f"status {self.status}",

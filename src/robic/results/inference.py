@@ -115,7 +115,7 @@ class Inference:
         leverage, inverse = self._leverage(mild.weight)
         bread = inverse * (f @ mild.weight) / max(f @ mild.bend, 0.5 * (f @ mild.weight))
         pull = mild.pull
-        if estimate.curve.data.schema.intercept:  # outliers on one side only shift the mild fit
+        if estimate.data.schema.intercept:  # outliers on one side only shift the mild fit
             pull = pull - mild.weight * (f @ pull) / (f @ mild.weight)
         distance = bread @ (design.T @ (f * pull))
         meat = estimate.products(design, (mild.pull / np.maximum(1 - leverage, 0.05)) ** 2)

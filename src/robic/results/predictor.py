@@ -7,10 +7,8 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._core.solve import user_coefficients
-from robic._input.arrays import as_frame, to_floats, wrapped
 from robic._input.candidates import Candidates
-from robic._input.problem import Problem
-from robic._input.schema import read_predictors
+from robic._input.new_rows import Reader
 from robic._typing import Columns, Floats
 from robic.families import Family
 
@@ -19,7 +17,9 @@ BLOCK = 4096  # rows of the design that exist at a time
 
 @dataclass(slots=True)
 class LinearPredictor:
-    data: Problem
+    """It holds none of the training rows, so it is small to keep and to pickle."""
+
+    reader: Reader
     candidates: Candidates
     columns: Columns
     frames: Floats  # (1, 2, predictors + 1)
@@ -65,33 +65,7 @@ class LinearPredictor:
         self, X: Any, offset: Any, trials: Any, family: Family
     ) -> tuple[Floats, Floats, Floats]:
         """New predictors, offsets and trials, each with one entry per row."""
-        X = wrapped(X)
-        data, needed = self.data, self.candidates.predictors(self.columns)
-        if data.encoding is not None:
-            x = data.encoding.read(X, needed)
-        else:
-            x = read_predictors(X, data.schema, needed)
-        if not np.isfinite(x).all():
-            for row, column in np.argwhere(~np.isfinite(x[:, needed]))[:1].tolist():
-                label = data.schema.label(needed[column])
-                raise ValueError(f"column {label!r} of X is not finite in row {row}")
-        if offset is None and data.offset is not None:
-            raise ValueError(
-                "the fit has an offset, so new rows need one: pass offset= (0 for none)"
-            )
-        if trials is not None and not family.has_trials:
-            raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
-
-        def per_row(value: Any, name: str, default: float) -> Floats:
-            frame = as_frame(X, series=False)
-            if isinstance(value, str) and frame is not None and value in frame.columns:
-                value = frame.get_column(value)
-            array = to_floats(default if value is None else value, name)
-            if array.shape not in ((), (len(x),)) or not np.isfinite(array).all():
-                raise ValueError(f"{name} must be finite, with one value or one per row ({len(x)})")
-            return np.broadcast_to(array, len(x))
-
-        return x, per_row(offset, "offset", 0.0), per_row(trials, "trials", 1.0)
+        return self.reader.read(X, self.candidates.predictors(self.columns), offset, trials, family)
 
     def predict(self, X: Any, offset: Any, trials: Any, family: Family) -> Floats:
         x, offsets, sizes = self.read(X, offset, trials, family)

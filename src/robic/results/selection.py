@@ -86,10 +86,10 @@ class Selection:
         """Each model's share of the evidence: the weights that `Averaged` gives this criterion."""
         criterion, unit = self.criterion, self._scores.unit[:, self.model_index]
         if criterion.unit_need is None and isinstance(criterion, Penalised):
-            curve, method = self.best._curve, self.best._estimate.method
-            plan = make_plan(method, curve.data.trials is not None, (Averaged(criterion),))
+            curve, data, method = self.best._curve, self.best._data, self.best._estimate.method
+            plan = make_plan(method, data.trials is not None, (Averaged(criterion),))
             winner = replace(self._candidates, columns=curve.columns[None])
-            ((_, (scores,)),) = score_in_chunks(curve.data, winner, plan, -1)
+            ((_, (scores,)),) = score_in_chunks(data, winner, plan, -1)
             unit = scores.unit[:, 0]
         elif criterion.unit_need is None:
             unit = np.zeros(1)  # not an information criterion, so the winner takes all
