@@ -120,7 +120,7 @@ def test_foreign_newer_and_missing_files(path):
         robic.load_study(path)
     run(5, checkpoint=path)
     for pragma, message in (
-        ("user_version = 2", "version 2"),
+        ("user_version = 3", "version 3"),
         ("application_id = 0", "not a robic"),
     ):
         with closing(sqlite3.connect(path)) as database:

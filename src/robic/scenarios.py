@@ -104,13 +104,6 @@ class Sample(NamedTuple):
     y_test: Any = None
 
 
-class Holdout(NamedTuple):
-    x: Floats  # (R or 1, m, p)
-    target: Floats  # (R or 1, m)
-    weights: Floats  # (m,)
-    floor: float  # the variance of a response about its target
-
-
 @dataclass(frozen=True, kw_only=True)
 class Scenario(ABC):
     """The settings that all built-in scenarios share.
@@ -186,14 +179,25 @@ class Scenario(ABC):
         y[:, :bad] = family.nearest_possible(y[:, :bad], self.trials)
         return x, y
 
+    @property
+    def calls_user_code(self) -> bool:
+        """Whether a draw runs a function or a subclass of the user's, which may keep state."""
+        parts = (self, *(getattr(self, field.name) for field in dataclasses.fields(self)))
+        return any(
+            callable(part)
+            or (isinstance(part, Scenario | Outliers) and type(part).__module__ != __name__)
+            for part in parts
+        )
+
     @cached_property
-    def holdout(self) -> Holdout:
+    def test_points(self) -> tuple[Floats, Floats, Floats, float]:
+        """The points (m, p), their true means (m,), their weights (m,), and the least PMSE."""
         (x, weights), family = self.quadrature(), FAMILIES[self.family]
         weights, eta = weights / weights.sum(), self.eta(x)
         floor = self.noise**2
         if isinstance(family, Unscaled):
             floor = float(weights @ family.variance(eta, self.trials))
-        return Holdout(x[None], family.mean(eta, self.trials)[None], weights, floor)
+        return x, family.mean(eta, self.trials), weights, floor
 
 
 def _coefficients(values: Iterable[float], most: int) -> tuple[float, ...]:

@@ -3,12 +3,14 @@
 import os
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from robic import _limits
 
@@ -16,7 +18,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Enlist = Callable[[Callable[[], None]], None]
 
-MAX_THREADS = 256
+MAX_THREADS = 256  # more than any one machine gains from
+QUEUED_PER_THREAD = 3  # so that threads stay busy while an earlier, slower item is awaited
+BAR_DELAY = 2  # seconds; nobody wonders about a shorter wait
 _worker = threading.local()
 
 
@@ -45,6 +49,7 @@ def check_cancelled() -> None:
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[Executor]:
+    """On leaving, cancels the waiting tasks and signals the running ones to stop."""
     cancelled = threading.Event()
     pool = ThreadPoolExecutor(threads, "robic", lambda: setattr(_worker, "cancelled", cancelled))
     try:
@@ -95,12 +100,22 @@ def threaded_map(
         yield from map(job, items)
         return
     with thread_pool(threads) as pool:
-        yield from bounded_map(pool, job, items, 3 * threads)
+        yield from bounded_map(pool, job, items, QUEUED_PER_THREAD * threads)
 
 
 def check_progress(progress: object) -> None:
     if progress not in ("auto", True, False):
         raise ValueError(f"progress must be 'auto', True or False, not {progress!r}")
+
+
+@cache
+def _bar_class() -> Any:
+    from tqdm import TqdmWarning
+
+    # In a notebook without ipywidgets the import warns, and gives a text bar, which serves as well.
+    with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+        from tqdm.auto import tqdm
+    return tqdm
 
 
 @contextmanager
@@ -112,8 +127,7 @@ def progress_bar(
     if not progress or (progress == "auto" and not watched):
         yield lambda count: None
         return
-    from tqdm.auto import tqdm
-
-    delay = 2 if progress == "auto" else 0
+    tqdm = _bar_class()
+    delay = BAR_DELAY if progress == "auto" else 0
     with tqdm(total=total, initial=done, unit=f" {unit}", unit_scale=True, delay=delay) as bar:
         yield bar.update

@@ -1,86 +1,212 @@
 """Checkpoints: one SQLite file, whose transactions survive a kill or a full disk.
 
-The format is described in docs/studies.md.
+Every transaction is short, so that readers and other runs can share the file. SQLite does not
+notice damaged content, so everything stored has a checksum. See docs/checkpoints.md.
 """
 
+import hashlib
 import json
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from robic.simulation.job import RECORD, Records
-from robic.simulation.settings import Settings, differences
+from robic.simulation import encoding
+from robic.simulation.records import Chunk
+from robic.simulation.settings import Settings
 
 APPLICATION_ID = int.from_bytes(b"robc")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The most that one row holds, and about what one transaction reads. That takes milliseconds, and
+# is far below SQLite's largest blob, of 10**9 bytes.
+ROW_BYTES = 2**22
+LOCK_WAIT = 60  # seconds; enough for another run to migrate a large file
+
+_TABLES = (
+    "settings (json TEXT NOT NULL)",
+    "progress (replicates INTEGER, checksum BLOB)",
+    "chunks (first INTEGER PRIMARY KEY, count INTEGER, fields TEXT, records BLOB, checksum BLOB)",
+)
+# Errors that come from the file's surroundings. Any other comes from its content.
+_ACCESS_ERRORS = {
+    sqlite3.SQLITE_BUSY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY,
+}  # fmt: skip
+
+
+def _checksum(*parts: Any) -> bytes:
+    """Each part is hashed apart, so that no bytes can pass from one to the next."""
+    encoded = (part if isinstance(part, bytes) else str(part).encode() for part in parts)
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in encoded)).digest()
 
 
 class Checkpoint:
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
-        self.path, self._connection = path, connection
+    """An open file of either format. Format 1 is migrated by the first write to it."""
 
-    def _value(self, query: str) -> object:
-        return self._connection.execute(query).fetchone()[0]
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path, self._database = path, connection
 
     def settings(self) -> Settings | None:
         """None for an empty file, which is what a kill during the first write leaves."""
-        # The query rolls back an interrupted write. SQLite also takes a one-byte file for empty.
-        if not self._value("PRAGMA page_count") and not self.path.stat().st_size:
-            return None
-        if self._value("PRAGMA application_id") != APPLICATION_ID:
-            raise ValueError(f"{self.path} is not a robic checkpoint")
-        if (version := self._value("PRAGMA user_version")) != FORMAT_VERSION:
-            raise ValueError(f"checkpoint {self.path} has format version {version}; upgrade robic")
-        return json.loads(str(self._value("SELECT json FROM settings")))
+        with self._transaction():
+            if self._is_empty():
+                return None
+            self._saved()  # its checksum covers the settings
+            return self._settings
 
-    def begin(self, settings: Settings) -> None:
-        """Starts the file, or checks that it holds the same study."""
-        saved = self.settings()
-        if saved is None:
-            with self._connection as database:
-                database.execute("BEGIN IMMEDIATE")
-                database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                database.execute("CREATE TABLE settings (json TEXT NOT NULL)")
-                database.execute(
-                    "CREATE TABLE chunks (first INTEGER PRIMARY KEY, count INTEGER, records BLOB)"
-                )
-                database.execute("INSERT INTO settings VALUES (?)", [json.dumps(settings)])
-        elif found := list(islice(differences(saved, settings), 4)):
-            raise ValueError(
-                f"checkpoint {self.path} holds a study with different settings: "
-                f"{'; '.join(found)}. Use another path, or the same settings"
-            )
+    def begin(self, settings: Settings) -> Settings:
+        """The file's settings: these, unless a run has started it before."""
+        if self.settings() is None:
+            with self._transaction("IMMEDIATE"):
+                if self._is_empty():
+                    self._create(json.dumps(settings))
+        return self.settings() or settings
 
     def saved(self) -> int:
-        last = self._connection.execute(
-            "SELECT first + count FROM chunks ORDER BY first DESC LIMIT 1"
-        ).fetchone()
-        return last[0] if last else 0
+        """The number of replicates."""
+        with self._transaction():
+            return self._saved()
 
-    def read(self, rules: int, limit: int) -> Iterator[Records]:
-        """The first `limit` replicates, or as many as there are, a chunk at a time."""
-        done = 0
-        query = "SELECT first, count, records FROM chunks WHERE first < ? ORDER BY first"
-        for first, count, blob in self._connection.execute(query, [limit]):
-            if first != done or len(blob) != count * rules * RECORD.itemsize:
-                raise ValueError(f"checkpoint {self.path} is damaged at replicate {done}")
-            done += count
-            yield np.frombuffer(blob, RECORD).reshape(count, rules)[: limit - first]
+    def read(self, start: int, stop: int) -> Iterator[Chunk]:
+        """These saved replicates, a chunk at a time. No lock is held between chunks."""
+        while start < stop:
+            with self._transaction():
+                chunks = self._fetch(start, stop, self._version())
+            start += sum(len(chunk.records) for chunk in chunks)
+            yield from chunks
 
-    def append(self, first: int, records: Records) -> None:
-        with self._connection as database:
-            database.execute("BEGIN IMMEDIATE")
-            if self.saved() != first:
-                raise OSError(f"checkpoint {self.path} is being extended by another run")
-            database.execute(
-                "INSERT INTO chunks VALUES (?, ?, ?)", [first, len(records), records.tobytes()]
+    def check_structure(self) -> None:
+        """Damage that no read meets, as in the list of free pages, could spoil a later write."""
+        if self._row("PRAGMA quick_check(1)") != (b"ok",):
+            raise self._damaged("in its SQLite structure")
+
+    def append(self, first: int, chunk: Chunk) -> bool:
+        """Saves the chunk as replicates from `first`. False if another run has got past there."""
+        with self._transaction("IMMEDIATE"):
+            if self._saved() != first:
+                return False
+            if self._version() == 1:
+                self._migrate()
+            self._insert(first, chunk)
+        return True
+
+    @contextmanager
+    def _transaction(self, kind: str = "DEFERRED") -> Iterator[None]:
+        with self._database:
+            self._database.execute(f"BEGIN {kind}")
+            yield
+
+    def _damaged(self, where: str) -> ValueError:
+        return ValueError(f"checkpoint {self.path} is damaged {where}")
+
+    def _row(self, query: str) -> tuple[Any, ...]:
+        rows = self._database.execute(query).fetchall()
+        if len(rows) != 1:
+            raise self._damaged("in its settings or its count of replicates")
+        return rows[0]
+
+    def _is_empty(self) -> bool:
+        # The query rolls back an interrupted write. SQLite also takes a one-byte file for empty.
+        (tables,) = self._row("SELECT count(*) FROM sqlite_master")
+        return not tables and not self.path.stat().st_size
+
+    def _version(self) -> int:
+        if self._row("PRAGMA application_id") != (APPLICATION_ID,):
+            raise ValueError(f"{self.path} is not a robic checkpoint")
+        (version,) = self._row("PRAGMA user_version")
+        if version not in (1, FORMAT_VERSION):
+            raise ValueError(
+                f"checkpoint {self.path} has format version {version}; "
+                "upgrade robic, or else the file is damaged"
             )
+        return version
+
+    @cached_property
+    def _settings_json(self) -> bytes:
+        return self._row("SELECT CAST(json AS BLOB) FROM settings")[0]
+
+    @cached_property
+    def _settings(self) -> Settings:
+        try:
+            return json.loads(self._settings_json)
+        except (ValueError, TypeError):
+            raise self._damaged("in its settings") from None
+
+    @cached_property
+    def _settings_checksum(self) -> bytes:
+        return _checksum(self._settings_json)
+
+    def _saved(self) -> int:
+        if self._version() == 1:
+            last = "SELECT first + count FROM chunks ORDER BY first DESC LIMIT 1"
+            return self._row(f"SELECT coalesce(({last}), 0)")[0]
+        replicates, checksum = self._row("SELECT replicates, checksum FROM progress")
+        if checksum != _checksum(self._settings_checksum, replicates):
+            raise self._damaged("in its settings or its count of replicates")
+        return int(replicates)
+
+    def _fetch(self, start: int, stop: int, version: int, table: str = "chunks") -> list[Chunk]:
+        """From replicate `start`, until `stop` or until `ROW_BYTES` have been read."""
+        columns = "first, count, CAST(records AS BLOB)" + ", fields, checksum" * (version > 1)
+        holder = f"SELECT max(first) FROM {table} WHERE first <= ?"
+        query = f"SELECT {columns} FROM {table} WHERE first >= ({holder}) ORDER BY first"
+        chunks, size = [], 0
+        with closing(self._database.execute(query, [start])) as rows:
+            while start < stop and size < ROW_BYTES:
+                row = rows.fetchone()
+                chunk = self._decode(version, *row) if row else None
+                if chunk is None or not row[0] <= start < row[0] + len(chunk.records):
+                    raise self._damaged(f"at replicate {start}")
+                chunks.append(chunk.part(start - row[0], stop - row[0]))
+                start, size = row[0] + len(chunk.records), size + len(row[2])
+        return chunks
+
+    def _decode(
+        self, version: int, first: int, count: Any, packed: bytes, *described: bytes
+    ) -> Chunk | None:
+        """None if the row is damaged."""
+        if version == 1:
+            return encoding.decode_version_1(packed, count, len(self._settings["rule names"]))
+        fields, checksum = described
+        intact = checksum == _checksum(self._settings_checksum, first, count, fields, packed)
+        return encoding.decode(fields, packed) if intact else None
+
+    def _create(self, settings_json: str) -> None:
+        execute = self._database.execute
+        execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for table in _TABLES:
+            execute(f"CREATE TABLE {table}")
+        execute("INSERT INTO settings VALUES (?)", [settings_json])
+        execute("INSERT INTO progress VALUES (0, ?)", [_checksum(self._settings_checksum, 0)])
+
+    def _insert(self, first: int, chunk: Chunk) -> None:
+        execute, stop = self._database.execute, first + len(chunk.records)
+        step = max(ROW_BYTES // len(encoding.encode(chunk.part(0, 1))[1]), 1)
+        for start in range(first, stop, step):
+            count = min(step, stop - start)
+            fields, packed = encoding.encode(chunk.part(start - first, start - first + count))
+            checksum = _checksum(self._settings_checksum, start, count, fields, packed)
+            row = [start, count, fields.decode(), packed, checksum]
+            execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", row)
+        progress = [stop, _checksum(self._settings_checksum, stop)]
+        execute("UPDATE progress SET replicates = ?, checksum = ?", progress)
+
+    def _migrate(self) -> None:
+        """From format 1, within the caller's transaction, and so wholly or not at all."""
+        execute, saved, done = self._database.execute, self._saved(), 0
+        settings_json = self._settings_json.decode()
+        execute("DROP TABLE settings")
+        execute("ALTER TABLE chunks RENAME TO old_chunks")
+        self._create(settings_json)
+        while done < saved:
+            for chunk in self._fetch(done, saved, 1, "old_chunks"):
+                self._insert(done, chunk)
+                done += len(chunk.records)
+        execute("DROP TABLE old_chunks")
 
 
 @contextmanager
@@ -88,9 +214,11 @@ def open_checkpoint(path: str | os.PathLike[str]) -> Iterator[Checkpoint]:
     """SQLite's errors become an OSError or a ValueError that names the file."""
     file = Path(path).absolute()
     try:
-        with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as connection:
+        with closing(sqlite3.connect(file, LOCK_WAIT, isolation_level=None)) as connection:
+            connection.text_factory = bytes  # damaged text must reach its checksum
             yield Checkpoint(file, connection)
-    except sqlite3.OperationalError as error:
-        raise OSError(f"checkpoint {file} cannot be read or written: {error}") from error
     except sqlite3.DatabaseError as error:
+        # The low byte is the primary code. The sqlite3 module's own errors have none.
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ACCESS_ERRORS:
+            raise OSError(f"checkpoint {file} cannot be read or written: {error}") from error
         raise ValueError(f"{file} is not a robic checkpoint, or is damaged: {error}") from error

@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from typing import Any
 
 from robic import _limits
@@ -13,17 +13,19 @@ from robic.criteria import ICB, Criterion
 from robic.models import as_models
 from robic.results import diagnostics
 from robic.scenarios import NAMED, Scenario
+from robic.simulation import resume
 from robic.simulation.checkpoint import Checkpoint, open_checkpoint
 from robic.simulation.job import DEFAULTS, Job, Rule
-from robic.simulation.settings import Settings, fingerprints, settings_of
+from robic.simulation.settings import Settings, settings_of
 from robic.simulation.source import Batch, Generator, Source, seed_of
 from robic.simulation.study import Study
 from robic.simulation.tally import Tally
 
-MAX_REPLICATES = 10**12
-MAX_RULES = 100
-CHUNK = 512  # replicates
-CHUNK_NUMBERS = 2**19  # of data
+MAX_REPLICATES = 10**12  # years of work, so a larger count is a slip
+MAX_RULES = 100  # every pair of rules is compared
+CHUNK = 512  # replicates: about 0.1 s of small fits, which hides the cost of a task and a commit
+CHUNK_NUMBERS = 2**19  # of data: 4 MiB a thread
+MAX_CHUNK = 10**6  # replicates; a chunk's records are held whole
 PathLike = str | os.PathLike[str]
 
 
@@ -76,15 +78,15 @@ def _spans(done: int, total: int, size: int) -> Iterator[range]:
 
 
 def _restored_tally(
-    store: Checkpoint | None, settings: Settings, replicates: int, keep: bool
+    store: Checkpoint | None, settings: Settings, saved: int, replicates: int, keep: bool
 ) -> Tally:
     rules = len(settings["rule names"])
     if keep:
         advice = "pass keep_replicates=False"
         _limits.check_output(replicates * rules * 4, "the per-replicate results", advice)
     tally = Tally(rules, replicates, settings["least pmse"], keep)
-    for records in store.read(rules, replicates) if store else ():
-        tally.add(records)
+    for chunk in store.read(0, min(saved, replicates)) if store else ():
+        tally.add(chunk.records)
     return tally
 
 
@@ -120,26 +122,50 @@ def simulate(
 
     Parameters
     ----------
-    scenario
+    scenario : Scenario or callable
         One of `robic.scenarios`, or a function of a `numpy.random.Generator` that returns
         (X, y, X_test, y_test); without test data there is no PMSE.
-    models
+    models : optional
         The candidates, as for `select`.
-    rules
-        Names and rules; by default `ICB()`. A rule is a criterion, or a function of (X, y) that
-        returns a prediction function, an object with `predict`, or coefficients.
-    rng
+    rules : dict, list or one rule, default ICB()
+        A rule is a criterion, or a function of (X, y) that returns a prediction function, an
+        object with `predict`, or coefficients: the intercept and then one per column of X, or
+        with `polynomials` one per rising power.
+    replicates : int, default 1000
+        The number of data sets.
+    rng : int, or anything that `numpy.random.default_rng` takes, default 0
         The seed. Replicate r depends on it, the scenario and r, and on nothing else.
-    n_jobs, executor
-        Threads, or any `concurrent.futures.Executor` in their place.
-    checkpoint
+    n_jobs : int, default -1
+        Threads; -1 is one per core. They call the user's functions one at a time.
+    executor : concurrent.futures.Executor, optional
+        Runs the chunks, in place of the threads.
+    checkpoint : path, optional
         A file that finished chunks are saved to and resumed from.
-    keep_replicates
+    progress : bool or "auto", default "auto"
+        Whether to show a bar. "auto" shows it for a long run, in a terminal or a notebook.
+    keep_replicates : bool, default True
         False keeps only the summaries, in constant memory.
-    chunk_size, in_flight
+    chunk_size, in_flight : int
         Replicates per task, and the most tasks that an executor holds. Neither changes a result.
-    options
-        Those of `fit`. The family is the scenario's by default.
+    **options
+        Those of `fit`. The family is the scenario's by default. `offset` and `trials` apply to
+        the test rows too, unless `test_offset` and `test_trials` give those rows their own.
+
+    Returns
+    -------
+    Study
+
+    Warns
+    -----
+    FitWarning
+        Once, if any rule failed on any replicate.
+
+    Examples
+    --------
+    >>> scenario = robic.scenarios.shift()
+    >>> study = robic.simulate(scenario, scenario.models, [robic.GIC(), robic.ICB()])
+    >>> study.compare("ICB", "GIC").difference < 0
+    True
     """
     replicates = _limits.integer(replicates, "replicates", 1, MAX_REPLICATES)
     in_flight = _limits.integer(in_flight, "in_flight", 1)
@@ -160,12 +186,13 @@ def simulate(
     settings, errors = settings_of(job, first), dict[str, str]()
     if chunk_size is not None:
         most = _limits.MAX_OUTPUT // (first.x.size + first.y.size)
-        chunk_size = _limits.integer(chunk_size, "chunk_size", 1, min(most, 10**6))
+        chunk_size = _limits.integer(chunk_size, "chunk_size", 1, min(most, MAX_CHUNK))
 
-    with nullcontext() if checkpoint is None else open_checkpoint(checkpoint) as store:
-        if store:
-            store.begin(settings | fingerprints(job, first))
-        tally = _restored_tally(store, settings, replicates, keep_replicates)
+    with ExitStack() as stack:
+        stack.callback(source.turns.stop)
+        store = None if checkpoint is None else stack.enter_context(open_checkpoint(checkpoint))
+        saved = resume.check_same_study(store, job, settings, replicates, threads) if store else 0
+        tally = _restored_tally(store, settings, saved, replicates, keep_replicates)
         remaining = replicates - tally.count
         size = chunk_size or _chunk_size(source, first, remaining, threads)
         spans = _spans(tally.count, replicates, size)
@@ -176,25 +203,44 @@ def simulate(
         )
         bar = parallel.progress_bar(progress, replicates, "replicates", tally.count)
         with closing(chunks), bar as advance:
-            for records, raised in chunks:
+            for chunk, raised in chunks:
                 if store:
-                    store.append(tally.count, records)
-                tally.add(records)
+                    resume.save(store, job, tally.count, chunk)
+                tally.add(chunk.records)
                 errors = raised | errors
-                advance(len(records))
+                advance(len(chunk.records))
     tally.finish()
     _warn_of_failures(job.rules, tally, errors)
     return Study(settings, tally, scenario)
 
 
 def load_study(checkpoint: PathLike, *, keep_replicates: bool = True) -> Study:
-    """Every replicate that a checkpoint holds, without running anything."""
+    """Every replicate that a checkpoint holds, without running anything.
+
+    The file may be read-only, or in use by a running study.
+
+    Parameters
+    ----------
+    checkpoint : path
+        The file that was given to `simulate`.
+    keep_replicates : bool, default True
+        False keeps only the summaries, in constant memory.
+
+    Returns
+    -------
+    Study
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a checkpoint, or holds no replicates.
+    """
     if not os.path.exists(checkpoint):
         raise FileNotFoundError(errno.ENOENT, "no such checkpoint", os.fspath(checkpoint))
     with open_checkpoint(checkpoint) as store:
         settings = store.settings()
-        if settings is None or not store.saved():
+        if settings is None or not (saved := store.saved()):
             raise ValueError(f"checkpoint {store.path} holds no replicates yet")
-        tally = _restored_tally(store, settings, store.saved(), keep_replicates)
+        tally = _restored_tally(store, settings, saved, saved, keep_replicates)
     tally.finish()
     return Study(settings, tally)

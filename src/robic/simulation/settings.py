@@ -1,17 +1,22 @@
 """A study's settings as plain JSON values: what a checkpoint stores and compares."""
 
 import dataclasses
-import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from robic import criteria, models, scenarios
-from robic.simulation.job import Job, Rule
+from robic.simulation.job import Job
 from robic.simulation.source import Batch
 
 Settings = dict[str, Any]
+
+# For each option that is younger than some files: how a file that lacks it was run. Any other
+# option that a file lacks was None.
+OPTIONS_IF_ABSENT = {"dispersion": False}
+# Format 1 kept digests of replicate 0 among the settings. They are not settings.
+_DIGESTS = ("the data of replicate 0", "the result on replicate 0 of rule")
 
 # What `restore` may build. Nothing else in a file is ever run.
 _CLASSES = {
@@ -23,6 +28,7 @@ _CLASSES = {
 
 
 def describe(value: Any) -> Any:
+    """An object as its type and fields, a function as its name, and an array as lists."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value)}
         return {"type": type(value).__name__, **fields}
@@ -43,13 +49,15 @@ def restore(value: Any) -> Any:
     return tuple(map(restore, value)) if isinstance(value, list) else value
 
 
-def _digest(*arrays: Any) -> str:
-    """Of the leading digits, which are the same on every machine."""
-    text = " ".join(f"{value:.5g}" for array in arrays for value in np.ravel(array)[:1000].tolist())
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def holds_function(described: Any) -> bool:
+    """Whether a description stands for a user's code, of which it holds only the name."""
+    if not isinstance(described, dict):
+        return False
+    return described.get("type") not in _CLASSES or any(map(holds_function, described.values()))
 
 
 def settings_of(job: Job, first: Batch) -> Settings:
+    """`first` is replicate 0."""
     scenario = job.source.scenario
     return {
         "scenario": describe(scenario),
@@ -64,23 +72,25 @@ def settings_of(job: Job, first: Batch) -> Settings:
     }
 
 
-def fingerprints(job: Job, first: Batch) -> Settings:
-    """A function can change and keep its name, so what it does to replicate 0 is stored too."""
-    holdout = (first.holdout.x, first.holdout.target) if first.holdout else ()
-    own: dict[str, Rule] = {name: rule for name, rule in job.rules.items() if callable(rule)}
-    records = dataclasses.replace(job, rules=own)(range(1)).records[0]
-    return {
-        "the data of replicate 0": _digest(first.x.shape, first.x, first.y, *holdout),
-        "the result on replicate 0 of rule": {
-            name: _digest(record.tolist()) for name, record in zip(own, records, strict=True)
-        },
-    }
+def _defaults(type_name: Any) -> Settings:
+    """A field that a class has gained since a file was written had its default there."""
+    known = isinstance(type_name, str) and type_name in _CLASSES
+    fields = dataclasses.fields(_CLASSES[type_name]) if known else ()
+    return {f.name: describe(f.default) for f in fields if f.default is not dataclasses.MISSING}
 
 
-def differences(saved: Any, current: Any, path: str = "") -> Iterator[str]:
+def differences(saved: Settings, current: Settings) -> Iterator[str]:
+    """Each setting of a file that is not the current one, in words."""
+    absent = {name: value for name, value in OPTIONS_IF_ABSENT.items() if name in current}
+    stated = {name: value for name, value in saved.items() if name not in _DIGESTS}
+    return _differences(absent | stated, current, "")
+
+
+def _differences(saved: Any, current: Any, path: str) -> Iterator[str]:
     if isinstance(saved, dict) and isinstance(current, dict):
+        saved = _defaults(saved.get("type")) | saved
         for key in saved | current:
-            yield from differences(
+            yield from _differences(
                 saved.get(key), current.get(key), f"{path}.{key}" if path else key
             )
     elif repr(saved) != repr(current) and saved != current:  # NaN equals itself here

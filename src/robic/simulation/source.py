@@ -1,7 +1,8 @@
 """Seeding: replicate r's data depends on the seed, the scenario and r alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,26 @@ import numpy as np
 from robic import _limits
 from robic._input.arrays import to_floats
 from robic._typing import Floats
-from robic.scenarios import Holdout, Sample, Scenario
+from robic.scenarios import Sample, Scenario
+from robic.simulation.holdout import Holdout
+from robic.simulation.records import Fingerprints
+from robic.simulation.turns import Turns, turns_of_run
 
 Generator = Callable[[np.random.Generator], Any]
 
+# A built-in scenario draws this many replicates, or fewer large ones, from one stream, since
+# starting a stream costs more than drawing a small replicate. A change would change every study.
+STREAM_REPLICATES = 64
+STREAM_NUMBERS = 2**15
+# A fingerprint keeps 24 of a mantissa's 52 bits, so that machines whose exp or sum differ in the
+# last digit still agree on it. Checkpoints hold fingerprints, so their arithmetic must not change.
+IGNORED_BITS = 28
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
+
 
 class Batch(NamedTuple):
+    """The data of R replicates."""
+
     x: Floats  # (R, n, p)
     y: Floats
     holdout: Holdout | None
@@ -24,9 +39,12 @@ def seed_of(rng: Any, saved: bool) -> int:
     """One integer, which a checkpoint can hold."""
     if rng is None and saved:
         raise ValueError("a checkpoint needs a seed to resume from; pass rng=")
-    if rng is None or isinstance(rng, np.random.Generator | np.random.SeedSequence):
+    if isinstance(rng, Integral):
+        return _limits.integer(rng, "rng", 0)
+    try:
         return int.from_bytes(np.random.default_rng(rng).bytes(16))
-    return _limits.integer(rng, "rng", 0)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a seed that default_rng takes: {error}") from None
 
 
 def _stacked(parts: list[Any], name: str, axes: int) -> Floats:
@@ -40,15 +58,40 @@ def _stacked(parts: list[Any], name: str, axes: int) -> Floats:
 
 @dataclass(frozen=True)
 class Source:
+    """Draws any range of a study's replicates."""
+
     scenario: Scenario | Generator
     seed: int
+    turns: Turns = field(default_factory=turns_of_run)
+
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.scenario, Scenario)
 
     @property
     def block(self) -> int:
-        """Replicates that share a random stream. Changing this would change every study."""
+        """Replicates that share a random stream."""
         if not isinstance(self.scenario, Scenario):
             return 1
-        return min(max(2**15 // (self.scenario.n * (self.scenario.predictors + 1)), 1), 64)
+        numbers = self.scenario.n * (self.scenario.predictors + 1)
+        return min(max(STREAM_NUMBERS // numbers, 1), STREAM_REPLICATES)
+
+    def fingerprints(self, batch: Batch) -> Fingerprints:
+        """(R,): a hash of every number that each replicate drew."""
+        drawn = [batch.x, batch.y]
+        if batch.holdout and not self.built_in:
+            drawn += [batch.holdout.x, batch.holdout.target]
+        values = np.concatenate([array.reshape(len(array), -1) for array in drawn], 1, dtype=float)
+        values += 0.0  # one zero and one NaN, whatever their signs
+        values[np.isnan(values)] = np.nan
+        bits = values.view(np.uint64)
+        bits += 1 << IGNORED_BITS - 1
+        bits >>= IGNORED_BITS
+        bits += np.arange(bits.shape[1], dtype=np.uint64) * _SCRAMBLE
+        for _ in range(2):
+            bits *= _SCRAMBLE
+            bits ^= bits >> 32
+        return bits.sum(1)
 
     def _stream(self, block: int) -> np.random.Generator:
         return np.random.Generator(
@@ -60,20 +103,25 @@ class Source:
         if not isinstance(scenario, Scenario):
             return self._call(scenario, span)
         blocks = range(span.start // size, (span.stop - 1) // size + 1)
-        xs, ys = zip(*(scenario.draw(self._stream(block), size) for block in blocks), strict=True)
+        parts = []
+        for block in blocks:
+            with self.turns.take(alone=scenario.calls_user_code):
+                parts.append(scenario.draw(self._stream(block), size))
         wanted = slice(span.start % size, span.start % size + len(span))
-        return Batch(np.concatenate(xs)[wanted], np.concatenate(ys)[wanted], scenario.holdout)
+        x, y = (np.concatenate(arrays)[wanted] for arrays in zip(*parts, strict=True))
+        points, target, weights, floor = scenario.test_points
+        return Batch(x, y, Holdout(points[None], target[None], weights[None], floor))
 
-    def _call(self, generator: Generator, span: range) -> Batch:
-        samples = []
-        for replicate in span:
+    def _sample(self, generator: Generator, replicate: int) -> Sample:
+        with self.turns.take():
             drawn = generator(self._stream(replicate))
             if not isinstance(drawn, tuple) or len(drawn) not in (2, 4):
                 raise TypeError("a generator must return (X, y) or (X, y, X_test, y_test)")
             # Copies, since a generator may reuse its buffers.
-            samples.append(
-                Sample(*(a if a is None else to_floats(a, "a sample").copy() for a in drawn))
-            )
+            return Sample(*(a if a is None else to_floats(a, "a sample").copy() for a in drawn))
+
+    def _call(self, generator: Generator, span: range) -> Batch:
+        samples = [self._sample(generator, replicate) for replicate in span]
 
         def pair(xs: list[Any], ys: list[Any], suffix: str) -> tuple[Floats, Floats]:
             y = _stacked(ys, f"y{suffix}", 1)
@@ -89,4 +137,7 @@ class Source:
         points, target = pair(X_test, Y_test, "_test")
         if points.shape[2] != x.shape[2]:
             raise ValueError("the generator's X and X_test differ in their columns")
-        return Batch(x, y, Holdout(points, target, np.ones(target.shape[1]) / target.shape[1], 0.0))
+        if not target.size:
+            raise ValueError("the generator's y_test has no rows; return (X, y) for no test data")
+        weights = np.broadcast_to(1 / target.shape[1], target.shape)
+        return Batch(x, y, Holdout(points, target, weights, 0.0))

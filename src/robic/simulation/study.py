@@ -14,7 +14,7 @@ from robic._typing import Floats, ModelLabel
 from robic.errors import EXACT_FIT
 from robic.models import Stepwise
 from robic.results.tables import Report, Table, model_text
-from robic.simulation.job import OUTCOMES
+from robic.simulation.records import OUTCOMES
 from robic.simulation.settings import Settings, restore
 from robic.simulation.source import Source
 from robic.simulation.tally import Tally

@@ -12,12 +12,12 @@ import numpy as np
 
 from robic._typing import Floats
 from robic.errors import EXACT_FIT
-from robic.simulation.job import RECORD, Records
+from robic.simulation.records import RECORD, Records
 
-BLOCK = 8192
+BLOCK = 8192  # replicates: enough to hide the cost of NumPy's calls
 BIN_SHIFT = 52 - 12  # a bin keeps 12 bits of the mantissa, so it is 0.02% wide
 BINS = 1 << 18  # 32 octaves on either side of the first block's median
-Z = 1.96
+Z = 1.96  # the normal quantile of a 95% interval
 
 
 @dataclass
@@ -72,6 +72,8 @@ class Histogram:
 
 @dataclass
 class RuleTally:
+    """The summaries of one rule."""
+
     pmse: Moments = field(default_factory=Moments)
     scale: Moments = field(default_factory=Moments)
     models: Counter[int] = field(default_factory=Counter)
@@ -97,7 +99,7 @@ class RuleTally:
 
 
 class Tally:
-    """`floor` is the part of PMSE that no rule can avoid."""
+    """The summaries of a study. `floor` is the part of PMSE that no rule can avoid."""
 
     def __init__(self, rules: int, replicates: int, floor: float, keep: bool) -> None:
         self.rules = [RuleTally() for _ in range(rules)]
@@ -128,6 +130,7 @@ class Tally:
                 moments.add(pmse[first] - pmse[second])
 
     def finish(self) -> None:
+        """Adds the last block, and finds the medians. Nothing may be added afterwards."""
         self._add_block()
         for number, tally in enumerate(self.rules):
             if not tally.pmse.count:
