@@ -1,5 +1,7 @@
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -47,3 +49,28 @@ def test_errors_are_one_line(arguments, cause, capsys):
         main([*QUICK, *arguments.split()])
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+FULL_DISK = """
+import resource, signal, sys, robic.cli, robic.plot
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+robic.cli.main(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize(("option", "name"), [("--output", "old.csv"), ("--plot", "old.png")])
+def test_a_full_disk_leaves_the_old_file(tmp_path, option, name):
+    (old := tmp_path / name).write_text("earlier results")
+    command = [sys.executable, "-c", FULL_DISK, *QUICK, option, old]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2 and f"cannot write {old}" in result.stderr
+    assert old.read_text() == "earlier results" and list(tmp_path.iterdir()) == [old]
+
+
+def test_output_keeps_a_link_and_the_permissions(tmp_path):
+    (real := tmp_path / "real.csv").touch(0o600)
+    (link := tmp_path / "link.csv").symlink_to(real)
+    main([*QUICK, "--output", str(link)])
+    assert link.is_symlink() and real.read_text().startswith("rule,")
+    assert real.stat().st_mode & 0o777 == 0o600

@@ -55,3 +55,17 @@ def test_plots_of_a_study():
         assert_allclose(
             sum(bar.get_height() for bar in drawn(robic.plot.choices, study, of=of)[0].patches), 1
         )
+
+
+def test_names_are_shown_as_they_are():
+    X, y, _, _ = draw("gaussian")
+    names, scenario = ["_a", "log_b"], robic.scenarios.shift()
+    selection = robic.select(pd.DataFrame(X, columns=names), y, [[name] for name in names])
+    study = robic.simulate(scenario, None, dict.fromkeys(names, robic.AIC()), replicates=5)
+    for plot, result in (
+        (robic.plot.path, robic.fit(pd.DataFrame(X, columns=names), y)),
+        (robic.plot.criterion, selection),
+        (robic.plot.choices, study),
+    ):
+        legend = drawn(plot, result)[0].get_legend()
+        assert set(names) <= {text.get_text() for text in legend.get_texts()}

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import robic
 from robic import _limits, criteria, scenarios
+from robic._files import replacing
 from robic.families import FAMILIES
 from robic.results.tables import Report, Table
 from robic.simulation import Study, simulate
@@ -26,6 +27,7 @@ RULES: dict[str, criteria.Criterion] = {
     "AIC": criteria.AIC(),
     "BIC": criteria.BIC(),
 }
+# The mean PMSE that Okuno and Shimodaira report.
 SLIDES = {
     "GIC": 0.1758,
     "AICR 0.01": 0.1951,
@@ -33,6 +35,7 @@ SLIDES = {
     "AICR 1.0": 0.0518,
     "IC_B": 0.0464,
 }
+# Each family's default scenario.
 SCENARIO_OF = {
     "gaussian": "okuno_shimodaira", "poisson": "counts", "binomial": "binary",
     "exponential": "lifetimes",
@@ -126,7 +129,8 @@ def _study(arguments: argparse.Namespace) -> None:
     writers = {"csv": table.to_csv, "json": lambda: table.to_json() + "\n"}
     text = writers[style]() if style in writers else _text(study, name, table)
     if arguments.output:
-        arguments.output.write_text(text, "utf-8", newline="")
+        with replacing(arguments.output) as file:
+            file.write(text.encode())
     else:
         sys.stdout.write(text)
     if arguments.plot:
@@ -134,6 +138,18 @@ def _study(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The arguments after the program's name; by default the process's.
+
+    Returns
+    -------
+    int
+        0. An error exits with status 2, and an interrupt with 130.
+    """
     parser = _parser()
     arguments = parser.parse_args(argv)
     try:

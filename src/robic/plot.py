@@ -1,6 +1,6 @@
 """Plots. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from robic import _limits
 from robic._core.solve import make_plan, run
+from robic._files import replacing
 from robic.criteria import FixedBeta
 from robic.families import Unscaled
 from robic.results import Fit, Selection
@@ -23,13 +24,21 @@ try:
 except ImportError as error:
     raise ImportError("robic.plot needs robic's 'plot' extra: matplotlib") from error
 
-LABELLED_ROWS = 12
-SHOWN_SERIES = 8
+LABELLED_ROWS = 12  # more labels than this cover each other
+SHOWN_SERIES = 8  # within matplotlib's ten colours
 
 
 def _text(value: Any) -> str:
-    """A user's name, safe from mathtext, and from the legend's rule that hides "_name"."""
-    return printable(value).replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", 1)
+    """A user's name, safe from mathtext."""
+    return printable(value).replace("$", r"\$")
+
+
+def _legend(ax: Axes, series: Sequence[Any]) -> None:
+    """With every name, though matplotlib leaves out those that start with an underscore."""
+    named = [*(item for item in ax.get_legend_handles_labels()[0] if item not in series), *series]
+    legend = ax.legend(named, [" "] * len(named))
+    for text, item in zip(legend.get_texts(), named, strict=True):
+        text.set_text(item.get_label())
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -61,6 +70,21 @@ def fit(
     """The data with the fit, its band and its outliers.
 
     With several predictors or an offset, the horizontal axis is the fitted mean.
+
+    Parameters
+    ----------
+    result : Fit or Selection
+        Of a selection, the chosen fit is drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    level : float, default 0.95
+        The coverage of the band.
+    kind : {"mean", "observation"}, default "mean"
+        What the band is for.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     ax, result = _axes(ax), _best(result)
     curve, estimate = result._curve, result._estimate
@@ -95,23 +119,53 @@ def fit(
 
 
 def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_SERIES) -> Axes:
-    """The criterion against beta, for the best `top` models. Gaps are inadmissible fits."""
+    """The criterion against beta, for the best `top` models. Gaps are inadmissible fits.
+
+    Parameters
+    ----------
+    selection : Selection
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    top : int, default 8
+        The number of models to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, order = _axes(ax), np.argsort(selection.betas)
     values = np.where(np.isfinite(selection.values), selection.values, np.nan)
+    series = []
     for index in np.sort(np.argsort(selection._scores.best[0], kind="stable")[:top]):
         label = _text(model_text(selection._candidates.label(index)))
-        ax.plot(selection.betas[order], values[index, order], ".-", label=label)
+        series += ax.plot(selection.betas[order], values[index, order], ".-", label=label)
     chosen = values[selection.model_index, selection.criterion.betas.index(selection.beta)]
-    ax.plot(selection.beta, chosen, "o", color="k", fillstyle="none", markersize=11, label="chosen")
+    series += ax.plot(
+        selection.beta, chosen, "o", color="k", fillstyle="none", markersize=11, label="chosen"
+    )
     ax.set(xlabel="β", ylabel=type(selection.criterion).__name__)
-    ax.legend()
+    _legend(ax, series)
     return ax
 
 
 def path(
     result: Fit | Selection, ax: Axes | None = None, *, betas: Iterable[float] | None = None
 ) -> Axes:
-    """The model's coefficients along beta. A jump is where the fit lets go of some outliers."""
+    """The model's coefficients along beta. A jump is where the fit lets go of some outliers.
+
+    Parameters
+    ----------
+    result : Fit or Selection
+        Of a selection, the chosen fit is drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    betas : iterable of float, optional
+        By default 51 values from 0 to 1, or to the fit's beta if that is larger.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, result = _axes(ax), _best(result)
     curve, data, method = result._curve, result._data, result._estimate.method
     rule = FixedBeta(
@@ -119,11 +173,12 @@ def path(
     )
     model = replace(curve.candidates, columns=curve.columns[None])
     fits = run(data, model, model.columns, make_plan(method, data.trials is not None, (rule,)))
+    series = []
     for name, coef in zip(result.names, curve.to_user(fits.coef[0, 0]).T, strict=True):
-        ax.plot(rule.betas, coef, label=_text(name))
-    ax.axvline(result.beta, color="0.5", linestyle=":", label=f"β = {result.beta:g}")
+        series += ax.plot(rule.betas, coef, label=_text(name))
+    series.append(ax.axvline(result.beta, color="0.5", linestyle=":", label=f"β = {result.beta:g}"))
     ax.set(xlabel="β", ylabel="coefficient")
-    ax.legend()
+    _legend(ax, series)
     return ax
 
 
@@ -131,6 +186,17 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     """Standardised residuals against the distance of the predictors from those of the inliers.
 
     Bad leverage points are far to the right and outside the horizontal lines.
+
+    Parameters
+    ----------
+    result : Fit or Selection
+        Of a selection, the chosen fit is drawn.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
     """
     from scipy.special import chdtri
 
@@ -152,7 +218,18 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
 
 
 def risks(study: Study, ax: Axes | None = None) -> Axes:
-    """Each rule's mean and median PMSE, with bars of two Monte Carlo errors."""
+    """Each rule's mean and median PMSE, with bars of two Monte Carlo errors.
+
+    Parameters
+    ----------
+    study : Study
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     ax, table = _axes(ax), study.summary()
     places = np.arange(len(study.rules))
     for shift, column, label in ((-0.12, "pmse", "mean"), (0.12, "median", "median")):
@@ -165,34 +242,61 @@ def risks(study: Study, ax: Axes | None = None) -> Axes:
 
 
 def choices(study: Study, ax: Axes | None = None, *, of: str = "model") -> Axes:
-    """How often each rule chose each model, or with `of="beta"` each beta; two errors a bar."""
+    """How often each rule made each choice, with bars of two Monte Carlo errors.
+
+    Parameters
+    ----------
+    study : Study
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    of : {"model", "beta"}, default "model"
+        The choice to count. The 16 commonest values are drawn.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
     _limits.one_of(of, "of", "model", "beta")
     ax, table = _axes(ax), study.model_shares() if of == "model" else study.beta_shares()
     shares = {(row["rule"], row[of]): (row["share"], row["error"]) for row in table.records()}
     popular = sorted(shares, key=shares.__getitem__, reverse=True)
     keys = sorted(list(dict.fromkeys(key for _, key in popular))[: 2 * SHOWN_SERIES])
-    width = 0.8 / len(study.rules)
+    width, series = 0.8 / len(study.rules), []
     for number, rule in enumerate(study.rules):
         heights, errors = (
             np.array([shares.get((rule, key), (0, 0)) for key in keys]).reshape(-1, 2).T
         )
         places = np.arange(len(keys)) - 0.4 + (number + 0.5) * width
-        ax.bar(places, heights, width, yerr=2 * errors, label=_text(rule))
+        series.append(ax.bar(places, heights, width, yerr=2 * errors, label=_text(rule)))
     ax.set_xticks(range(len(keys)), list(map(_text, keys)), rotation=45 * (len(keys) > 6))
     ax.set(xlabel="β" if of == "beta" else "model", ylabel="share of replicates")
-    ax.legend()
+    _legend(ax, series)
     return ax
 
 
 def check_format(file: Path) -> None:
+    """Raise a ValueError unless matplotlib can write this kind of file.
+
+    Parameters
+    ----------
+    file : pathlib.Path
+    """
     _limits.one_of(
         file.suffix[1:].lower(), "the plot's suffix", *FigureCanvasBase.get_supported_filetypes()
     )
 
 
 def save_study(study: Study, file: str | Path) -> None:
-    """Writes `risks` and `choices` side by side. It needs no display."""
+    """Write `risks` and `choices` side by side. It needs no display.
+
+    Parameters
+    ----------
+    study : Study
+    file : path
+        Its suffix sets the format. An old file is replaced only once the new one is whole.
+    """
     figure = Figure((11, 4), layout="constrained")
     risks(study, figure.add_subplot(1, 2, 1))
     choices(study, figure.add_subplot(1, 2, 2))
-    figure.savefig(file)
+    with replacing(file) as stream:
+        figure.savefig(stream, format=Path(file).suffix[1:] or None)

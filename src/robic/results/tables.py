@@ -1,6 +1,7 @@
 """Tables and reports that show as text and as HTML. Whatever users named stays plain text."""
 
 import csv
+import datetime
 import html
 import io
 import json
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-SHOWN_ROWS = 60
+SHOWN_ROWS = 60  # about a screenful
 
 
 def printable(value: Any) -> str:
@@ -32,37 +33,93 @@ def _spreadsheet_text(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
+def _json_value(value: Any) -> Any:
+    """Labels can be anything hashable, and JSON has few types."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return None if np.isnat(value) else str(value)
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, tuple | list):
+        return [_json_value(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat() if value == value else None  # pandas' NaT is unequal to itself
+    return value if isinstance(value, str | int | None) else str(value)
+
+
 class Table(dict[str, Any]):
-    """Columns by name. `pandas.DataFrame(table)` and `polars.DataFrame(table)` accept it."""
+    """Columns of equal length, by name.
+
+    It is a dictionary, so `pandas.DataFrame(table)` and `polars.DataFrame(table)` accept it.
+
+    Examples
+    --------
+    >>> Table(rule=["AIC", "BIC"], pmse=[0.25, 0.5]).records()
+    [{'rule': 'AIC', 'pmse': 0.25}, {'rule': 'BIC', 'pmse': 0.5}]
+    """
 
     def records(self, limit: int | None = None) -> list[dict[str, Any]]:
-        """One dictionary of plain Python values per row."""
+        """The rows, in plain Python values.
+
+        Parameters
+        ----------
+        limit : int, optional
+            The most rows to return.
+
+        Returns
+        -------
+        list of dict
+        """
         columns = [column[:limit] for column in self.values()]
         plain = [c.tolist() if isinstance(c, np.ndarray) else c for c in columns]
         return [dict(zip(self, row, strict=True)) for row in zip(*plain, strict=True)]
 
     def to_pandas(self) -> Any:
+        """The table for pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         import pandas as pd
 
         return pd.DataFrame(dict(self))
 
     def to_polars(self) -> Any:
+        """The table for Polars.
+
+        Returns
+        -------
+        polars.DataFrame
+        """
         import polars as pl
 
         return pl.DataFrame(dict(self), strict=False)
 
     def to_csv(self) -> str:
+        """The table as CSV, with a header.
+
+        Returns
+        -------
+        str
+            Text that a spreadsheet would run as a formula has a leading quote.
+        """
         text = io.StringIO()
         rows = [list(self), *(record.values() for record in self.records())]
         csv.writer(text).writerows(map(_spreadsheet_text, row) for row in rows)
         return text.getvalue()
 
     def to_json(self) -> str:
-        """A list of records, with null for numbers that JSON cannot hold."""
-        records = [
-            {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in r.items()}
-            for r in self.records()
-        ]
+        """The table as a JSON list of records.
+
+        Returns
+        -------
+        str
+            NaN and infinities are null, dates are in ISO 8601, tuples are lists, and other labels
+            that JSON cannot hold are their text.
+        """
+        records = [{str(k): _json_value(v) for k, v in row.items()} for row in self.records()]
         return json.dumps(records, indent=1)
 
     def _shown(self) -> tuple[list[list[Any]], str]:
@@ -95,7 +152,14 @@ class Table(dict[str, Any]):
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A title, then lines of text and tables."""
+    """A summary, which prints as text and shows in a notebook as HTML.
+
+    Attributes
+    ----------
+    title : str
+    parts : sequence of str or Table
+        The lines of text and the tables, in order.
+    """
 
     title: str
     parts: Sequence[str | Table]
@@ -115,6 +179,7 @@ class Report:
 
 
 def model_text(label: Any) -> str:
+    """A degree, a formula or a tuple of columns, in words."""
     if isinstance(label, tuple):
         return ", ".join(map(str, label)) or "(intercept only)"
     return label if isinstance(label, str) else f"degree {label}"
