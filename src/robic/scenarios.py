@@ -23,7 +23,7 @@ from robic.models import Models, all_subsets, polynomials
 
 Rng = np.random.Generator
 Shape = tuple[int, ...]
-MAX_SAMPLE = 2**28  # numbers in one replicate
+MAX_SAMPLE = 2**28  # numbers in one replicate: 2 GiB
 
 # Each has unit variance, except the Cauchy, which has unit scale.
 NOISE_LAWS: dict[str, Callable[[Rng, Shape], Floats]] = {
@@ -37,6 +37,8 @@ NOISE_LAWS: dict[str, Callable[[Rng, Shape], Floats]] = {
 
 
 class Outliers(ABC):
+    """A way to contaminate rows. A subclass is a frozen dataclass of numbers, with `spoil`."""
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             low = 0 if name.endswith("sd") else -np.inf
@@ -44,43 +46,78 @@ class Outliers(ABC):
 
     @abstractmethod
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
-        """Changes the contaminated rows in place: x is (R, m, p) and y is (R, m)."""
+        """Contaminate rows in place.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+        x : ndarray of shape (R, m, p)
+        y : ndarray of shape (R, m)
+            The m outlying rows of R replicates.
+        """
 
 
 @dataclass(frozen=True)
 class Shift(Outliers):
-    """Adds `size` to y."""
+    """Adds `size` to y.
+
+    Parameters
+    ----------
+    size : float, default 3
+    """
 
     size: float = 3.0
 
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        """See `Outliers.spoil`."""
         y += self.size
 
 
 @dataclass(frozen=True)
 class Spread(Outliers):
-    """Adds N(0, sd^2) to y."""
+    """Adds N(0, sd^2) to y.
+
+    Parameters
+    ----------
+    sd : float, default 3
+    """
 
     sd: float = 3.0
 
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        """See `Outliers.spoil`."""
         y += rng.normal(0, self.sd, y.shape)
 
 
 @dataclass(frozen=True)
 class Cluster(Outliers):
-    """Replaces y by N(y, sd^2), whatever x is."""
+    """Replaces y by N(y, sd^2), whatever x is.
+
+    Parameters
+    ----------
+    y : float, default 3
+    sd : float, default 0.2
+    """
 
     y: float = 3.0
     sd: float = 0.2
 
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        """See `Outliers.spoil`."""
         y[:] = rng.normal(self.y, self.sd, y.shape)
 
 
 @dataclass(frozen=True)
 class Leverage(Outliers):
-    """Replaces every predictor by N(x, x_sd^2), and y by N(y, sd^2)."""
+    """Replaces every predictor by N(x, x_sd^2), and y by N(y, sd^2).
+
+    Parameters
+    ----------
+    x : float, default 1.1
+    y : float, default -3
+    x_sd : float, default 0.05
+    sd : float, default 0.2
+    """
 
     x: float = 1.1
     y: float = -3.0
@@ -88,6 +125,7 @@ class Leverage(Outliers):
     sd: float = 0.2
 
     def spoil(self, rng: Rng, x: Floats, y: Floats) -> None:
+        """See `Outliers.spoil`."""
         x[:] = rng.normal(self.x, self.x_sd, x.shape)
         y[:] = rng.normal(self.y, self.sd, y.shape)
 
@@ -96,7 +134,16 @@ OUTLIERS = {kind.__name__.lower(): kind for kind in (Shift, Spread, Cluster, Lev
 
 
 class Sample(NamedTuple):
-    """What a user's generator returns; a plain tuple will do. PMSE needs the test data."""
+    """What a user's generator returns; a plain tuple will do. PMSE needs the test data.
+
+    Attributes
+    ----------
+    X : array of shape (n,) or (n, p), or None
+    y : array of shape (n,)
+    X_test : array of shape (m,) or (m, p), optional
+    y_test : array of shape (m,), optional
+        New responses, or their true means.
+    """
 
     X: Any
     y: Any
@@ -108,10 +155,24 @@ class Sample(NamedTuple):
 class Scenario(ABC):
     """The settings that all built-in scenarios share.
 
-    Exactly round(contamination * n) rows, the first ones, are outliers. Outside the Gaussian
-    family the truth is the linear predictor, and spoilt responses are moved into the support.
-    `noise` multiplies `noise_law`: a name in `NOISE_LAWS`, or a function of (rng, shape).
-    `test` is "uniform" or "train".
+    Parameters
+    ----------
+    n : int, default 100
+        Rows per replicate.
+    contamination : float, default 0.1
+        Exactly round(contamination * n) rows, the first ones, are outliers.
+    outliers : Outliers or {"shift", "spread", "cluster", "leverage"}, default "shift"
+        A response that they move out of the family's support is moved back into it.
+    noise : float, default 0.2
+        Multiplies `noise_law`, in the Gaussian family.
+    noise_law : str or callable, default "normal"
+        A name in `NOISE_LAWS`, or a function of (rng, shape).
+    family : str, default "gaussian"
+        Outside the Gaussian family, the truth is the linear predictor.
+    trials : int, default 1
+        Of the binomial family.
+    test : {"uniform", "train"}, default "uniform"
+        The distribution of the test predictors.
     """
 
     n: int = 100
@@ -141,15 +202,28 @@ class Scenario(ABC):
         )
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with other settings.
+
+        Parameters
+        ----------
+        **changes
+            The settings to change.
+
+        Returns
+        -------
+        Scenario
+        """
         return dataclasses.replace(self, **changes)
 
     @property
     @abstractmethod
-    def predictors(self) -> int: ...
+    def predictors(self) -> int:
+        """The number of columns of X."""
 
     @property
     @abstractmethod
-    def true_model(self) -> ModelLabel | None: ...
+    def true_model(self) -> ModelLabel | None:
+        """The degree or the columns of the truth, or None if it has neither."""
 
     @property
     @abstractmethod
@@ -157,17 +231,58 @@ class Scenario(ABC):
         """The candidates that `robic study` uses."""
 
     @abstractmethod
-    def draw_x(self, rng: Rng, count: int) -> Floats: ...
+    def draw_x(self, rng: Rng, count: int) -> Floats:
+        """Draw clean predictors.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+        count : int
+            Of replicates.
+
+        Returns
+        -------
+        ndarray of shape (count, n, p)
+        """
 
     @abstractmethod
-    def eta(self, x: Floats) -> Floats: ...
+    def eta(self, x: Floats) -> Floats:
+        """The true linear predictor.
+
+        Parameters
+        ----------
+        x : ndarray of shape (..., p)
+
+        Returns
+        -------
+        ndarray of shape (...)
+        """
 
     @abstractmethod
     def quadrature(self) -> tuple[Floats, Floats]:
-        """Points (m, p) and weights that stand for the test distribution."""
+        """Points that stand for the test distribution.
+
+        Returns
+        -------
+        x : ndarray of shape (m, p)
+        weights : ndarray of shape (m,)
+            They need not sum to 1.
+        """
 
     def draw(self, rng: Rng, count: int) -> tuple[Floats, Floats]:
-        """x, (count, n, p), and y, (count, n)."""
+        """Draw replicates, outliers included.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+        count : int
+            Of replicates.
+
+        Returns
+        -------
+        x : ndarray of shape (count, n, p)
+        y : ndarray of shape (count, n)
+        """
         x, family = self.draw_x(rng, count), FAMILIES[self.family]
         if isinstance(family, Unscaled):
             y = family.draw(rng, self.eta(x), self.trials)
@@ -210,7 +325,17 @@ def _coefficients(values: Iterable[float], most: int) -> tuple[float, ...]:
 class Polynomial(Scenario):
     """One predictor, x ~ N(0.5, 0.3^2); "uniform" tests on (0, 1).
 
-    `truth` is the coefficients of rising powers of u = x - 0.5, or any vectorised function of x.
+    Parameters
+    ----------
+    truth : sequence of float or callable, default (0, -1, 0, 6)
+        The coefficients of rising powers of u = x - 0.5, or any vectorised function of x.
+    **settings
+        Those of `Scenario`.
+
+    Examples
+    --------
+    >>> Polynomial(np.sin, n=200, outliers=Spread(2)).predictors
+    1
     """
 
     truth: Any = (0.0, -1.0, 0.0, 6.0)
@@ -222,26 +347,31 @@ class Polynomial(Scenario):
 
     @property
     def predictors(self) -> int:
+        """Always 1."""
         return 1
 
     @property
     def true_model(self) -> int | None:
+        """The degree of the truth, or None for a function."""
         return None if callable(self.truth) else int(np.flatnonzero([1, *self.truth[1:]])[-1])
 
     @property
     def models(self) -> Models:
+        """Degrees 1 to 5, as on the slides."""
         return polynomials(range(1, 6))
 
     def draw_x(self, rng: Rng, count: int) -> Floats:
+        """See `Scenario.draw_x`."""
         return rng.normal(0.5, 0.3, (count, self.n, 1))
 
     def eta(self, x: Floats) -> Floats:
+        """See `Scenario.eta`."""
         return (
             self.truth(x[..., 0]) if callable(self.truth) else polyval(x[..., 0] - 0.5, self.truth)
         )
 
     def quadrature(self) -> tuple[Floats, Floats]:
-        # Exact for the square of any polynomial up to the largest degree allowed.
+        """Gaussian quadrature, exact for the square of a polynomial of any degree allowed."""
         uniform = self.test == "uniform"
         nodes, weights = (legendre.leggauss if uniform else hermite_e.hermegauss)(32)
         return 0.5 + (0.5 if uniform else 0.3) * nodes[:, None], weights
@@ -249,10 +379,21 @@ class Polynomial(Scenario):
 
 @dataclass(frozen=True)
 class Linear(Scenario):
-    """Standard normal predictors, each pair with the same `correlation`.
+    """Standard normal predictors; "uniform" tests on independent ones on (-2, 2).
 
-    `truth` is the intercept and then one slope per predictor. "uniform" tests on independent
-    predictors on (-2, 2).
+    Parameters
+    ----------
+    truth : sequence of float, default (1, 1, 1, 1, 0, 0, 0)
+        The intercept, then one slope per predictor.
+    correlation : float, default 0
+        Of every pair of predictors.
+    **settings
+        Those of `Scenario`, with the defaults `Shift(10)`, noise 1 and `test="train"`.
+
+    Examples
+    --------
+    >>> Linear((1, 2, 0, -1), correlation=0.5).true_model
+    (0, 2)
     """
 
     truth: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0)
@@ -271,14 +412,17 @@ class Linear(Scenario):
 
     @property
     def predictors(self) -> int:
+        """The number of slopes."""
         return len(self.truth) - 1
 
     @property
     def true_model(self) -> tuple[int, ...]:
+        """The columns whose slopes are not 0."""
         return tuple(np.flatnonzero(self.truth[1:]).tolist())
 
     @property
     def models(self) -> Models:
+        """Every subset of the predictors."""
         return all_subsets()
 
     def _correlated(self, normal: Floats) -> Floats:
@@ -287,9 +431,11 @@ class Linear(Scenario):
         ]
 
     def draw_x(self, rng: Rng, count: int) -> Floats:
+        """See `Scenario.draw_x`."""
         return self._correlated(rng.standard_normal((count, self.n, self.predictors + 1)))
 
     def eta(self, x: Floats) -> Floats:
+        """See `Scenario.eta`."""
         return self.truth[0] + np.einsum("...j,j", x, self.truth[1:])
 
     def quadrature(self) -> tuple[Floats, Floats]:
@@ -308,7 +454,17 @@ def _named(template: Scenario, doc: str) -> Callable[..., Scenario]:
     def scenario(**changes: Any) -> Scenario:
         return template.replace(**changes)
 
-    scenario.__doc__ = f"{doc} Keywords change its settings."
+    scenario.__doc__ = f"""{doc}
+
+    Parameters
+    ----------
+    **changes
+        Settings of `{type(template).__name__}` to change, such as `n` or `contamination`.
+
+    Returns
+    -------
+    {type(template).__name__}
+    """
     return scenario
 
 

@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
@@ -20,6 +20,7 @@ Enlist = Callable[[Callable[[], None]], None]
 
 MAX_THREADS = 256  # more than any one machine gains from
 QUEUED_PER_THREAD = 3  # so that threads stay busy while an earlier, slower item is awaited
+SIGNAL_WAIT = 0.1  # seconds; Ctrl-C feels immediate within this
 BAR_DELAY = 2  # seconds; nobody wonders about a shorter wait
 _worker = threading.local()
 
@@ -86,6 +87,9 @@ def bounded_map(
                 pending.append(executor.submit(job, item))
             if not pending:
                 return
+            # An endless wait can miss Ctrl-C, as it does once Polars has installed its handler.
+            while not pending[0].done():
+                wait([pending[0]], SIGNAL_WAIT)
             yield pending.popleft().result()
     finally:
         for future in pending:

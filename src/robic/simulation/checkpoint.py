@@ -43,6 +43,18 @@ def _checksum(*parts: Any) -> bytes:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in encoded)).digest()
 
 
+@contextmanager
+def _named_errors(file: Path) -> Iterator[None]:
+    """SQLite's errors become an OSError or a ValueError that names the file."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # a message may quote the damage
+        # The low byte is the primary code. Errors that Python raises have none.
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ACCESS_ERRORS:
+            raise OSError(f"checkpoint {file} cannot be read or written: {error}") from error
+        raise ValueError(f"{file} is not a robic checkpoint, or is damaged: {error}") from error
+
+
 class Checkpoint:
     """An open file of either format. Format 1 is migrated by the first write to it."""
 
@@ -80,8 +92,9 @@ class Checkpoint:
 
     def check_structure(self) -> None:
         """Damage that no read meets, as in the list of free pages, could spoil a later write."""
-        if self._row("PRAGMA quick_check(1)") != (b"ok",):
-            raise self._damaged("in its SQLite structure")
+        with self._transaction():
+            if self._row("PRAGMA quick_check(1)") != (b"ok",):
+                raise self._damaged("in its SQLite structure")
 
     def append(self, first: int, chunk: Chunk) -> bool:
         """Saves the chunk as replicates from `first`. False if another run has got past there."""
@@ -95,7 +108,7 @@ class Checkpoint:
 
     @contextmanager
     def _transaction(self, kind: str = "DEFERRED") -> Iterator[None]:
-        with self._database:
+        with _named_errors(self.path), self._database:
             self._database.execute(f"BEGIN {kind}")
             yield
 
@@ -211,14 +224,10 @@ class Checkpoint:
 
 @contextmanager
 def open_checkpoint(path: str | os.PathLike[str]) -> Iterator[Checkpoint]:
-    """SQLite's errors become an OSError or a ValueError that names the file."""
+    """Creates an empty file if there is none. SQLite opens a write-protected one for reading."""
     file = Path(path).absolute()
-    try:
-        with closing(sqlite3.connect(file, LOCK_WAIT, isolation_level=None)) as connection:
-            connection.text_factory = bytes  # damaged text must reach its checksum
-            yield Checkpoint(file, connection)
-    except sqlite3.DatabaseError as error:
-        # The low byte is the primary code. The sqlite3 module's own errors have none.
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ACCESS_ERRORS:
-            raise OSError(f"checkpoint {file} cannot be read or written: {error}") from error
-        raise ValueError(f"{file} is not a robic checkpoint, or is damaged: {error}") from error
+    with _named_errors(file):
+        connection = sqlite3.connect(file, timeout=LOCK_WAIT, isolation_level=None)
+    with closing(connection):
+        connection.text_factory = bytes  # damaged text must reach its checksum
+        yield Checkpoint(file, connection)

@@ -102,7 +102,7 @@ def _compare(store: Checkpoint, job: Job, pairs: Iterable[Pair], count: int) -> 
     names, possible_ties = list(job.rules), set()
     for first, stored, computed in pairs:
         if stored.fingerprints is not None:
-            for row in np.flatnonzero(stored.fingerprints != computed.fingerprints):
+            for row in np.flatnonzero(stored.fingerprints != computed.fingerprints).tolist():
                 raise refuse(f"the data of replicate {first + row} differs")
         for field, mask in _unequal(stored, computed).items():
             for row, column in np.argwhere(mask).tolist():

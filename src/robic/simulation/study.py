@@ -21,7 +21,18 @@ from robic.simulation.tally import Tally
 
 
 class Comparison(NamedTuple):
-    """The mean PMSE of `rule` less that of `other`, on the replicates where both succeeded."""
+    """The mean PMSE of `rule` less that of `other`, on the replicates where both succeeded.
+
+    Attributes
+    ----------
+    rule, other : str
+    difference : float
+        Negative where `rule` is the better.
+    error : float
+        The Monte Carlo standard error of the difference.
+    pairs : int
+        The replicates on which both succeeded.
+    """
 
     rule: str
     other: str
@@ -36,7 +47,20 @@ def _table(names: str, rows: Iterable[tuple[Any, ...]]) -> Table:
 
 
 class Study:
-    """Per-replicate results are dictionaries of arrays, by rule; a failure has NaN and -1."""
+    """What `simulate` and `load_study` return.
+
+    Results per replicate are dictionaries of arrays, by rule. They need `keep_replicates=True`.
+
+    Attributes
+    ----------
+    rules : list of str
+        The names of the rules.
+    replicates : int
+    seed : int
+        As `rng`, it gives the same study again.
+    settings : dict
+        The scenario, models, rules and options, as plain values.
+    """
 
     def __init__(self, settings: Settings, tally: Tally, scenario: Any = None) -> None:
         self.settings = settings
@@ -57,28 +81,72 @@ class Study:
 
     @property
     def pmse(self) -> dict[str, Floats]:
+        """Each replicate's prediction mean squared error.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            NaN where the rule failed, or there is no test data.
+        """
         return self._field("pmse")
 
     @property
     def model_index(self) -> dict[str, Any]:
-        """`model(index)` names the model."""
+        """Each replicate's chosen model, which `model` names.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            -1 where the rule failed, or states no model.
+        """
         return self._field("model_index")
 
     @property
     def beta(self) -> dict[str, Floats]:
+        """Each replicate's chosen beta.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            NaN where the rule failed, or states none.
+        """
         return self._field("beta")
 
     @property
     def scale(self) -> dict[str, Floats]:
+        """Each replicate's estimate of sigma.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            NaN where the rule failed, or states none.
+        """
         return self._field("scale")
 
     @property
     def status(self) -> dict[str, Any]:
-        """A `Status` value, or "error" where a user's rule raised."""
+        """How each replicate's fit ended.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            A `Status` value, or "error" where a user's rule failed.
+        """
         return {rule: np.array(OUTCOMES)[codes] for rule, codes in self._field("status").items()}
 
     def model(self, index: int) -> ModelLabel:
-        """The degree or the columns of a model index."""
+        """The model that an index stands for.
+
+        Parameters
+        ----------
+        index : int
+            A value in `model_index`.
+
+        Returns
+        -------
+        int or tuple of int
+            The degree, or the columns.
+        """
         width = self.settings["predictors"]
         if isinstance(self._models, Stepwise):
             return tuple(column for column in range(width) if index >> column & 1)
@@ -86,7 +154,18 @@ class Study:
         return candidates.label(index) if 0 <= index < len(candidates) else f"index {index}"
 
     def data(self, replicate: int) -> tuple[Floats, Floats]:
-        """X and y of one replicate, drawn again."""
+        """The training data of one replicate, drawn again.
+
+        Parameters
+        ----------
+        replicate : int
+            Counting from 0.
+
+        Returns
+        -------
+        X : ndarray of shape (n, p)
+        y : ndarray of shape (n,)
+        """
         replicate = _limits.integer(replicate, "replicate", 0)
         try:
             scenario = self._scenario or restore(self.settings["scenario"])
@@ -103,7 +182,15 @@ class Study:
         return share, math.sqrt(share * (1 - share) / self.replicates)
 
     def summary(self) -> Table:
-        """One row per rule. Means and medians are over its successes, and shares are over all."""
+        """One row per rule. Means and medians are over its successes, and shares are over all.
+
+        Returns
+        -------
+        Table
+            `rule`; the mean `pmse` and its `median`; `true_model`, the share of replicates that
+            chose it; the mean `scale`; and the count of `failures`. A column that ends in
+            `_error` is a Monte Carlo standard error.
+        """
         truth, rows = restore(self.settings["true model"]), []
         for rule, tally in zip(self.rules, self._tally.rules, strict=True):
             hits = sum(count for index, count in tally.models.items() if self.model(index) == truth)
@@ -127,18 +214,36 @@ class Study:
         ]
 
     def model_shares(self) -> Table:
-        """How often each rule chose each model."""
+        """How often each rule chose each model.
+
+        Returns
+        -------
+        Table
+            `rule`, `model`, its `share` of all replicates, and the Monte Carlo `error` of that.
+        """
         rows = (
             (rule, model_text(self.model(i)), *rest) for rule, i, *rest in self._shares("models")
         )
         return _table("rule model share error", rows)
 
     def beta_shares(self) -> Table:
-        """How often each rule chose each beta."""
+        """How often each rule chose each beta.
+
+        Returns
+        -------
+        Table
+            `rule`, `beta`, its `share` of all replicates, and the Monte Carlo `error` of that.
+        """
         return _table("rule beta share error", self._shares("betas"))
 
     def failures(self) -> Table:
-        """How often each rule failed, by status."""
+        """How often each rule failed, by status.
+
+        Returns
+        -------
+        Table
+            `rule`, `status`, `count`, `share`, and the Monte Carlo `error` of the share.
+        """
         rows = (
             (rule, OUTCOMES[code], round(share * self.replicates), share, error)
             for rule, code, share, error in self._shares("outcomes")
@@ -147,7 +252,17 @@ class Study:
         return _table("rule status count share error", rows)
 
     def compare(self, rule: str, other: str) -> Comparison:
-        """The paired difference in PMSE. Negative means that `rule` is the better."""
+        """The paired difference in PMSE. Negative means that `rule` is the better.
+
+        Parameters
+        ----------
+        rule, other : str
+            Names in `rules`.
+
+        Returns
+        -------
+        Comparison
+        """
         first, second = (
             self.rules.index(_limits.one_of(n, "rule", *self.rules)) for n in (rule, other)
         )
@@ -158,7 +273,13 @@ class Study:
         return Comparison(rule, other, difference, moments.error, moments.count)
 
     def comparisons(self) -> Table:
-        """`compare` for every pair of rules."""
+        """`compare` for every pair of rules.
+
+        Returns
+        -------
+        Table
+            With the fields of `Comparison` as its columns.
+        """
         rows = (self.compare(*pair) for pair in combinations(self.rules, 2))
         return _table(" ".join(Comparison._fields), rows)
 

@@ -22,7 +22,17 @@ from robic.simulation.study import Study
 
 @dataclass(repr=False)
 class Sweep:
-    cells: list[dict[str, Any]]  # the settings of each study
+    """What `sweep` returns.
+
+    Attributes
+    ----------
+    cells : list of dict
+        Each combination of settings. The last key of `over` varies fastest.
+    studies : list of Study
+        One for each cell.
+    """
+
+    cells: list[dict[str, Any]]
     studies: list[Study]
 
     def _stacked(self, method: str) -> Table:
@@ -38,15 +48,43 @@ class Sweep:
         return table
 
     def summary(self) -> Table:
+        """`Study.summary` of every study, stacked.
+
+        Returns
+        -------
+        Table
+            With a leading column for each setting that varies.
+        """
         return self._stacked("summary")
 
     def model_shares(self) -> Table:
+        """`Study.model_shares` of every study, stacked.
+
+        Returns
+        -------
+        Table
+            With a leading column for each setting that varies.
+        """
         return self._stacked("model_shares")
 
     def beta_shares(self) -> Table:
+        """`Study.beta_shares` of every study, stacked.
+
+        Returns
+        -------
+        Table
+            With a leading column for each setting that varies.
+        """
         return self._stacked("beta_shares")
 
     def comparisons(self) -> Table:
+        """`Study.comparisons` of every study, stacked.
+
+        Returns
+        -------
+        Table
+            With a leading column for each setting that varies.
+        """
         return self._stacked("comparisons")
 
     def __repr__(self) -> str:
@@ -66,11 +104,29 @@ def sweep(
     checkpoint: PathLike | None = None,
     **options: Any,
 ) -> Sweep:
-    """`simulate` at every combination of the values in `over`, with one seed.
+    """Run `simulate` at every combination of some settings, with one seed.
 
-    Its keys are settings of the scenario, such as "n", or options of `fit`, such as "divergence".
-    With a user's generator, the other keys are passed to it as keywords. `checkpoint` is a
-    directory, which gets one file per combination.
+    Parameters
+    ----------
+    scenario, models, rules, rng
+        As for `simulate`.
+    over : dict of str to iterable
+        Settings of the scenario, such as "n", or options of `fit`, such as "divergence", with
+        their values. With a user's generator, the other keys are passed to it as keywords.
+    checkpoint : path, optional
+        A directory, which gets one file per combination.
+    **options
+        Passed to `simulate`.
+
+    Returns
+    -------
+    Sweep
+
+    Examples
+    --------
+    >>> grid = robic.sweep(robic.scenarios.subsets(), over={"n": [50, 200]}, replicates=20)
+    >>> grid.summary()["n"]
+    [50, 200]
     """
     seed, built_in = seed_of(rng, saved=checkpoint is not None), isinstance(scenario, Scenario)
     fields = {field.name for field in dataclasses.fields(scenario)} if built_in else set()
