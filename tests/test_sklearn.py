@@ -1,9 +1,14 @@
+import copy
+import pickle
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import draw
 
@@ -48,3 +53,57 @@ def test_separated_classes_are_classified_with_a_warning():
     X, labels = np.arange(20.0)[:, None], np.repeat(["no", "yes"], 10)
     with pytest.warns(robic.FitWarning, match="separated"):
         assert DivergenceClassifier().fit(X, labels).score(X, labels) == 1
+
+
+ESTIMATORS = [(DivergenceRegressor, "gaussian"), (DivergenceClassifier, "bernoulli")]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(("estimator", "family"), ESTIMATORS)
+def test_column_names_reach_the_selection(estimator, family, library):
+    X, y, _, _ = draw(family, 200)
+    frame = library.DataFrame({"age": X[:, 0], "dose": X[:, 1]})
+    weights = pd.Series(np.ones(200), index=np.arange(200) + 7)
+    by_number = estimator(models=[[1]]).fit(X, y)
+    for column in ("dose", 1):
+        model = estimator(models=[[column]]).fit(frame, y, sample_weight=weights)
+        assert model.selection_.names == ["Intercept", "dose"]
+        assert_allclose(model.coef_, by_number.coef_, rtol=1e-6)
+        assert_allclose(model.predict(frame), by_number.predict(X), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::robic.FitWarning")  # one level is aliased with the intercept
+@pytest.mark.parametrize(("estimator", "family"), ESTIMATORS)
+def test_sparse_input_is_the_same_as_dense(estimator, family, monkeypatch):
+    monkeypatch.setattr("robic.sklearn.DENSE_NUMBERS", 100)
+    X, y, _, _ = draw(family, 200)
+    levels = np.digitize(X[:, :1], np.quantile(X[:, 0], [0.3, 0.6]))
+    sparse, dense = (
+        make_pipeline(OneHotEncoder(sparse_output=kind), estimator()).fit(levels, y)
+        for kind in (True, False)
+    )
+    assert_allclose(sparse.predict(levels), dense.predict(levels))
+
+
+@pytest.mark.parametrize("beta", [0.5, "auto", robic.Averaged()])
+@pytest.mark.parametrize(("estimator", "family"), ESTIMATORS)
+def test_a_pickle_holds_no_training_rows(estimator, family, beta):
+    sizes = []
+    for n in (200, 5000):
+        X, y, _, _ = draw(family, n, contamination=0.05)
+        model = estimator(beta).fit(X, y, sample_weight=np.ones(n))
+        outliers, shown = model.outliers_, repr(model.selection_.best)  # fills the caches
+        sizes.append(len(pickled := pickle.dumps(model)))
+    assert sizes[1] < sizes[0] + 300 and X[7, 0].tobytes() not in pickled
+    for kept in (model, copy.copy(model), copy.deepcopy(model)):
+        assert (kept.outliers_ == outliers).all()
+
+    loaded = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert (loaded.predict(X) == model.predict(X)).all()
+    assert (repr(loaded.selection_), repr(loaded.selection_.best)) == (
+        repr(model.selection_),
+        shown,
+    )
+    assert_allclose(loaded.selection_.best.stderr, model.selection_.best.stderr)
+    with pytest.raises(AttributeError, match="training rows"):
+        _ = loaded.outliers_

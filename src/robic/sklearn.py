@@ -1,23 +1,31 @@
-"""scikit-learn estimators."""
+"""scikit-learn estimators: `robic.select` behind `fit` and `predict`."""
 
+import copy
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 
 import robic
+from robic import _limits
 from robic._core.pipeline import beta_rule
+from robic._input.arrays import as_frame
 from robic._typing import Floats
 from robic.families import FAMILIES
 from robic.results.diagnostics import warn
+from robic.results.without_rows import without_rows
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+    from sklearn.utils import gen_batches
     from sklearn.utils.multiclass import check_classification_targets, type_of_target
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("robic.sklearn needs robic's 'sklearn' extra: scikit-learn") from error
 
-LABEL_DOUBT = 0.01
+LABEL_DOUBT = 0.01  # keeps a separated fit finite, and changes hardly any predicted class
+DENSE_NUMBERS = 2**22  # of a sparse matrix that are dense at a time in a prediction: 32 MiB
 
 
 class _LinearModel(BaseEstimator):
@@ -38,11 +46,16 @@ class _LinearModel(BaseEstimator):
         self.start = start
         self.n_jobs = n_jobs
 
-    def _select(self, X: Floats, y: Any, weights: Any, beta: Any, family: str) -> None:
-        if weights is not None and not np.asarray(weights).any():
+    def _select(self, given: Any, X: Floats, y: Any, weights: Any, beta: Any, family: str) -> None:
+        """`X` holds the validated numbers of `given`, which is what the user passed."""
+        if weights is not None and not (weights := np.asarray(weights)).any():
             raise ValueError("sample_weight must hold at least one weight that is not zero")
+        design: Any = X
+        if hasattr(self, "feature_names_in_"):
+            names, backend = self.feature_names_in_.tolist(), as_frame(given).implementation
+            design = nw.from_numpy(X, names, backend=backend).to_native()
         self.selection_ = selection = robic.select(
-            X, y, self.models, beta_rule(beta), family=family, divergence=self.divergence,
+            design, y, self.models, beta_rule(beta), family=family, divergence=self.divergence,
             intercept=self.fit_intercept, start=self.start, weights=weights, n_jobs=self.n_jobs,
         )  # fmt: skip
         self.beta_, self.scale_ = selection.beta, selection.best.scale
@@ -53,25 +66,93 @@ class _LinearModel(BaseEstimator):
 
     @property
     def outliers_(self) -> Any:
+        """Which training rows are outliers, as a mask of shape (n_samples,)."""
         check_is_fitted(self)
         return self.selection_.best.outliers[: self._rows]
 
-    def _checked(self, X: Any) -> Floats:
+    def _eta(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=np.float64)
+        X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
+        eta = self.selection_._curve.eta
+        if not issparse(X):
+            return eta(X, 0.0)
+        batches = gen_batches(X.shape[0], max(DENSE_NUMBERS // X.shape[1], 1))
+        return np.concatenate([eta(X[rows].toarray(), 0.0) for rows in batches])
 
     def _training(self, X: Any, y: Any, **options: Any) -> tuple[Floats, Any]:
-        X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, **options)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2, **options
+        )
         self._rows = len(y)
+        if issparse(X):
+            _limits.check_output(X.shape[0] * X.shape[1], "X, made dense,", "use fewer columns")
+            X = X.toarray()
         return X, y
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickled models get shared, and the training rows may be private or large.
+        state = dict(super().__getstate__())
+        if "selection_" in state:
+            state["selection_"] = without_rows(state["selection_"])
+        return state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # By default a copy goes through `__getstate__`, and would lose the rows.
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 class DivergenceRegressor(RegressorMixin, _LinearModel):
     """Robust linear, Poisson or exponential regression.
 
-    `beta` is a number, "auto" or a criterion, and `models` optionally lists candidates for that
-    criterion to choose among. `sample_weight` holds frequencies. After `fit` there are `coef_`,
-    `intercept_`, `beta_`, `scale_`, `outliers_` and the whole `selection_`.
+    Parameters
+    ----------
+    beta : float, "auto" or a criterion, default "auto"
+        As for `robic.fit`. A criterion also chooses among `models`.
+    family : {"gaussian", "poisson", "exponential"}, default "gaussian"
+    divergence : {"dpd", "gamma"}, default "dpd"
+    models : optional
+        Candidates, as for `robic.select`. With a frame, they may name its columns.
+    fit_intercept : bool, default True
+    start : {"robust", "mle"} or array, default "robust"
+    n_jobs : int, optional
+        Threads. None is one, and -1 is one per core.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        0 for a column that is left out or aliased.
+    intercept_ : float
+    beta_ : float
+        The beta of the fit.
+    scale_ : float
+        Sigma for the Gaussian family, and 1 for the others.
+    outliers_ : ndarray of bool, of shape (n_samples,)
+        The outlying training rows. A pickle leaves it out.
+    selection_ : robic.Selection
+        The whole result. A pickle leaves out the training rows, and with them whatever is per row
+        or must be computed from them. It keeps the estimates, `stderr` and the summaries.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, of shape (n_features,)
+        Only where X had them.
+
+    Examples
+    --------
+    >>> X = np.arange(20.0)[:, None]
+    >>> y = 2 * X[:, 0] + np.sin(X[:, 0]) + 100 * (X[:, 0] == 3)
+    >>> np.flatnonzero(DivergenceRegressor(beta=0.5).fit(X, y).outliers_)
+    array([3])
     """
 
     def __init__(
@@ -92,12 +173,39 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
         self.family = family
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._select(*self._training(X, y, y_numeric=True), sample_weight, self.beta, self.family)
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+            A sparse matrix is made dense.
+        y : array of shape (n_samples,)
+            The response.
+        sample_weight : array of shape (n_samples,), optional
+            Frequencies: a weight of 2 counts the row twice.
+
+        Returns
+        -------
+        self
+        """
+        self._select(
+            X, *self._training(X, y, y_numeric=True), sample_weight, self.beta, self.family
+        )
         return self
 
     def predict(self, X: Any) -> Floats:
-        X = self._checked(X)
-        return self.selection_.predict(X)
+        """The mean response.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        eta = self._eta(X)
+        return FAMILIES[self.selection_.best.family].mean(eta, 1.0)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,14 +214,60 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
 
 
 class DivergenceClassifier(ClassifierMixin, _LinearModel):
-    """Robust logistic regression for two classes. Parameters are as for `DivergenceRegressor`.
+    """Robust logistic regression for two classes.
 
     Separated classes have no finite fit, though they are easy to classify. The classifier then
     warns, and fits by maximum likelihood with each label given a 1% chance of being wrong.
+
+    Parameters
+    ----------
+    beta : float, "auto" or a criterion, default "auto"
+        As for `robic.fit`. A criterion also chooses among `models`.
+    divergence : {"dpd", "gamma"}, default "dpd"
+    models : optional
+        Candidates, as for `robic.select`. With a frame, they may name its columns.
+    fit_intercept : bool, default True
+    start : {"robust", "mle"} or array, default "robust"
+    n_jobs : int, optional
+        Threads. None is one, and -1 is one per core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (1, n_features)
+        For the log odds of the second class; 0 for a column that is left out or aliased.
+    intercept_ : ndarray of shape (1,)
+    beta_ : float
+        The beta of the fit.
+    scale_ : float
+        Sigma for the Gaussian family, and 1 for the others.
+    outliers_ : ndarray of bool, of shape (n_samples,)
+        The outlying training rows. A pickle leaves it out.
+    selection_ : robic.Selection
+        The whole result. A pickle leaves out the training rows, and with them whatever is per row
+        or must be computed from them. It keeps the estimates, `stderr` and the summaries.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str, of shape (n_features,)
+        Only where X had them.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._training(X, y)
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+            A sparse matrix is made dense.
+        y : array of shape (n_samples,)
+            Labels of two classes.
+        sample_weight : array of shape (n_samples,), optional
+            Frequencies: a weight of 2 counts the row twice.
+
+        Returns
+        -------
+        self
+        """
+        x, y = self._training(X, y)
         check_classification_targets(y)
         if (kind := type_of_target(y, "y")) != "binary":
             raise ValueError(f"Only binary classification is supported. The target is {kind}.")
@@ -126,7 +280,7 @@ class DivergenceClassifier(ClassifierMixin, _LinearModel):
         if len(np.unique(weighted)) == 1:
             raise ValueError("y must hold two classes, but its weighted rows have one class")
         try:
-            self._select(X, labels, sample_weight, self.beta, "binomial")
+            self._select(X, x, labels, sample_weight, self.beta, "binomial")
         except robic.FitError as error:
             if error.status != robic.Status.SEPARATED:
                 raise
@@ -136,18 +290,47 @@ class DivergenceClassifier(ClassifierMixin, _LinearModel):
             )
             weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, len(y))
             weights = np.outer([1 - LABEL_DOUBT, LABEL_DOUBT], weights).ravel()
-            self._select(np.r_[X, X], np.r_[labels, 1 - labels], weights, 0.0, "binomial")
+            self._select(X, np.r_[x, x], np.r_[labels, 1 - labels], weights, 0.0, "binomial")
         self.coef_, self.intercept_ = self.coef_[None], np.array([self.intercept_])
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        X = self._checked(X)
-        return self.selection_._curve.eta(X, 0.0)
+        """The log odds of the second class.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._eta(X)
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+        """
         return FAMILIES["binomial"].mean(np.outer(self.decision_function(X), [-1, 1]), 1)
 
     def predict(self, X: Any) -> Any:
+        """The likelier class.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         positive = self.decision_function(X) > 0
         return self.classes_[positive.astype(int)]
 

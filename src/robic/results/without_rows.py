@@ -1,0 +1,45 @@
+"""Copies of results that hold none of the training rows, for estimators to pickle."""
+
+import copy
+from typing import Any, NoReturn
+
+from robic.results.fit import Fit
+from robic.results.selection import Selection
+from robic.results.tables import Report
+
+
+class _DroppedRows:
+    """Stands where the data was, and says why to whatever needs it."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            "this needs the training rows, which an estimator's pickle leaves out; "
+            "read it before pickling, or fit again"
+        )
+
+
+class FitWithoutRows(Fit):
+    """Keeps the estimates, their standard errors, the default summary and `predict`."""
+
+    def __init__(self, fit: Fit) -> None:
+        dropped: Any = _DroppedRows()
+        estimate = fit._estimate
+        super().__init__(
+            fit._curve, dropped, estimate.method, fit.beta, fit.status, estimate.sigma,
+            estimate.density_unit,
+        )  # fmt: skip
+        self._estimate.count, self.stderr, self._summary = estimate.count, fit.stderr, fit.summary()
+
+    def summary(self, level: float = 0.95) -> Report:
+        """As `Fit.summary`, at the default level only."""
+        return self._summary if level == 0.95 else super().summary(level)
+
+
+def without_rows(selection: Selection) -> Selection:
+    """A copy whose size does not depend on the number of rows."""
+    if isinstance(selection.best, FitWithoutRows):
+        return selection
+    kept = copy.copy(selection)
+    kept.weights = selection.weights  # they may need the rows
+    kept.best = FitWithoutRows(selection.best)
+    return kept
