@@ -4,6 +4,7 @@ import math
 from numbers import Integral, Real
 
 MAX_COLUMNS = 1000  # in one model, besides the intercept
+MAX_TERMS = 5000  # from one product in a formula; a search may use more than one model holds
 MAX_DEGREE = 30
 MAX_MODELS = 2**20
 MAX_BETAS = 10_000

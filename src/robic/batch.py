@@ -13,9 +13,9 @@ from robic._input.candidates import Candidates, from_predictors, resolve
 from robic._input.problem import Problem, many_data_sets
 from robic._options import Method, make_method
 from robic.criteria import Criterion
-from robic.errors import EXACT_FIT, INVALID
+from robic.errors import EXACT_FIT, INVALID, warn
 from robic.models import Models, Stepwise, as_models
-from robic.results import Fits, Selections, diagnostics
+from robic.results import Fits, Selections
 from robic.results.batch import count_statuses
 from robic.results.selection import admissible_values
 
@@ -63,7 +63,7 @@ def _warn_once(data: Problem, method: Method, results: list[Selections]) -> None
         names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))
         notes.append(f"aliased in some replicates, and NaN there: {names}")
     if notes:
-        diagnostics.warn("; ".join(notes))
+        warn("; ".join(notes))
 
 
 def _run(

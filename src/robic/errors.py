@@ -1,5 +1,7 @@
 """How a fit can end."""
 
+import sys
+import warnings
 from enum import StrEnum
 
 
@@ -29,3 +31,11 @@ class FitError(ValueError):
 
 class FitWarning(UserWarning):
     """A result stands, but something about it needs the reader's attention."""
+
+
+def warn(message: str) -> None:
+    """Points at the user's line, however deep the call."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__name__", "").startswith("robic."):
+        level += 1
+    warnings.warn(message, FitWarning, stacklevel=level + 1)

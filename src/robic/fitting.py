@@ -17,7 +17,7 @@ from robic._core.pipeline import (
 from robic._core.scores import SHARED_ROWS, best_models, run_fits
 from robic._core.solve import FACTS, Replicates, make_plan
 from robic._input.candidates import Candidates
-from robic._input.problem import Problem, is_formula_list, one_data_set
+from robic._input.problem import Problem, frame_for_formulas, is_formula_list, one_data_set
 from robic._options import Method, make_method
 from robic._typing import Floats
 from robic.criteria import Criterion, FixedBeta
@@ -201,9 +201,9 @@ def select(  # type: ignore[misc]
     n_jobs = parallel.check_n_jobs(n_jobs)
     parallel.check_progress(progress)
     if is_formula_list(models):
-        X, y, models = models, y if isinstance(X, str) or X is None else X, None
-    data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing)
+        X, y, models = models, frame_for_formulas(X, y, models), None
     models = None if models is None else as_models(models)
+    data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing, models)
     selections = []
     for scored in list(search(data, models, criteria, method, n_jobs, progress)):
         selections.append(_selection(data, scored, criteria[scored.number], method))

@@ -63,9 +63,24 @@ def _search_options(
 
 
 def polynomials(degrees: Iterable[int] | int) -> Polynomials:
-    """Polynomials of one predictor, of the given degrees.
+    """Polynomials of one predictor.
 
     Coefficients are in rising raw powers, from the first power if there is no intercept.
+
+    Parameters
+    ----------
+    degrees
+        Distinct degrees, from 0 to 30.
+
+    Returns
+    -------
+    Polynomials
+        The `models` argument of `select`, which then labels each model by its degree.
+
+    Examples
+    --------
+    >>> polynomials(range(1, 4))
+    Polynomials(degrees=(1, 2, 3))
     """
     listed = degrees if isinstance(degrees, Iterable) else [degrees]
     checked = tuple(_limits.integer(degree, "degree", 0, _limits.MAX_DEGREE) for degree in listed)
@@ -75,16 +90,41 @@ def polynomials(degrees: Iterable[int] | int) -> Polynomials:
 
 
 def nested() -> Nested:
-    """The first 1, 2, ... columns, or terms of a formula."""
+    """The first 1, 2, ... columns, or terms of a formula.
+
+    Returns
+    -------
+    Nested
+        The `models` argument of `select`.
+    """
     return Nested()
 
 
 def all_subsets(max_size: int | None = None, keep: Any = (), groups: Any = ()) -> Subsets:
     """Every subset of the columns, or of a formula's terms, the empty one included.
 
-    `keep` lists columns that are in every model. Each list in `groups` enters or leaves whole.
-    `max_size` caps the number of terms, counting kept ones, and a group as one. An interaction
-    enters only with its main effects.
+    An interaction enters only with its main effects, and each subset of terms is coded as its own
+    formula would be.
+
+    Parameters
+    ----------
+    max_size
+        The most terms in a model, counting kept ones, and a group as one.
+    keep
+        Numbers or names of the columns or terms that are in every model.
+    groups
+        Lists of columns or terms, each of which enters or leaves whole.
+
+    Returns
+    -------
+    Subsets
+        The `models` argument of `select`.
+
+    Examples
+    --------
+    Age, with at most two others, of which latitude and longitude together are one:
+
+    >>> models = all_subsets(max_size=3, keep="age", groups=[["lat", "lon"]])
     """
     return Subsets(*_search_options(max_size, keep, groups))
 
@@ -94,8 +134,18 @@ def stepwise(
 ) -> Stepwise:
     """Add or drop one term at a time, for as long as the criterion improves.
 
-    "forward" starts from the kept columns and only adds, "backward" starts from all and only
-    drops, and "both" starts from the kept columns. The other options are those of `all_subsets`.
+    Parameters
+    ----------
+    direction
+        "forward" starts from the kept terms and only adds, and "both" may also drop. "backward"
+        starts from all the terms and only drops, so it needs more rows than coefficients.
+    max_size, keep, groups
+        As for `all_subsets`.
+
+    Returns
+    -------
+    Stepwise
+        The `models` argument of `select`, whose result lists the models that were visited.
     """
     _limits.one_of(direction, "direction", "both", "forward", "backward")
     return Stepwise(*_search_options(max_size, keep, groups), direction)

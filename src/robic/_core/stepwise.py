@@ -9,10 +9,10 @@ import numpy as np
 from robic import _limits
 from robic._core.scores import Scores, score_in_chunks
 from robic._core.solve import FACTS, Plan, Replicates
-from robic._input.candidates import Candidates, SearchSpace, from_predictors
+from robic._input.candidates import Candidates, SearchSpace
 from robic._input.problem import Problem
 from robic._typing import Floats, Indices
-from robic.errors import INVALID
+from robic.errors import INVALID, STATUSES, FitError
 from robic.models import Stepwise
 
 Terms = frozenset[int]
@@ -46,15 +46,23 @@ class StepwiseSearch:
         # Per replicate: the lowest unfinished value so far, and the price of a parameter there.
         self.lowest, self.price = np.full(len(data.y), np.inf), np.zeros(len(data.y))
 
-    def _candidates(self, models: list[Terms]) -> Candidates:
-        return from_predictors(self.data.schema, list(map(self.space.predictors, models)))
+    def _check_rows(self, start: Terms) -> None:
+        """Among models that cannot be fitted, a backward search would drop terms blindly."""
+        weights, p = self.data.weights, len(self.space.candidates([start]).model(0))
+        rows = self.data.y.shape[1] if weights is None else weights.sum(1).max()
+        if rows <= p:
+            raise FitError(
+                f"too few rows for a backward search, which starts from all p = {p} coefficients: "
+                f"n = {rows:g}; use direction='forward' or 'both'",
+                STATUSES[INVALID],
+            )
 
     def _score(self, who: Indices, models: list[Terms]) -> tuple[Floats, Floats]:
         """The unfinished value and the rank of each model, on each of the replicates."""
         self.seen.update(models)
         size = len(self.data.y) * len(self.seen) * max(self.plan.stops, len(max(models, key=len)))
         _limits.check_output(size, "the stepwise search", "pass fewer replicates at a time")
-        data, candidates = self.data.replicates(who), self._candidates(models)
+        data, candidates = self.data.replicates(who), self.space.candidates(models)
         chunks: Any = score_in_chunks(data, candidates, self.plan, self.n_jobs, self.progress)
         with closing(chunks):
             parts = [(who[span], models, scores) for span, (scores,) in chunks]
@@ -72,6 +80,8 @@ class StepwiseSearch:
     def run(self) -> tuple[Candidates, Scores]:
         space, count = self.space, len(self.data.y)
         start = frozenset(range(len(space.free)) if self.direction == "backward" else ())
+        if start and count:
+            self._check_rows(start)
         standing = {start: np.arange(count)}
         value, rank = np.full(count, np.inf), np.zeros(count)
         if space.least <= len(start) <= space.most:
@@ -88,9 +98,8 @@ class StepwiseSearch:
                 step, reached = totals.argmin(1), totals.min(1)
                 here = value[who] + self.price[who] * rank[who]
                 shrinks = np.array([len(option) < len(model) for option in options])[step]
-                better = (
-                    (reached < here) | (shrinks & (reached == here)) | (len(model) > space.most)
-                )
+                ties = shrinks & (reached == here) & (reached < np.inf)
+                better = (reached < here) | ties | (len(model) > space.most)
                 value[who[better]] = values[better, step[better]]
                 rank[who[better]] = ranks[better, step[better]]
                 for option in np.unique(step[better]):
@@ -103,7 +112,7 @@ class StepwiseSearch:
         allowed = (model for model in self.seen if len(model) <= self.space.most)
         models = sorted(allowed, key=lambda model: (len(model), sorted(model)))
         position = {model: index for index, model in enumerate(models)}
-        candidates = self._candidates(models)
+        candidates = self.space.candidates(models)
         shape, stops = (len(self.data.y), len(models)), self.plan.stops
         first = self.visits[0][2].replicates
         predictors = self.data.schema.width

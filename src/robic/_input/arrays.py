@@ -1,11 +1,11 @@
 """Anything array-like, data frames included, becomes float64 with NaN for missing values."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from robic._typing import Floats
+from robic._typing import Floats, Indices
 
 _FLOAT = np.dtype(np.float64)
 _PLAIN = (np.ndarray, list, tuple, range, int, float, str, type(None))
@@ -15,7 +15,7 @@ def as_frame(value: Any, series: bool = True) -> Any:
     """The narwhals view of a data frame or series, or None for anything else."""
     if isinstance(value, _PLAIN):
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     frame = value
     if not isinstance(frame, nw.DataFrame | nw.Series):
@@ -28,7 +28,14 @@ def as_frame(value: Any, series: bool = True) -> Any:
 
 
 def wrapped(value: Any) -> Any:
-    """A frame's narwhals view, which is slow to make; anything else as it is."""
+    """The narwhals view, which is slow to make, of a frame or a dict; anything else as it is."""
+    if isinstance(value, _PLAIN):
+        return value
+    if isinstance(value, Mapping):
+        import pandas as pd
+
+        one_row = all(map(pd.api.types.is_scalar, value.values()))
+        value = pd.DataFrame([value] if one_row else dict(value))
     frame = as_frame(value)
     return value if frame is None else frame
 
@@ -44,30 +51,63 @@ def row_labels(value: Any) -> Any:
     frame = as_frame(value)
     if frame is None:
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     return nw.maybe_get_index(frame)
 
 
-def _frame_to_array(frame: Any, name: str) -> Any:
-    import narwhals as nw
+def shared_labels(named: dict[str, Any]) -> Any:
+    """pandas users expect rows to be matched by label, so labels that differ are refused."""
+    found = {name: index for name in named if (index := row_labels(named[name])) is not None}
+    first = next(iter(found), "")
+    for name, index in found.items():
+        if len(index) == len(found[first]) and not index.equals(found[first]):
+            raise ValueError(f"{name} and {first} have different row labels; align them first")
+    return found.get(first)
 
-    schema = frame.schema if isinstance(frame, nw.DataFrame) else {frame.name: frame.dtype}
-    for column, dtype in schema.items():
-        if not (dtype.is_numeric() or dtype == nw.Boolean or dtype == nw.Object):
-            advice = (
-                "convert it to a number, such as seconds since a date"
-                if dtype.is_temporal()
-                else "encode it, or use a formula such as 'y ~ x + C(group)'"
-            )
-            raise TypeError(f"column {column!r} of {name} has type {dtype}; {advice}")
-    array = frame.to_numpy() if schema else np.empty((len(frame), 0))
-    if array.dtype != object or nw.Object in schema.values():
-        return array
-    # Nullable and mixed columns arrive as objects unless they are cast first.
-    if isinstance(frame, nw.Series):
-        return frame.cast(nw.Float64).to_numpy()
-    return np.stack([column.cast(nw.Float64).to_numpy() for column in frame.iter_columns()], 1)
+
+def named_column(frame: Any, value: Any, name: str) -> Any:
+    """An argument may name a column of the frame."""
+    if not isinstance(value, str):
+        return value
+    if frame is None or value not in frame.columns:
+        raise ValueError(f"{name}={value!r} is not a column of the data frame")
+    return frame.get_column(value)
+
+
+def _column_to_floats(column: Any, name: str) -> Floats:
+    import narwhals.stable.v2 as nw
+
+    dtype, where = column.dtype, f"column {column.name!r} of {name}"
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return column.cast(nw.Float64).to_numpy()
+    present, values = ~column.is_null().to_numpy(), np.full(len(column), np.nan)
+    if dtype != nw.Object and present.any():  # nothing but gaps has no type to speak of
+        advice = (
+            "convert it to a number, such as seconds since a date"
+            if dtype.is_temporal()
+            else "encode it, or use a formula such as 'y ~ x + C(group)'"
+        )
+        raise TypeError(f"{where} has type {dtype}; {advice}")
+    if present.any():
+        values[present] = to_floats(column.to_numpy()[present], where)
+    return values
+
+
+def _frame_to_array(frame: Any, name: str) -> Any:
+    import narwhals.stable.v2 as nw
+
+    is_series = isinstance(frame, nw.Series)
+    dtypes = [frame.dtype] if is_series else frame.schema.dtypes()
+    if not dtypes:
+        return np.empty((len(frame), 0))
+    if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+        array = frame.to_numpy()
+        if array.dtype != object:  # as nullable columns are
+            return array
+    if is_series:
+        return _column_to_floats(frame, name)
+    return np.stack([_column_to_floats(column, name) for column in frame.iter_columns()], 1)
 
 
 def to_floats(value: Any, name: str) -> Floats:
@@ -92,3 +132,47 @@ def to_floats(value: Any, name: str) -> Floats:
         return np.require(array, _FLOAT, "A")
     except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
+    """An option with one value, one per row, or one per row of each replicate."""
+    array = to_floats(value, name)
+    if array.shape == (shape[1], 1) and shape[0] == 1:
+        array = array[:, 0]
+    if array.shape not in ((), shape[1:], shape):
+        expected = f"{shape[1:]}" + f" or {shape}" * (shape[0] > 1)
+        raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
+    return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
+
+
+def successes(codes: Indices, levels: Sequence[Any], name: str) -> Floats:
+    """A binomial response with two levels: the second is the success. The code -1 is a gap."""
+    if len(levels) != 2:
+        raise ValueError(
+            f"the response {name!r} must be one column of numbers or have two levels, "
+            f"but has {len(levels)}"
+        )
+    return np.where(codes < 0, np.nan, codes)
+
+
+def binomial_response(y: Any, name: str) -> Any:
+    """Text or categories become 0 and 1; anything else stays as it is."""
+    order = None
+    if (series := as_frame(y)) is None:
+        if np.ndim(y) != 1 or np.asarray(y).dtype.kind != "U":
+            return y
+        values, present = np.asarray(y), np.ones(len(y), bool)
+    else:
+        import narwhals.stable.v2 as nw
+
+        if getattr(series, "dtype", None) not in (nw.String, nw.Categorical, nw.Enum):
+            return y
+        values, present = series.to_numpy(), ~series.is_null().to_numpy()
+        if series.dtype == nw.Enum:
+            order = list(series.dtype.categories)
+        elif series.dtype == nw.Categorical and not series.implementation.is_polars():
+            order = series.cat.get_categories().to_list()
+    levels = sorted(set(values[present].tolist()), key=order.index if order else None)
+    codes = np.full(len(values), -1)
+    codes[present] = np.isin(values[present], levels[1:])
+    return successes(codes, levels, name)

@@ -9,7 +9,7 @@ from itertools import chain, combinations
 import numpy as np
 
 from robic import _limits
-from robic._input.schema import Schema, Term
+from robic._input.schema import Schema, Term, by_degree
 from robic._typing import Columns, ModelLabel
 from robic.models import Listed, Models, Nested, Polynomials, Subsets
 
@@ -99,32 +99,50 @@ def column_finder(schema: Schema) -> Callable[[Iterable[Hashable]], tuple[int, .
     return find
 
 
+def _from_terms(schema: Schema, models: Sequence[Sequence[Term]]) -> Candidates:
+    """Where terms are recoded they may share columns, which then do not tell the labels."""
+    labels = tuple(tuple(term.label for term in model) for model in models)
+    return from_predictors(schema, list(map(schema.columns_of, models)), labels)
+
+
 class SearchSpace:
-    """The terms of a subset search: those always kept, and the free ones with their parents."""
+    """The units of a subset search: those always kept, and the free ones with their parents.
+
+    A unit is a term or a group of terms, and is held as their positions in the schema.
+    """
 
     def __init__(self, search: Subsets, schema: Schema) -> None:
-        find = column_finder(schema)
+        find, terms = column_finder(schema), schema.terms
         find(list(chain.from_iterable(search.groups)))  # refuses groups that overlap
-        terms = list(schema.terms)
+
+        def touches(unit: list[int], columns: Iterable[int]) -> bool:
+            return not {c for term in unit for c in terms[term].columns}.isdisjoint(columns)
+
+        def needs(unit: list[int], other: list[int]) -> bool:
+            return unit != other and any(_needs(terms[a], terms[b]) for a in unit for b in other)
+
+        def interacts(unit: list[int]) -> bool:
+            return any(len(terms[term].factors) > 1 for term in unit)
+
+        units = [[term] for term in range(len(terms))]
         for group in map(find, search.groups):
-            merged = [term for term in terms if set(term.columns) & set(group)]
-            if merged:
-                columns = tuple(column for term in merged for column in term.columns)
-                terms[terms.index(merged[0])] = Term(merged[0].label, columns)
-                terms = [term for term in terms if term not in merged[1:]]
-        wanted = set(find(search.keep))
-        kept = [term for term in terms if wanted.intersection(term.columns)]
-        kept = [t for t in terms if t in kept or any(_needs(other, t) for other in kept)]
-        self.schema = schema
-        self.kept = [column for term in kept for column in term.columns]
-        self.free = [term for term in terms if term not in kept]
+            if merged := [unit for unit in units if touches(unit, group)]:
+                units[units.index(merged[0])] = list(chain.from_iterable(merged))
+                units = [unit for unit in units if unit not in merged[1:]]
+        wanted = find(search.keep)
+        kept = [unit for unit in units if wanted and touches(unit, wanted)]
+        for unit in kept:  # which grows, so that the parents of parents are kept too
+            kept += [other for other in units if other not in kept and needs(unit, other)]
+        self.schema, self.terms = schema, terms
+        self.kept = list(chain.from_iterable(kept))
+        self.free = [unit for unit in units if unit not in kept]
         self.parents = [
-            frozenset(i for i, other in enumerate(self.free) if _needs(term, other))
-            if len(term.factors) > 1
+            frozenset(i for i, other in enumerate(self.free) if needs(unit, other))
+            if interacts(unit)
             else frozenset()
-            for term in self.free
+            for unit in self.free
         ]
-        cap = len(terms) if search.max_size is None else search.max_size
+        cap = len(units) if search.max_size is None else search.max_size
         self.most = min(cap - len(kept), len(self.free))
         self.least = int(not (schema.intercept or kept))
         if self.most < self.least:
@@ -132,8 +150,26 @@ class SearchSpace:
                 f"max_size={cap} leaves no model that holds the {len(kept)} kept terms"
             )
 
-    def predictors(self, chosen: Iterable[int]) -> list[int]:
-        return sorted(chain(self.kept, *(self.free[term].columns for term in chosen)))
+    def columns(self, unit: Iterable[int]) -> list[int]:
+        """As they are in the model with every term."""
+        return [column for term in unit for column in self.terms[term].columns]
+
+    def candidates(self, models: Iterable[Iterable[int]]) -> Candidates:
+        """Each model lists the free units that it holds."""
+        held = [sorted(chain(self.kept, *(self.free[unit] for unit in model))) for model in models]
+        if self.schema.recodes:
+            return _from_terms(self.schema, [[self.terms[t] for t in model] for model in held])
+        return from_predictors(self.schema, list(map(self.columns, held)))
+
+    def subsets(self, size: int) -> Columns:
+        """(models, size): the sets of free units that hold the parents of each of their own."""
+        count = len(self.free)
+        flat = np.fromiter(chain.from_iterable(combinations(range(count), size)), np.int32)
+        chosen = flat.reshape(math.comb(count, size), size)
+        for child, parents in enumerate(self.parents):
+            for parent in parents:
+                chosen = chosen[(chosen == parent).any(1) | ~(chosen == child).any(1)]
+        return chosen
 
 
 def _needs(term: Term, other: Term) -> bool:
@@ -149,26 +185,24 @@ def _all_subsets(search: Subsets, schema: Schema) -> Candidates:
             f"all_subsets of {count} terms has over {_limits.MAX_MODELS:,} models, the limit; "
             "set max_size, or use robic.stepwise()"
         )
-    widths = sorted((len(term.columns) for term in space.free), reverse=True)
-    widest = len(space.kept) + sum(widths[: space.most])
+    kept, free = space.columns(space.kept), list(map(space.columns, space.free))
+    widths = sorted(map(len, free), reverse=True)
+    widest = len(kept) + sum(widths[: space.most])
     _limits.integer(widest, "the number of columns", 0, _limits.MAX_COLUMNS)
     _limits.check_output(sum(counts) * widest, "the table of models", "use robic.stepwise()")
+    if schema.recodes:
+        return space.candidates(model for size in sizes for model in space.subsets(size).tolist())
 
     absent = np.iinfo(np.int32).max  # sorts last
     own = np.full((count, max(widths, default=0)), absent, np.int32)
-    for row, term in zip(own, space.free, strict=True):
-        row[: len(term.columns)] = np.add(term.columns, schema.intercept)
-    always = [0] * schema.intercept + [column + schema.intercept for column in space.kept]
+    for row, unit in zip(own, free, strict=True):
+        row[: len(unit)] = np.add(unit, schema.intercept)
+    always = [0] * schema.intercept + [column + schema.intercept for column in kept]
     table = np.full((sum(counts), widest + schema.intercept), absent, np.int32)
     table[:, : len(always)] = always
     filled = 0
-    for size, models in zip(sizes, counts, strict=True):
-        flat = np.fromiter(chain.from_iterable(combinations(range(count), size)), np.int32)
-        chosen = flat.reshape(models, size)
-        for child, parents in enumerate(space.parents):
-            for parent in parents:
-                chosen = chosen[(chosen == parent).any(1) | ~(chosen == child).any(1)]
-        columns = np.sort(own[chosen].reshape(len(chosen), size * own.shape[1]))
+    for chosen in map(space.subsets, sizes):
+        columns = np.sort(own[chosen].reshape(len(chosen), chosen.shape[1] * own.shape[1]))
         columns = columns[:, : table.shape[1] - len(always)]
         table[filled : filled + len(chosen), len(always) : len(always) + columns.shape[1]] = columns
         filled += len(chosen)
@@ -188,6 +222,21 @@ def _polynomials(degrees: tuple[int, ...], schema: Schema) -> Candidates:
     return Candidates(schema, np.where(columns < widths[:, None], columns, -1), True, degrees)
 
 
+def _listed(listed: Listed, schema: Schema) -> Candidates:
+    """A list of terms is coded as its own formula, and any other list is taken column by column."""
+    models = list(map(column_finder(schema), listed.models))
+    if not schema.recodes:
+        return from_predictors(schema, models)
+    terms, labels = {term.label: term for term in schema.terms}, []
+    for index, names in enumerate(listed.models):
+        if all(name in terms for name in names):
+            models[index] = schema.columns_of(by_degree(terms[name] for name in names))
+            labels.append(tuple(label for label in terms if label in names))
+        else:
+            labels.append(label_of(schema, models[index]))
+    return from_predictors(schema, models, tuple(labels))
+
+
 @lru_cache(maxsize=16)
 def resolve(models: Models | None, schema: Schema) -> Candidates:
     """None stands for the one model with every column."""
@@ -196,8 +245,10 @@ def resolve(models: Models | None, schema: Schema) -> Candidates:
     if isinstance(models, Polynomials):
         return _polynomials(models.degrees, schema)
     if isinstance(models, Listed):
-        return from_predictors(schema, list(map(column_finder(schema), models.models)))
+        return _listed(models, schema)
+    if isinstance(models, Nested) and schema.formula_terms:
+        terms = schema.formula_terms
+        return _from_terms(schema, [terms[: end + 1] for end in range(len(terms))])
     if isinstance(models, Nested):
-        ends = [term.columns[-1] + 1 for term in schema.terms if term.columns]
-        return from_predictors(schema, [range(end) for end in ends or [0]])
+        return from_predictors(schema, [range(end) for end in range(1, schema.width + 1) or [0]])
     return _all_subsets(models, schema)

@@ -1,17 +1,92 @@
 """The rows given to `predict` are read as the training rows were."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from robic._input.arrays import as_frame, to_floats, wrapped
-from robic._input.schema import Schema, read_predictors
-from robic._typing import Floats
+from robic._input.arrays import (
+    as_frame,
+    named_column,
+    row_labels,
+    shared_labels,
+    to_floats,
+    wrapped,
+)
+from robic._input.schema import Schema
+from robic._typing import Floats, Mask
 from robic.families import Family
 
 if TYPE_CHECKING:
-    from robic._input.formulas import Encoding
+    from robic._input.encoding import Encoding
+
+
+class NewRows(NamedTuple):
+    """The complete ones among the rows."""
+
+    x: Floats
+    offset: Floats
+    trials: Floats
+    complete: Mask  # over all the rows
+
+    def with_gaps(self, results: Floats) -> Floats:
+        """Results for the complete rows, spread over all the rows with NaN for the others."""
+        if len(results) == len(self.complete):
+            return results
+        spread = np.full((len(self.complete), *results.shape[1:]), np.nan)
+        spread[self.complete] = results
+        return spread
+
+
+def _series_as_table(series: Any, wanted: Sequence[Hashable], known: Sequence[Hashable]) -> Any:
+    """A Series is a column if it has that column's name, or a row if it is labelled by columns."""
+    labels, name = row_labels(series), series.name
+    # Where the columns are numbered, a number could as well be the label of a row.
+    telling = len(known) > 1 or all(isinstance(column, str) for column in known)
+    if list(wanted) == [name] and (isinstance(name, str) or not telling):
+        return series.to_frame()
+    if labels is not None and telling and known and all(c in labels for c in wanted or known):
+        return wrapped({column: [series.to_native()[column]] for column in labels})
+    if isinstance(name, str) and name:
+        return series.to_frame()
+    if labels is not None and len(known) > 1 and labels.inferred_type == "string":
+        absent = next(column for column in wanted or known if column not in labels)
+        raise ValueError(f"X has no column {absent!r}, which the model needs")
+    return series  # nothing to match by
+
+
+def _predictors(X: Any, schema: Schema, needed: Sequence[int]) -> Floats:
+    """(m, width). A frame is matched by name and need only hold `needed`."""
+    frame = as_frame(X, series=False)
+    if frame is not None and schema.names is not None:
+        x, present = np.zeros((len(frame), schema.width)), set(frame.columns)
+        for column in needed:
+            name = schema.names[column]
+            if name not in present:
+                raise ValueError(f"X has no column {name!r}, which the model needs")
+            x[:, column] = to_floats(frame.get_column(name), "X")
+        return x
+    if X is None and not needed:
+        return np.zeros((1, schema.width))
+    x = to_floats(X, "X")
+    if x.ndim < 2:
+        x = x.reshape(-1, 1) if schema.width <= 1 else x.reshape(1, -1)
+    if schema.width == 0:
+        return x[:, :0]
+    if x.ndim != 2 or x.shape[1] != schema.width:
+        raise ValueError(f"X must have {schema.width} columns, as in the fit, not shape {x.shape}")
+    return x
+
+
+def _per_row(X: Any, value: Any, name: str, default: float, rows: int) -> Floats:
+    if value is None:
+        return np.full(rows, default)
+    value = named_column(as_frame(X, series=False), value, name)
+    array = to_floats(value, name)
+    if array.shape not in ((), (rows,)) or np.isinf(array).any():
+        raise ValueError(f"{name} must be finite, with one value or one per row ({rows})")
+    shared_labels({"X": X, name: value})
+    return np.broadcast_to(array, rows)
 
 
 class Reader(NamedTuple):
@@ -21,33 +96,38 @@ class Reader(NamedTuple):
     encoding: "Encoding | None"
     needs_offset: bool
 
+    def _table(self, X: Any, needed: Sequence[int]) -> Any:
+        X, names = wrapped(X), self.schema.names
+        if names is None or as_frame(X) is None or as_frame(X, series=False) is not None:
+            return X
+        if self.encoding is None:
+            return _series_as_table(X, [names[column] for column in needed], names)
+        sources = self.encoding.sources
+        return _series_as_table(X, sources(needed), sources(range(len(names))))
+
     def read(
         self, X: Any, needed: Sequence[int], offset: Any, trials: Any, family: Family
-    ) -> tuple[Floats, Floats, Floats]:
-        """New predictors, offsets and trials, each with one entry per row."""
-        X = wrapped(X)
-        if self.encoding is not None:
-            x = self.encoding.read(X, needed)
-        else:
-            x = read_predictors(X, self.schema, needed)
-        if not np.isfinite(x).all():
-            for row, column in np.argwhere(~np.isfinite(x[:, needed]))[:1].tolist():
-                label = self.schema.label(needed[column])
-                raise ValueError(f"column {label!r} of X is not finite in row {row}")
+    ) -> NewRows:
+        """Only the `needed` predictors are read, and only their gaps count."""
         if offset is None and self.needs_offset:
             raise ValueError(
                 "the fit has an offset, so new rows need one: pass offset= (0 for none)"
             )
         if trials is not None and not family.has_trials:
             raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
-
-        def per_row(value: Any, name: str, default: float) -> Floats:
-            frame = as_frame(X, series=False)
-            if isinstance(value, str) and frame is not None and value in frame.columns:
-                value = frame.get_column(value)
-            array = to_floats(default if value is None else value, name)
-            if array.shape not in ((), (len(x),)) or not np.isfinite(array).all():
-                raise ValueError(f"{name} must be finite, with one value or one per row ({len(x)})")
-            return np.broadcast_to(array, len(x))
-
-        return x, per_row(offset, "offset", 0.0), per_row(trials, "trials", 1.0)
+        X = self._table(X, needed)
+        if self.encoding is None:
+            x, own_offset = _predictors(X, self.schema, needed), np.zeros(1)
+        else:
+            x, own_offset = self.encoding.read(X, needed)
+        offsets = own_offset + _per_row(X, offset, "offset", 0.0, len(x))
+        sizes = _per_row(X, trials, "trials", 1.0, len(x))
+        complete = ~np.isnan(offsets + sizes)
+        if not np.isfinite(x).all():
+            for row, column in np.argwhere(np.isinf(x[:, needed]))[:1].tolist():
+                label = self.schema.label(needed[column])
+                raise ValueError(f"column {label!r} of X is not finite in row {row}")
+            complete &= ~np.isnan(x[:, needed]).any(1)
+        if complete.all():
+            return NewRows(x, offsets, sizes, complete)
+        return NewRows(x[complete], offsets[complete], sizes[complete], complete)

@@ -10,14 +10,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robic import _limits
-from robic._input.arrays import as_frame, column_names, row_labels, to_floats, wrapped
+from robic._input.arrays import (
+    as_frame,
+    binomial_response,
+    column_names,
+    named_column,
+    per_row,
+    shared_labels,
+    to_floats,
+    wrapped,
+)
 from robic._input.new_rows import Reader
 from robic._input.schema import Schema, plain_schema
 from robic._typing import Floats, Indices, Mask
 from robic.families import Family
+from robic.models import Models
 
 if TYPE_CHECKING:
-    from robic._input.formulas import Encoding
+    from robic._input.encoding import Encoding
 
 PER_ROW = ("weights", "offset", "trials")
 
@@ -34,13 +44,16 @@ class Problem:
     response: str = "y"
     encoding: "Encoding | None" = None
     formula_models: dict[str, tuple[int, ...]] | None = None
+    offset_in_formula: bool = False  # all of it, so that new rows bring their own
+    categories: dict[str, Any] | None = None  # a formula's categorical variables, row by row
 
     def arrays(self) -> dict[str, Floats]:
         names = ("x", "y", *PER_ROW)
         return {name: array for name in names if (array := getattr(self, name)) is not None}
 
     def reader(self) -> Reader:
-        return Reader(self.schema, self.encoding, self.offset is not None)
+        needs_offset = self.offset is not None and not self.offset_in_formula
+        return Reader(self.schema, self.encoding, needs_offset)
 
     def replicates(self, which: slice | Indices) -> "Problem":
         if len(self.y) == 1:
@@ -91,16 +104,6 @@ class Problem:
         return f"row {row} (counting from 0)" if label == row else f"the row labelled {label!r}"
 
 
-def _per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
-    array = to_floats(value, name)
-    if array.shape == (shape[1], 1) and shape[0] == 1:
-        array = array[:, 0]
-    if array.shape not in ((), shape[1:], shape):
-        expected = f"{shape[1:]}" + f" or {shape}" * (shape[0] > 1)
-        raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
-    return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
-
-
 def _refuse(data: Problem, name: str, wrong: Mask, rule: str) -> None:
     for replicate, row in np.argwhere(wrong)[:1].tolist():
         value = getattr(data, name)[replicate, row]
@@ -110,10 +113,13 @@ def _refuse(data: Problem, name: str, wrong: Mask, rule: str) -> None:
         )
 
 
-def _attach(data: Problem, family: Family, extras: Sequence[Any], drop: bool) -> None:
+def _attach(data: Problem, extras: Sequence[Any]) -> None:
     for name, value in zip(PER_ROW, extras, strict=True):
         if value is not None:
-            setattr(data, name, _per_row(value, name, data.y.shape))
+            setattr(data, name, per_row(value, name, data.y.shape))
+
+
+def _check_per_row(data: Problem, family: Family, drop: bool) -> None:
     if (weights := data.weights) is not None:
         wrong = (weights < 0) | (weights > 1e15) | (np.isnan(weights) & (not drop))
         _refuse(data, "weights", wrong, "non-negative and at most 1e15")
@@ -148,68 +154,43 @@ def _design(X: Any, n: int, intercept: bool, most_axes: int) -> tuple[Floats, Sc
     )
 
 
-def _shared_labels(named: dict[str, Any]) -> Any:
-    """pandas users expect rows to be matched by label, so labels that differ are refused."""
-    found = {name: index for name in named if (index := row_labels(named[name])) is not None}
-    first = next(iter(found), "")
-    for name, index in found.items():
-        if len(index) == len(found[first]) and not index.equals(found[first]):
-            raise ValueError(f"{name} and {first} have different row labels; align them first")
-    return found.get(first)
+def _take_named(X: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any], Any]:
+    """X without the columns that other arguments name, those arguments, and the row labels."""
+    X = wrapped(X)
+    frame = as_frame(X, series=False)
+    found = {name: wrapped(named_column(frame, value, name)) for name, value in arguments.items()}
+    if named := {value for value in arguments.values() if isinstance(value, str)}:
+        X = frame.drop(list(named))
+    # An option of a batch may be a frame with a row per replicate, whose labels are another matter.
+    series = {k: v for k, v in found.items() if as_frame(v, series=False) is None or k == "y"}
+    return X, found, shared_labels({"X": X, **series})
 
 
-def _column(frame: Any, value: Any, name: str) -> Any:
-    """An argument may name a column of the frame."""
-    if not isinstance(value, str):
-        return value
-    if frame is None or value not in frame.columns:
-        raise ValueError(f"{name}={value!r} is not a column of the data frame")
-    return frame.get_column(value)
-
-
-def _from_arrays(X: Any, y: Any, intercept: bool, extras: list[Any]) -> Problem:
+def _from_arrays(X: Any, y: Any, family: Family, intercept: bool, extras: list[Any]) -> Problem:
     labels, response = None, "y"
     if not (type(X) is type(y) is np.ndarray):
-        X, y = wrapped(X), wrapped(y)
-        frame = as_frame(X, series=False)
-        named = [value for value in (y, *extras) if isinstance(value, str)]
-        y = _column(frame, y, "y")
-        extras[:] = map(_column, [frame] * 3, extras, PER_ROW)
-        if named:
-            X = frame.drop(named)
-        labels = _shared_labels({"X": X, "y": y, **dict(zip(PER_ROW, extras, strict=True))})
+        X, found, labels = _take_named(X, {"y": y, **dict(zip(PER_ROW, extras, strict=True))})
+        y, *extras[:] = found.values()
         if (series := as_frame(y)) is not None:
             response = str((column_names(series) or "y")[0])
+    if family.has_trials:
+        y = binomial_response(y, response)
     values = to_floats(y, "y")
     if values.ndim != 1:
         if values.ndim != 2 or values.shape[1] != 1:
-            raise ValueError(f"y must have shape (n,), not {values.shape}; for many see fit_many")
+            hint = "give the successes, and trials=" if family.has_trials else "see fit_many"
+            raise ValueError(f"y must have shape (n,), not {values.shape}; {hint}")
         values = values[:, 0]
     x, schema = _design(X, len(values), intercept, 2)
     return Problem(schema, x, values[None], None, None, None, labels, response)
 
 
-def _from_formulas(
-    formulas: Sequence[str], table: Any, intercept: bool, extras: list[Any], drop: bool
-) -> Problem:
-    from robic._input import formulas as formulas_
-
-    frame = formulas_.to_pandas(table)
-    parsed = [formulas_.parse(formula, frame) for formula in formulas]
-    keep = formulas_.complete_rows(parsed, frame, drop)
-    for i, name in enumerate(PER_ROW):
-        if extras[i] is not None:
-            value = _column(as_frame(frame), extras[i], name)
-            _shared_labels({"the data": table, name: value})
-            extras[i] = _per_row(value, name, (1, len(frame)))[0, keep]
-    if not keep.any():
-        raise ValueError("the data is empty: n = 0 complete rows")
-    frame = frame if keep.all() else frame[keep]
-    x, y, response, schema, encoding, models = formulas_.encode(parsed, frame, intercept)
-    return Problem(
-        schema, x[None], y[None], labels=frame.index, response=response, encoding=encoding,
-        formula_models=dict(zip(formulas, models, strict=True)),
-    )  # fmt: skip
+def _from_formulas(*arguments: Any) -> Problem:
+    try:
+        from robic._input.formulas import from_formulas
+    except ImportError as error:
+        raise ImportError("formulas need robic's 'formula' extra: formulaic and pandas") from error
+    return from_formulas(*arguments)
 
 
 def is_formula_list(value: Any) -> bool:
@@ -220,17 +201,41 @@ def is_formula_list(value: Any) -> bool:
     )
 
 
+def frame_for_formulas(X: Any, y: Any, formulas: Sequence[str]) -> Any:
+    """The data in `select(X, y, formulas)`, where y can only repeat the formulas' response."""
+    if X is None:
+        return y
+    if isinstance(X, str) or is_formula_list(X):
+        raise ValueError("formulas are given both as X and as models; list them all in one place")
+    responses = {formula.partition("~")[0].strip(" `") for formula in formulas}
+    if y is not None and not (isinstance(y, str) and responses == {y}):
+        given = f"y={y!r}" if isinstance(y, str) else "y"
+        raise ValueError(
+            f"{given} conflicts with the formulas, whose response is {min(responses)!r}; "
+            "call select(formulas, frame)"
+        )
+    return X
+
+
 def one_data_set(
-    X: Any, y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
+    X: Any,
+    y: Any,
+    family: Family,
+    intercept: bool,
+    extras: list[Any],
+    missing: str,
+    models: Models | None = None,
 ) -> Problem:
-    """`extras` is [weights, offset, trials]."""
+    """`extras` is [weights, offset, trials]. A formula is encoded for the `models` to come."""
     drop = _checked_options(intercept, missing)
     if isinstance(X, str) or is_formula_list(X):
-        data = _from_formulas([X] if isinstance(X, str) else X, y, intercept, extras, drop)
+        formulas = [X] if isinstance(X, str) else X
+        data = _from_formulas(formulas, y, family, intercept, extras, drop, models)
     else:
-        data = _from_arrays(X, y, intercept, extras)
-    _attach(data, family, extras, drop)
-    if drop and not (keep := ~data.missing_rows()[0]).all():
+        data = _from_arrays(X, y, family, intercept, extras)
+        _attach(data, extras)
+    _check_per_row(data, family, drop)
+    if drop and data.encoding is None and not (keep := ~data.missing_rows()[0]).all():
         if not keep.any():
             raise ValueError("the data is empty: n = 0 rows remain once missing ones are dropped")
         for name, array in data.arrays().items():
@@ -246,11 +251,15 @@ def many_data_sets(
     y = to_floats(Y, "Y")
     if y.ndim != 2:
         raise ValueError(f"Y must have shape (R, n), one row per replicate, not {y.shape}")
+    if type(X) is not np.ndarray:
+        X, found, _ = _take_named(X, dict(zip(PER_ROW, extras, strict=True)))
+        extras = list(found.values())
     x, schema = _design(X, y.shape[1], intercept, 3)
     if len(x) not in (1, len(y)):
         raise ValueError(f"X has {len(x)} replicates but Y has {len(y)}")
     data = Problem(schema, x, y, response="Y")
-    _attach(data, family, extras, drop)
+    _attach(data, extras)
+    _check_per_row(data, family, drop)
     if drop and (absent := data.missing_rows()).any():
         data.weights = np.where(absent, 0.0, 1.0 if data.weights is None else data.weights)
     return data

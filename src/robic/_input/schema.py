@@ -1,21 +1,35 @@
-"""What the predictors are called, how they group into terms, and how new ones are read."""
+"""What the predictors are called, and how they group into terms."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from robic._input.arrays import as_frame, to_floats
-from robic._typing import Floats
+# What a term spans. g:h spans the constant, g, h and their interaction: {}, {g}, {h} and {g, h}.
+Effects = frozenset[frozenset[str]]
 
 
 class Term(NamedTuple):
     """Columns that enter or leave a model together."""
 
     label: Hashable
-    columns: tuple[int, ...]
+    columns: tuple[int, ...]  # in the model with every term
     factors: frozenset[str] = frozenset()  # a term needs those whose factors are among its own
+    effects: Effects = frozenset()
+    # Its columns, for each set of its effects that the terms before it may already span.
+    codings: tuple[tuple[Effects, tuple[int, ...]], ...] = ()
+
+
+def by_degree(terms: Iterable[Term]) -> list[Term]:
+    """In the order that a formula gives them: main effects, then pairs, and so on."""
+    return sorted(terms, key=lambda term: len(term.factors))
+
+
+def with_overlaps(terms: Iterable[Term], intercept: bool) -> Iterator[tuple[Term, Effects]]:
+    """Each term of a model, with those of its effects that are spanned before it enters."""
+    spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
+    for term in terms:
+        yield term, term.effects.intersection(spanned)
+        spanned |= term.effects
 
 
 class Schema(NamedTuple):
@@ -38,28 +52,18 @@ class Schema(NamedTuple):
             return self.formula_terms
         return tuple(Term(self.label(column), (column,)) for column in range(self.width))
 
+    @property
+    def recodes(self) -> bool:
+        """Whether some term's columns differ from one candidate to another."""
+        return any(len(term.codings) > 1 for term in self.formula_terms or ())
+
+    def columns_of(self, terms: Iterable[Term]) -> tuple[int, ...]:
+        """The columns that a formula of just these terms has."""
+        return tuple(
+            column
+            for term, overlap in with_overlaps(terms, self.intercept)
+            for column in dict(term.codings).get(overlap, term.columns)
+        )
+
 
 plain_schema = lru_cache(maxsize=64)(Schema)
-
-
-def read_predictors(X: Any, schema: Schema, needed: Sequence[int]) -> Floats:
-    """New predictors, (m, width). A frame is matched by name and need only hold `needed`."""
-    frame = as_frame(X, series=False)
-    if frame is not None and schema.names is not None:
-        x = np.zeros((len(frame), schema.width))
-        for column in needed:
-            name = schema.names[column]
-            if name not in frame.columns:
-                raise ValueError(f"X has no column {name!r}, which the model needs")
-            x[:, column] = to_floats(frame.get_column(name), "X")
-        return x
-    if X is None and not needed:
-        return np.zeros((1, schema.width))
-    x = to_floats(X, "X")
-    if x.ndim < 2:
-        x = x.reshape(-1, 1) if schema.width <= 1 else x.reshape(1, -1)
-    if schema.width == 0:
-        return x[:, :0]
-    if x.ndim != 2 or x.shape[1] != schema.width:
-        raise ValueError(f"X must have {schema.width} columns, as in the fit, not shape {x.shape}")
-    return x

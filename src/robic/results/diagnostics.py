@@ -1,7 +1,5 @@
 """The errors and warnings of a fit or selection on one data set."""
 
-import sys
-import warnings
 from typing import NoReturn
 
 import numpy as np
@@ -10,19 +8,12 @@ from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Codes, Floats
-from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, FitWarning
+from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, warn
 from robic.results.predictor import LinearPredictor
 from robic.results.tables import model_text
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
-
-
-def warn(message: str) -> None:
-    """Points at the user's line, however deep the call."""
-    level = 1
-    while sys._getframe(level).f_globals.get("__name__", "").startswith("robic."):
-        level += 1
-    warnings.warn(message, FitWarning, stacklevel=level + 1)
+LISTED = 5  # items of a list in a message
 
 
 def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
@@ -54,12 +45,44 @@ def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
     return "the fit did not converge; try another beta or start, and look for extreme values in X"
 
 
+def _separating(data: Problem, candidates: Candidates, method: Method) -> list[str]:
+    """The levels and columns that separate the data on their own."""
+    y, live = data.y[0], True if data.weights is None else data.weights[0] > 0
+    most = np.inf if not method.family.has_trials else 1 if data.trials is None else data.trials[0]
+    above, below = (y > 0) & live, (y < most) & live  # the rows off each end of the support
+    if not (above.any() and below.any()):
+        return [f"the response {data.response!r} does not vary"]
+    found = []
+    for name, values in (data.categories or {}).items():
+        counts = (
+            np.bincount(values.codes, rows, len(values.categories)) for rows in (above, below)
+        )
+        for level, some_above, some_below in zip(values.categories, *counts, strict=True):
+            if bool(some_above) != bool(some_below):
+                outcome = "successes" if some_above else "zeros"
+                found.append(f"level {level!r} of {name!r} has only {outcome}")
+    used = candidates.predictors(np.unique(candidates.columns[candidates.columns >= 0]))
+    for column in () if found else used:
+        high, low = data.x[0, above, column], data.x[0, below, column]
+        varies = min(high.min(), low.min()) < max(high.max(), low.max())
+        if varies and (high.min() >= low.max() or high.max() <= low.min()):
+            found.append(f"column {data.schema.label(column)!r} splits the responses")
+    return found
+
+
 def raise_failure(
     data: Problem, candidates: Candidates, method: Method, status: Codes, rows: float
 ) -> NoReturn:
     data.check_values(method.family)
     code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
-    raise FitError(_why(code, method, rows, p, data.weights is not None), STATUSES[code])
+    causes = _separating(data, candidates, method) if code == SEPARATED else []
+    if code == INVALID:
+        levels = {name: len(values.categories) for name, values in (data.categories or {}).items()}
+        causes = [f"{name!r} has {count} levels" for name, count in levels.items()]
+    message = _why(code, method, rows, p, data.weights is not None)
+    if causes:
+        message += ". Here " + "; ".join(causes[:LISTED]) + "; ..." * (len(causes) > LISTED)
+    raise FitError(message, STATUSES[code])
 
 
 def _rare_levels(curve: LinearPredictor, data: Problem, off_centre: Floats) -> list[str]:
@@ -73,12 +96,17 @@ def _rare_levels(curve: LinearPredictor, data: Problem, off_centre: Floats) -> l
         for column in used
         if off_centre[column] <= UNCHECKABLE
     }
-    for term in schema.formula_terms or ():
-        if len(term.columns) > 1 and len(term.factors) == 1 and term.columns[0] in used:
-            levels[str(term.label)] = ~x[:, term.columns].any(1)
     weights = np.ones(len(x)) if data.weights is None else data.weights[0]
     most = min(UNCHECKABLE, weights.sum() / 3)
-    return [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
+    rare = [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
+    for term in schema.formula_terms or ():
+        values = (data.categories or {}).get(str(term.label))
+        named = any(schema.name(column) in rare for column in term.columns)
+        if values is not None and not named and set(term.columns) <= set(used):
+            totals = np.bincount(values.codes, weights)
+            if totals[totals > 0].min(initial=np.inf) <= most:
+                rare.append(str(term.label))
+    return rare
 
 
 def warn_about_fit(
@@ -108,9 +136,9 @@ def warn_about_skipped(candidates: Candidates, status: Codes, rows: float) -> No
     if len(skipped):
         listed = "; ".join(
             f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
-            for index in skipped[:5]
+            for index in skipped[:LISTED]
         )
         warn(
             f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
-            f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > 5)
+            f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > LISTED)
         )

@@ -214,7 +214,11 @@ class Fit:
 
     def _positions(self, wanted: list[str]) -> list[int]:
         schema, names = self._data.schema, self.names
-        terms = {t.label: list(map(schema.name, t.columns)) for t in schema.formula_terms or ()}
+        terms = {}
+        for term in schema.formula_terms or ():
+            codings = [list(map(schema.name, columns)) for _, columns in term.codings]
+            held = [coding for coding in codings if set(coding) <= set(names)]
+            terms[term.label] = max(held, key=len, default=codings[0])
         expanded = [name for item in wanted for name in terms.get(item, [item])]
         for name in expanded:
             if name not in names:
@@ -222,7 +226,10 @@ class Fit:
         return [names.index(name) for name in expanded]
 
     def predict(self, X: Any = None, *, offset: Any = None, trials: Any = None) -> Floats:
-        """The mean response. For the binomial that is a probability, unless `trials` is given."""
+        """The mean response. For the binomial that is a probability, unless `trials` is given.
+
+        Frames and Series are matched by name. A row that lacks a value the model needs gets NaN.
+        """
         return self._curve.predict(X, offset, trials, self._family)
 
     def predict_interval(
@@ -235,7 +242,8 @@ class Fit:
         trials: Any = None,
     ) -> Floats:
         """(m, 2): for a new clean observation, or with `kind="mean"` for its mean."""
-        return self._interval(*self._curve.read(X, offset, trials, self._family), level, kind)
+        rows = self._curve.read(X, offset, trials, self._family)
+        return rows.with_gaps(self._interval(rows.x, rows.offset, rows.trials, level, kind))
 
     def _interval(
         self, x: Floats, offsets: Floats, sizes: Floats, level: float, kind: str

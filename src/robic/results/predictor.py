@@ -8,7 +8,7 @@ import numpy as np
 from robic._core.backend import kernels
 from robic._core.solve import user_coefficients
 from robic._input.candidates import Candidates
-from robic._input.new_rows import Reader
+from robic._input.new_rows import NewRows, Reader
 from robic._typing import Columns, Floats
 from robic.families import Family
 
@@ -61,12 +61,9 @@ class LinearPredictor:
         with np.errstate(over="ignore"):
             return self.centre + self.spread * self.standardised(x) + offset
 
-    def read(
-        self, X: Any, offset: Any, trials: Any, family: Family
-    ) -> tuple[Floats, Floats, Floats]:
-        """New predictors, offsets and trials, each with one entry per row."""
+    def read(self, X: Any, offset: Any, trials: Any, family: Family) -> NewRows:
         return self.reader.read(X, self.candidates.predictors(self.columns), offset, trials, family)
 
     def predict(self, X: Any, offset: Any, trials: Any, family: Family) -> Floats:
-        x, offsets, sizes = self.read(X, offset, trials, family)
-        return family.mean(self.eta(x, offsets), sizes)
+        rows = self.read(X, offset, trials, family)
+        return rows.with_gaps(family.mean(self.eta(rows.x, rows.offset), rows.trials))

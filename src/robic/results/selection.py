@@ -150,7 +150,7 @@ class Selection:
         if count > top:
             skipped = int((self._scores.best == np.inf).sum())
             parts.append(f"These are the best {top}; {skipped} were skipped. table() lists all.")
-        if self._candidates.labels is None and count > 1:
+        if count > 1 and isinstance(self.model, tuple):
             totals = self.inclusion
             parts.append(Table(column=list(map(str, totals)), total_weight=list(totals.values())))
         return Report(f"Selection by {type(self.criterion).__name__} among {count:,} models", parts)
