@@ -39,6 +39,7 @@ class Job:
     models: Models | None
     rules: dict[str, Rule]
     options: dict[str, Any]
+    fingerprinted: bool  # only a checkpoint needs them, and they add a quarter to the cheapest fits
 
     @property
     def method(self) -> Method:
@@ -62,7 +63,8 @@ class Job:
                 error := self._apply_rival(rule, batch, holdout, records[:, i])
             ):
                 errors[name] = error
-        return Chunk(records, self.source.fingerprints(batch)), errors
+        fingerprints = self.source.fingerprints(batch) if self.fingerprinted else None
+        return Chunk(records, fingerprints), errors
 
     def check(self, batch: Batch) -> None:
         """Raises now, from replicate 0, what every chunk would."""

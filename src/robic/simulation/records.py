@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
     """The results of consecutive replicates."""
 
     records: Records  # (replicates, rules)
-    fingerprints: Fingerprints | None  # (replicates,), of the data; format 1 stored none
+    fingerprints: Fingerprints | None  # (replicates,), of the data; format 1 has none
 
     def part(self, start: int, stop: int) -> "Chunk":
         known = self.fingerprints

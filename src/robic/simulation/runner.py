@@ -180,6 +180,7 @@ def simulate(
     job = Job(
         source, None if models is None else as_models(models),
         _named_rules(ICB() if rules is None else rules), _options(scenario, options),
+        fingerprinted=checkpoint is not None,
     )  # fmt: skip
     first = source.draw(range(1))
     job.check(first)
