@@ -82,7 +82,7 @@ def test_decimals_are_numbers(d, library):
     assert_allclose(mle(data, "y").coef, expected)
 
 
-@pytest.mark.parametrize("kind", ["int8", "uint8", "Int8", "float16"])
+@pytest.mark.parametrize("kind", ["int8", "uint8", "uint64", "Int8", "float16"])
 def test_small_types_do_not_overflow(d, kind):
     k, j = d.k.astype(float), d.x.round() * 12
     fit = mle("y ~ k:j + I(k - j) + I(j**10)", d.assign(k=k.astype(kind), j=j.astype(kind)))
@@ -164,7 +164,7 @@ def test_a_gap_is_found_under_any_name(d, name, term):
     ("term", "column"),
     [
         ("C(g.map({'a': 'p', 'b': 'q'}))", lambda d: d.g.map({"a": 0, "b": 1})),
-        ("pd.cut(z, [-1, 0, 1])", lambda d: (d.z > 0).where(d.z.abs() < 1)),
+        ("pd.cut(z, [-0.5, 0, 0.5])", lambda d: (d.z > 0).where(d.z.abs() < 0.5)),
         ("log(z)", lambda d: np.log(d.z.where(d.z > 0))),
         ("I(x > 5)", lambda d: (d.x > 5).where(d.x.notna())),
         ("lag(x)", lambda d: d.x.shift()),
@@ -179,6 +179,8 @@ def test_gaps_that_arise_in_a_term(d, term, column):
     fit = mle(f"y ~ {term}", d, missing="drop")
     assert fit.row_labels.equals(e.index)
     assert_allclose(fit.coef, ols(e.y, e.term))
+    if "lag" not in term and "diff" not in term:  # those warn, as they depend on other rows
+        assert_allclose(fit.predict(d), pd.Series(fit.fitted, e.index).reindex(d.index))
 
 
 def test_a_term_may_fill_its_gaps(d):
@@ -297,8 +299,10 @@ def test_binomial_responses(d, held):
     expected = sm.Logit(d.paid == "yes", design).fit(disp=0).params
     for X, y in (("paid ~ z", held(d)), (held(d[["z", "paid"]]), "paid"), (d.z, list(d.paid))):
         assert_allclose(mle(X, y, family="binomial").coef, expected, atol=1e-6)
+    gappy = mle([*d.z, 0], np.array([*d.paid, None]), family="binomial", missing="drop")
+    assert_allclose(gappy.coef, expected, atol=1e-6)
     d["paid"] = pd.Categorical(d.paid, ["yes", "no"])
-    for X, y in (("paid ~ z", d), (d.z, d.paid)):
+    for X, y in (("paid ~ z", d), (d.z, d.paid), (d.z, d.paid.array)):
         assert_allclose(mle(X, y, family="binomial").coef, -expected, atol=1e-6)
 
 

@@ -159,9 +159,14 @@ def binomial_response(y: Any, name: str) -> Any:
     """Text or categories become 0 and 1; anything else stays as it is."""
     order = None
     if (series := as_frame(y)) is None:
-        if np.ndim(y) != 1 or np.asarray(y).dtype.kind != "U":
+        values = np.asarray(y)
+        if values.ndim != 1 or values.dtype.kind not in "UO":
             return y
-        values, present = np.asarray(y), np.ones(len(y), bool)
+        values = np.asarray(y, object)  # or a NaN in a list would be the text "nan"
+        present = np.array([isinstance(value, str) for value in values], bool)
+        if not (present.any() and np.isnan(to_floats(values[~present], name)).all()):
+            return y
+        order = list(getattr(y, "categories", ()))  # of a pandas Categorical
     else:
         import narwhals.stable.v2 as nw
 

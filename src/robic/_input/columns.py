@@ -34,7 +34,8 @@ def normalised(column: Any) -> Any:
     """A Series as float64, int64, bool, times, categories or text. Numbers with gaps are floats."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        wide = np.promote_types(dtype, np.int64)
+        is_float = dtype.kind == "f" or (dtype == np.uint64 and column.max() >= 2**63)
+        wide = float if is_float else np.int64
         return column if dtype == wide else column.astype(wide)
     if isinstance(
         dtype, pd.CategoricalDtype | pd.StringDtype | pd.DatetimeTZDtype | pd.PeriodDtype

@@ -20,6 +20,7 @@ from robic._input.expressions import Categorised, Expression, compiled
 from robic._typing import Indices, Mask
 
 PROBE_ROWS = 64  # a quarter of these try out an expression: enough to differ, and quick
+PROBE_TOLERANCE = 1e-9  # of the largest value: well above the rounding of a spline basis
 SHOWN_LEVELS = 10
 
 
@@ -135,7 +136,8 @@ class Variable:
 
     def probe(self, data: Columns, rows: Indices, values: Values) -> None:
         """Finds out if a row's value changes with the other rows, as a rank or a lag does."""
-        sample = np.arange(0, len(rows), max(len(rows) // PROBE_ROWS, 1))
+        present = np.flatnonzero(~values.gaps())
+        sample = present[:: max(len(present) // PROBE_ROWS, 1)]
         # The second quarter by value has another mean, median and range than the whole.
         key = values.data.codes if values.is_categorical else values.matrix[:, 0]
         sample = sample[np.argsort(key[sample], kind="stable")]
@@ -146,7 +148,8 @@ class Variable:
             self.uses_other_rows = True
             return
         if alone.dtype == together.dtype == float and alone.shape == together.shape:
-            self.uses_other_rows = not np.allclose(alone, together, atol=0, equal_nan=True)
+            rounding = PROBE_TOLERANCE * np.abs(together[np.isfinite(together)]).max(initial=0)
+            self.uses_other_rows = not np.allclose(alone, together, rtol=0, atol=rounding)
         else:
             self.uses_other_rows = not np.array_equal(alone, together)
 
