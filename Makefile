@@ -1,15 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
+KERNELS ?= all
 BIN := $(abspath $(VENV))/bin
 SOURCES := pyproject.toml meson.build $(shell find _ext src -type f -not -name '*.pyc')
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation
 SANITIZED := $(abspath build/sanitized)
+UNDER_SANITIZERS = PYTHONPATH=$(SANITIZED) PYTHONMALLOC=malloc OPENBLAS_NUM_THREADS=1 \
+  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1
 export PATH := $(BIN):$(PATH)
 
-.PHONY: study test bench lint sanitize clean
+.PHONY: study dev test bench lint sanitize fuzz sanitized-build clean
 
 study: $(VENV)/.built
 	$(BIN)/robic study $(ARGS)
+
+# An editable install with one kernel build, which rebuilds on import when a kernel has changed.
+dev:
+	$(MAKE) VENV=.venv-dev .venv-dev/.editable
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(ARGS)
@@ -23,19 +31,22 @@ lint: $(VENV)/.dev
 	$(BIN)/cython-lint _ext/*.pyx _ext/*.pxd _ext/*.pxi
 	$(BIN)/mypy
 
-# The tests, on a build with bounds checks, AddressSanitizer and UBSan. Needs gcc on Linux.
-sanitize: $(VENV)/.dev
+sanitize: sanitized-build
+	$(UNDER_SANITIZERS) $(BIN)/pytest --capture=sys $(ARGS)
+
+# ARGS is the first seed and the number of cases.
+fuzz: sanitized-build
+	$(UNDER_SANITIZERS) $(BIN)/python tests/fuzz.py $(ARGS)
+
+# With bounds checks, AddressSanitizer and UBSan. Needs gcc on Linux.
+sanitized-build: $(VENV)/.dev
 	CC=gcc $(INSTALL) --no-deps --upgrade --target $(SANITIZED) -Cbuild-dir=build/sanitize \
 	  -Csetup-args=-Dbounds_checks=true -Csetup-args=-Db_sanitize=address,undefined \
 	  -Csetup-args=-Db_lundef=false -Csetup-args=-Doptimization=1 \
-	  -Csetup-args=-Dc_args=-fsanitize=float-cast-overflow .
-	PYTHONPATH=$(SANITIZED) PYTHONMALLOC=malloc OPENBLAS_NUM_THREADS=1 \
-	  LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1 \
-	  $(BIN)/pytest --capture=sys $(ARGS)
+	  -Csetup-args=-Dc_args=-fsanitize=float-cast-overflow -Csetup-args=-Dkernels=$(KERNELS) .
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) .venv-dev build
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -49,4 +60,9 @@ $(VENV)/.built: $(VENV)/.tools $(SOURCES)
 
 $(VENV)/.dev: $(VENV)/.built
 	$(INSTALL) -Cbuild-dir=build/release --group dev '.[formula,plot,sklearn]'
+	touch $@
+
+$(VENV)/.editable: $(VENV)/.tools
+	$(INSTALL) -Cbuild-dir=build/dev -Csetup-args=-Dkernels=native --group dev \
+	  --editable '.[formula,plot,sklearn]'
 	touch $@

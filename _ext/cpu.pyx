@@ -10,7 +10,9 @@ cdef extern from *:
     """
     bint has_avx2 "(HAS(\"avx2\") && HAS(\"fma\"))"
     bint has_avx512 "(HAS(\"avx512f\") && HAS(\"avx512dq\") && HAS(\"avx512vl\"))"
+    const char* BUILT  # the names of the builds that were compiled, separated by spaces
 
 
 def runnable():
-    return ("baseline",) + ("avx2",) * has_avx2 + ("avx512",) * (has_avx2 and has_avx512)
+    supported = {"baseline": True, "avx2": has_avx2, "avx512": has_avx2 and has_avx512}
+    return tuple(name for name in supported if supported[name] and name in BUILT.decode().split())

@@ -20,14 +20,25 @@ else
   flags += ['-mllvm', '-unroll-threshold=4000', '-fno-slp-vectorize']
 endif
 
-modules = {'_cpu': ['cpu.pyx', []], '_kernels_baseline': ['kernels.pyx', []]}
+builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
-  modules += {
-    '_kernels_avx2': ['kernels.pyx', avx2],
-    '_kernels_avx512': ['kernels.pyx', avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl']],
-  }
+  builds += {'avx2': avx2, 'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl']}
+  if get_option('kernels') == 'native'
+    best = 'baseline'
+    foreach build, feature : {'avx2': '__AVX2__', 'avx512': '__AVX512VL__'}
+      if cc.get_define(feature, args: '-march=native') != ''
+        best = build
+      endif
+    endforeach
+    builds = {best: builds[best]}
+  endif
 endif
+
+modules = {'_cpu': ['cpu.pyx', ['-DBUILT="@0@"'.format(' '.join(builds.keys()))]]}
+foreach build, instructions : builds
+  modules += {'_kernels_' + build: ['kernels.pyx', instructions]}
+endforeach
 
 foreach name, recipe : modules
   source = custom_target(
