@@ -4,11 +4,13 @@
 # polynomial pieces of it, each fitted on first use and then shared by all threads and calls.
 
 from libc.math cimport M_PI, cos
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
 
 from counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
 from lanes cimport (
-    LANES, SEQUENTIAL, atomic_add, atomic_load, atomic_store, gathered, index, lane, largest,
-    nearest_integer, splat, vabs, vec, vmax, vmin, vsqrt, where_less,
+    LANES, SEQUENTIAL, gathered, index, lane, largest, load_pointer, nearest_integer, splat,
+    swap_pointer, vabs, vec, vmax, vmin, vsqrt, where_less,
 )
 from vecmath cimport exp_weight, vexp, vlog, vlog1p
 
@@ -26,15 +28,10 @@ cdef struct Curve:
     vec bend
 
 
-cdef struct Piece:
-    double chebyshev[NODES]
-    index claimed
-    index ready
-
-
 cdef struct MassTable:
-    Piece poisson[POISSON_PIECES]
-    Piece binomial[TABULATED_TRIALS][BINOMIAL_PIECES]
+    # Entry 0 is the Poisson's, and entry m the binomial's with m trials. Each is NULL or an array
+    # of pieces, and each piece is NULL or its Chebyshev coefficients.
+    double** pieces[TABULATED_TRIALS + 1]
 
 
 cdef struct Count:
@@ -129,6 +126,36 @@ cdef inline void fit_piece(
     chebyshev[0] = 0.5 * chebyshev[0] + value[NODES // 2]
 
 
+cdef inline void* publish(void** cell, void* block) noexcept nogil:
+    """Stores a new block unless another thread was first. Returns what the cell then holds."""
+    if not swap_pointer(cell, NULL, block):
+        free(block)
+    return load_pointer(cell, SEQUENTIAL)
+
+
+cdef inline void share_piece(
+    MassTable* table, index law, index slot, const double* chebyshev
+) noexcept nogil:
+    """Without memory the piece is not stored, and is fitted again when it is next needed."""
+    cdef void** pieces = <void**>publish(
+        <void**>table.pieces + law,
+        calloc(BINOMIAL_PIECES if law else POISSON_PIECES, sizeof(double*)),
+    )
+    cdef void* piece = malloc(NODES * sizeof(double)) if pieces != NULL else NULL
+    if piece != NULL:
+        publish(pieces + slot, memcpy(piece, chebyshev, NODES * sizeof(double)))
+
+
+cdef inline void free_table(MassTable* table) noexcept nogil:
+    cdef index law, slot
+    for law in range(TABULATED_TRIALS + 1 if table != NULL else 0):
+        if table.pieces[law] != NULL:
+            for slot in range(BINOMIAL_PIECES if law else POISSON_PIECES):
+                free(table.pieces[law][slot])
+            free(table.pieces[law])
+    free(table)
+
+
 cdef inline Curve count_mass(
     MassTable* table, bint binomial, double power, vec eta, vec trials
 ) noexcept nogil:
@@ -146,21 +173,18 @@ cdef inline Curve count_mass(
     cdef vec slot = nearest_integer(vmin(vmax(position - 0.5, splat(0)), splat(pieces - 1)))
     cdef const double* series[LANES]
     cdef double unshared[LANES][NODES]
-    cdef Piece* piece
-    cdef index i, j
+    cdef double** pieces_of_law
+    cdef index i, j, law
     for i in range(LANES):
-        piece = &table.binomial[<index>lane(trials, i) - 1][0] if binomial else &table.poisson[0]
-        piece += <index>lane(slot, i)
-        series[i] = piece.chebyshev
-        if not atomic_load(&piece.ready, SEQUENTIAL):
-            fit_piece(
-                unshared[i], binomial, power, origin + width * lane(slot, i), width, lane(trials, i)
-            )
+        law, j = <index>lane(trials, i) if binomial else 0, <index>lane(slot, i)
+        pieces_of_law = <double**>load_pointer(<void**>table.pieces + law, SEQUENTIAL)
+        series[i] = NULL
+        if pieces_of_law != NULL:
+            series[i] = <double*>load_pointer(<void**>pieces_of_law + j, SEQUENTIAL)
+        if series[i] == NULL:
+            fit_piece(unshared[i], binomial, power, origin + width * j, width, lane(trials, i))
             series[i] = unshared[i]
-            if atomic_add(&piece.claimed, 1, SEQUENTIAL) == 0:
-                for j in range(NODES):
-                    piece.chebyshev[j] = unshared[i][j]
-                atomic_store(&piece.ready, 1, SEQUENTIAL)
+            share_piece(table, law, j, unshared[i])
 
     # Clenshaw's recurrence, differentiated twice.
     cdef vec x = (eta - (origin + width * slot)) * (2 / width) - 1

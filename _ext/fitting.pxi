@@ -6,13 +6,12 @@ cdef class Masses:
     cdef MassTable* table
 
     def __cinit__(self):
-        # Pages that no piece is written to are never committed.
         self.table = <MassTable*>calloc(1, sizeof(MassTable))
         if self.table == NULL:
             raise MemoryError
 
     def __dealloc__(self):
-        free(self.table)
+        free_table(self.table)
 
 
 cdef Loss _loss(bint gamma, double power, masses, list held) except *:

@@ -13,7 +13,7 @@ from accumulate cimport (
 )
 from basis cimport Basis, open_basis
 from coordinates cimport Coordinates, design_column, predictor_of, to_user
-from count_mass cimport MassTable
+from count_mass cimport MassTable, free_table
 from crew cimport POLL_INTERVAL, Crew, SlabWork, charge, take
 from dataset cimport Array, Dataset, load_response, locate_predictors, open_dataset, read_group
 from divergences cimport Loss, Terms, add_gaussian_mass, gaussian_terms, gaussian_weight, make_loss

@@ -15,7 +15,8 @@ from lanes cimport LANES, groups_of, index
 from linalg cimport copy
 from passes cimport Point, fill_weights
 from solver cimport (
-    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, open_solver, point_at
+    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, has_free_scale,
+    open_solver, point_at,
 )
 from starts cimport (
     Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_quorum,
@@ -266,7 +267,8 @@ cdef inline index fit_model(Path* path, index width, const Report* report) noexc
         path.theta[i] = path.history.slope[i] = 0
     path.solver.fixed_scale = itinerary.scale / basis.data.frame.spread[basis.data.frame.predictors]
     cdef bint valid = 0 < path.p < basis.rows.count and not (
-        basis.data.unusable or basis.has_nonfinite)
+        basis.data.unusable or basis.has_nonfinite
+        or (has_free_scale(&path.solver) and basis.data.live <= path.p))
     for i in range(itinerary.count):
         if basis.data.crew.stopped:
             break

@@ -62,7 +62,9 @@ cdef inline double rough_quantile(
     const vec* values, const vec* weight, index groups, double target, double guess, double floor
 ) noexcept nogil:
     """The least bound >= floor > 0 with `target` of the weight at or under it, to within 20%."""
-    cdef double middle, low = max(guess, floor), high = low, leap = 2
+    if not floor < 1e280:
+        return floor
+    cdef double middle, low = max(guess if guess < 1e280 else 1e280, floor), high = low, leap = 2
     if weight_within(values, weight, groups, high) >= target:
         while True:
             if high <= floor:

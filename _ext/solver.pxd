@@ -5,12 +5,14 @@
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt, trunc
 
-from accumulate cimport BLOCK, Fill, Rows, Sweeper, loss_at, new_sums, pull_at, sweep, tally_at
+from accumulate cimport (
+    BLOCK, Fill, Rows, Sweeper, entry, loss_at, new_sums, predict, pull_at, sweep, tally_at
+)
 from basis cimport Basis
 from crew cimport Crew, doubles, take
 from divergences cimport Loss
 from families cimport GAUSSIAN, Family
-from lanes cimport index, inlined
+from lanes cimport LANES, index, inlined, lane, vec
 from linalg cimport factor, largest_entry, solve
 from passes cimport Point, Weighed, fill_newton, fill_reweighted
 
@@ -40,6 +42,7 @@ cdef struct Solver:
     double inflation  # of that H: see `factor`
     Point point  # of that pass
     Weighed* kept
+    index* distinct_rows
 
 
 cdef struct Step:
@@ -53,6 +56,7 @@ cdef inline void open_solver(Solver* solver, Basis* basis, index p) noexcept nog
     solver.basis, solver.sweeper, solver.family = basis, basis.sweeper, basis.data.family
     solver.hessian, solver.normal = new_sums(crew, p), new_sums(crew, p)
     solver.step, solver.origin = doubles(crew, p + 1), doubles(crew, p + 1)
+    solver.distinct_rows = <index*>take(crew, p, sizeof(index))
     solver.kept = NULL
     if solver.family == GAUSSIAN and basis.rows.groups <= BLOCK:
         solver.kept = <Weighed*>take(crew, 1, sizeof(Weighed))
@@ -95,6 +99,40 @@ cdef inline double arithmetic_noise(index p, const double* theta) noexcept nogil
     return 8 * DBL_EPSILON * largest_entry(theta, p)
 
 
+cdef inline bint is_same_row(const Rows* rows, index first, index second) noexcept nogil:
+    cdef index j
+    for j in range(rows.p - 1, -1, -1):
+        if entry(rows, first)[j * LANES] != entry(rows, second)[j * LANES]:
+            return False
+    return (<const double*>rows.y)[first] == (<const double*>rows.y)[second]
+
+
+cdef inline bint rests_on_few_rows(
+    Solver* solver, const Rows* rows, const double* theta
+) noexcept nogil:
+    """At most p distinct rows are inliers, and some row is not. Any p rows lie on some fit."""
+    cdef index g, i, k, distinct = 0
+    cdef bint known, some_outlier = False
+    cdef vec eta
+    for g in range(rows.groups):
+        predict(rows, g, 1, theta, &eta)
+        for i in range(LANES):
+            if lane(rows.weight[g], i) == 0:
+                continue
+            if not fabs(lane(rows.y[g] - eta, i)) <= 3 * theta[rows.p]:
+                some_outlier = True
+                continue
+            known = False
+            for k in range(distinct):
+                known = known or is_same_row(rows, solver.distinct_rows[k], g * LANES + i)
+            if not known:
+                if distinct == rows.p:
+                    return False
+                solver.distinct_rows[distinct] = g * LANES + i
+                distinct += 1
+    return some_outlier
+
+
 cdef inline Status settle_vanished_scale(
     Solver* solver, const Rows* rows, const Loss* loss, double* theta
 ) noexcept nogil:
@@ -105,7 +143,9 @@ cdef inline Status settle_vanished_scale(
         return COLLAPSED  # a few huge rows have drowned the digits of the others
     cdef Point point = point_at(solver, GAUSSIAN, loss, theta[p])
     sweep(solver.sweeper, rows, theta, fill_newton, &point, solver.hessian)
-    return EXACT_FIT if solver.hessian[tally_at(p)] >= majority(rows) else COLLAPSED
+    if solver.hessian[tally_at(p)] < majority(rows) or rests_on_few_rows(solver, rows, theta):
+        return COLLAPSED
+    return EXACT_FIT
 
 
 cdef inline Step reweighted_step(

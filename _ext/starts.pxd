@@ -3,22 +3,23 @@
 
 from libc.math cimport INFINITY, fabs
 
-from accumulate cimport Rows, loss_at, new_column, tally_at
+from accumulate cimport Rows, loss_at, new_column, predict, tally_at
 from basis cimport Basis
 from crew cimport Crew, doubles
 from descent cimport descend
 from divergences cimport Loss, make_loss
 from families cimport BERNOULLI, GAUSSIAN, can_collapse, linked
-from lanes cimport index, splat, vec
+from lanes cimport LANES, index, splat, vec
 from linalg cimport copy
 from passes cimport Point, fill_newton
+from ranks cimport lower_median
 from remote cimport TILTED, central_rows, measure_tilt
 from s_estimate cimport (
     MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
 from solver cimport (
     CONVERGED, Solver, Status, has_free_scale, least_squares, point_at, resolution,
-    visit_rows,
+    rests_on_few_rows, visit_rows,
 )
 from subsample cimport Subsample, open_subsample, sampled_rows
 
@@ -105,6 +106,23 @@ cdef inline void add_start(Starts* starts, const double* theta) noexcept nogil:
     raise_quorum(starts, &starts.rows, start)
 
 
+cdef inline void set_scale_of_the_rest(
+    const Rows* rows, vec* scratch, double* theta
+) noexcept nogil:
+    """The median residual of the outliers, where a few heavy rows have left no others."""
+    cdef double* distances = <double*>scratch
+    cdef double distance
+    cdef index row, count = 0
+    predict(rows, 0, rows.groups, theta, scratch)
+    for row in range(rows.groups * LANES):
+        distance = fabs((<const double*>rows.y)[row] - distances[row])
+        if (<const double*>rows.weight)[row] > 0 and 3 * theta[rows.p] < distance < 1e290:
+            distances[count] = distance
+            count += 1
+    if count:
+        theta[rows.p] = 1.4826 * lower_median(distances, count)
+
+
 cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept nogil:
     cdef Solver* solver = starts.solver
     cdef Search* search = &starts.search
@@ -116,8 +134,13 @@ cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept n
         copy(theta, s_estimate(search, &starts.rows, starts.sample.partial), p + 1)
         if not has_free_scale(solver):
             theta[p] = solver.fixed_scale
-        elif starts.sample.partial and theta[p] <= resolution(solver, p, theta):
+            return
+        if starts.sample.partial and theta[p] <= resolution(solver, p, theta):
             set_median_scale(solver, rows, solver.basis.row_weight, theta)
+        if (
+            solver.basis.data.weight.base != NULL or theta[p] <= resolution(solver, p, theta)
+        ) and rests_on_few_rows(solver, rows, theta):
+            set_scale_of_the_rest(rows, solver.basis.row_weight, theta)
         return
 
     starts.count = starts.found = 0

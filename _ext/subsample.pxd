@@ -5,8 +5,10 @@ from libc.string cimport memset
 
 from accumulate cimport TILE_COLUMNS, Rows, entry, new_column
 from basis cimport Basis
-from crew cimport Crew, take
-from lanes cimport LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin
+from crew cimport Crew, charge, take
+from lanes cimport (
+    LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin, where_less
+)
 from ranks cimport uniform
 
 cdef enum:
@@ -48,6 +50,24 @@ cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) 
         rows.peak = new_column(crew, sample.capacity)
 
 
+cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
+    """Per unit of weight. A heavy row is drawn only once, so the others must make up the number."""
+    cdef const Rows* rows = &basis.rows
+    cdef double wanted = wanted_rows(p), rate = min(wanted / rows.count, 1e290)
+    cdef vec certain, rest
+    cdef index g
+    while basis.data.weight.base != NULL and not basis.data.crew.stopped:
+        certain = rest = splat(0)
+        for g in range(rows.groups):
+            certain += where_less(rate * rows.weight[g], splat(1), splat(0), splat(1))
+            rest += where_less(rate * rows.weight[g], splat(1), rows.weight[g], splat(0))
+        charge(basis.data.crew, 100 * rows.groups)
+        if total(rest) == 0 or rate == 1e290 or total(certain) + rate * total(rest) > 0.9 * wanted:
+            break
+        rate = min((wanted - total(certain)) / total(rest), 1e290)
+    return rate
+
+
 cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept nogil:
     """Stratified sampling with unequal chances. Call it straight after `build_basis`."""
     cdef const Rows* rows = &basis.rows
@@ -56,7 +76,7 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
     sample.partial = p > 0 and basis.data.n > expected_rows(p) * 3 // 2
     if not sample.partial:
         return
-    cdef double rate = wanted_rows(p) / rows.count, boost = PER_GROUP / rows.count
+    cdef double rate = sampling_rate(basis, p), boost = PER_GROUP / rows.count
     cdef double passed = 0, target = uniform(0), chance, drawn = 0
     cdef vec chances
     for g in range(rows.groups):
@@ -79,7 +99,6 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
 
     sample.size, sample.rows.count = size, size
     sample.rows.groups, sample.rows.stride = groups_of(size), p
-    sample.partial = size > p
     memset(sample.rows.z, 0, sample.rows.groups * p * sizeof(vec))
     for i in range(sample.rows.groups * LANES):
         weight[i] = weight[i] * (size / drawn) if i < size else 0

@@ -1,5 +1,9 @@
 """Inputs that break other packages."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -243,3 +247,26 @@ def test_a_saddle_is_not_a_minimum():
     y = np.r_[np.linspace(-1, 1, 20) - 10, np.linspace(-1, 1, 20) + 10]
     fits = robic.select(None, np.r_[y, 0.0], criterion=robic.AICR(0.5), scale=4, start="mle")
     assert abs(fits.coef[0]) > 9
+
+
+@pytest.mark.filterwarnings("ignore::robic.FitWarning")
+def test_fill_values_beside_nearly_collinear_columns_end():
+    for seed in range(300):
+        X, y, _, _ = draw("gaussian", 7, 2 + seed % 4, seed)
+        X[:, 1] = X[:, 0] + 10.0 ** -(8 + seed % 7) * X[:, 1]
+        y[:3] = [1e290, 1e300, 1e300]
+        (status,) = robic.fit_many(X, [y], beta=0.5).status
+        assert status in ("collapsed", "converged", "not_converged")
+
+
+def test_a_long_grid_for_counts_needs_little_address_space():
+    script = (
+        "import resource, numpy as np, robic; resource.setrlimit(resource.RLIMIT_AS, (2**31,) * 2);"
+        "rule = robic.ICB(betas=np.linspace(0.1, 1, 2000));"
+        "print(*robic.fit(None, [3, 4, 5, 4], family='poisson', beta=rule).predict())"
+    )
+    if "asan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("AddressSanitizer reserves terabytes")
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    mean = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    assert_allclose(float(mean), 4, atol=0.4)
