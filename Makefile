@@ -28,7 +28,7 @@ bench: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint _ext/*.pyx _ext/*.pxd _ext/*.pxi
+	$(BIN)/cython-lint _ext/*.pyx _ext/*/*.pxd _ext/*/*.pxi
 	$(BIN)/mypy
 
 sanitize: sanitized-build

@@ -3,13 +3,13 @@
 
 from libc.string cimport memset
 
-from accumulate cimport TILE_COLUMNS, Rows, entry, new_column
-from basis cimport Basis
-from crew cimport Crew, charge, take
-from lanes cimport (
+from sums.sweep cimport TILE_COLUMNS, Rows, entry, new_column
+from design.basis cimport Basis
+from runtime.context cimport Crew, charge, take
+from simd.lanes cimport (
     LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin, where_less
 )
-from ranks cimport uniform
+from runtime.quantiles cimport uniform
 
 cdef enum:
     PER_GROUP = 16  # rows drawn from even the smallest group

@@ -3,7 +3,7 @@
 
 ctypedef Py_ssize_t index
 
-cdef extern from "lanes.h" nogil:
+cdef extern from "simd/lanes.h" nogil:
     ctypedef double vec
     ctypedef void inlined
 

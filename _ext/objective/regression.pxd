@@ -5,16 +5,16 @@
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, sqrt, trunc
 
-from accumulate cimport (
+from sums.sweep cimport (
     BLOCK, Fill, Rows, Sweeper, entry, loss_at, new_sums, predict, pull_at, sweep, tally_at
 )
-from basis cimport Basis
-from crew cimport Crew, doubles, take
-from divergences cimport Loss
-from families cimport GAUSSIAN, Family
-from lanes cimport LANES, index, inlined, lane, vec
-from linalg cimport factor, largest_entry, solve
-from passes cimport Point, Weighed, fill_newton, fill_reweighted
+from design.basis cimport Basis
+from runtime.context cimport Crew, doubles, take
+from objective.divergences cimport Loss
+from families.family cimport GAUSSIAN, Family
+from simd.lanes cimport LANES, index, inlined, lane, vec
+from runtime.linalg cimport factor, largest_entry, solve
+from objective.passes cimport Point, Weighed, fill_newton, fill_reweighted
 
 cdef enum Status:
     CONVERGED

@@ -5,10 +5,10 @@
 
 from libc.math cimport exp, expm1, fabs
 
-from count_mass cimport MassTable
-from families cimport Density, Mass, Power, make_power
-from lanes cimport inlined, splat, vec, vmax, vmin
-from vecmath cimport Exponential, exp_pair, exp_weight
+from families.count_integral cimport MassTable
+from families.family cimport Density, Mass, Power, make_power
+from simd.lanes cimport inlined, splat, vec, vmax, vmin
+from simd.vecmath cimport Exponential, exp_pair, exp_weight
 
 
 cdef struct Loss:

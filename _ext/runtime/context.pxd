@@ -1,6 +1,6 @@
 # What a kernel borrows from its caller: memory, spare threads, and a chance to be interrupted.
 
-from lanes cimport index
+from simd.lanes cimport index
 
 ctypedef void (*SlabWork)(void* job, index slab) noexcept nogil
 

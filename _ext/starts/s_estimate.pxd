@@ -6,20 +6,20 @@
 
 from libc.math cimport INFINITY, exp, fabs
 
-from accumulate cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
-from basis cimport Basis
-from crew cimport Crew, doubles
-from divergences cimport Loss, make_loss
-from elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
-from families cimport GAUSSIAN
-from lanes cimport LANES, SPECIALISED, clamp, index, lane, splat, vabs, vec, vmax, vmin
-from linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
-from passes cimport Point
-from ranks cimport lower_median, rough_quantile
-from remote cimport (
+from sums.sweep cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
+from design.basis cimport Basis
+from runtime.context cimport Crew, doubles
+from objective.divergences cimport Loss, make_loss
+from starts.elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
+from families.family cimport GAUSSIAN
+from simd.lanes cimport LANES, SPECIALISED, clamp, index, lane, splat, vabs, vec, vmax, vmin
+from runtime.linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
+from objective.passes cimport Point
+from runtime.quantiles cimport lower_median, rough_quantile
+from starts.leverage cimport (
     NO_CLOUD, TILTED, Remoteness, central_rows, measure_tilt, open_remoteness
 )
-from solver cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
+from objective.regression cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
 
 cdef enum:
     PILOTS = 2

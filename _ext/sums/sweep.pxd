@@ -6,12 +6,12 @@
 
 from libc.string cimport memset
 
-from crew cimport Crew, for_each_slab, take
-from lanes cimport (
+from runtime.context cimport Crew, for_each_slab, take
+from simd.lanes cimport (
     ACCUMULATORS, LANES, SPECIALISED, by_size, groups_of, index, inlined, prefetch, splat, total,
     totals, vec,
 )
-from linalg cimport packed
+from runtime.linalg cimport packed
 
 cdef enum:
     BLOCK = 256 // LANES  # in groups of LANES rows

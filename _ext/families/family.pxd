@@ -6,10 +6,10 @@
 
 from libc.math cimport log1p, sqrt
 
-from count_mass cimport Curve, MassTable, count_mass
-from counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
-from lanes cimport clamp, inlined, nearest_integer, splat, vabs, vec, vmax, vmin, where_less
-from vecmath cimport vexp, vlog
+from families.count_integral cimport Curve, MassTable, count_mass
+from families.counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
+from simd.lanes cimport clamp, inlined, nearest_integer, splat, vabs, vec, vmax, vmin, where_less
+from simd.vecmath cimport vexp, vlog
 
 cdef enum Family:
     GAUSSIAN

@@ -5,7 +5,7 @@
 
 from libc.math cimport fabs
 
-from lanes cimport clamp, index, splat, vec
+from simd.lanes cimport clamp, index, splat, vec
 
 
 cdef struct Coordinates:

@@ -7,12 +7,12 @@ from libc.math cimport M_PI, cos
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
-from lanes cimport (
+from families.counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
+from simd.lanes cimport (
     LANES, SEQUENTIAL, gathered, index, lane, largest, load_pointer, nearest_integer, splat,
     swap_pointer, vabs, vec, vmax, vmin, vsqrt, where_less,
 )
-from vecmath cimport exp_weight, vexp, vlog, vlog1p
+from simd.vecmath cimport exp_weight, vexp, vlog, vlog1p
 
 cdef enum:
     NODES = 13

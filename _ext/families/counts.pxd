@@ -1,10 +1,10 @@
 # Poisson and binomial log-probabilities that stay accurate for large counts: the saddle-point
 # form of Loader (2000), log p = peak - deviance.
 
-from lanes cimport (
+from simd.lanes cimport (
     LANES, gathered, index, lane, splat, vabs, vec, vmax, vmin, where_less, where_zero
 )
-from vecmath cimport atanh_tail, vexp, vlog, vlog1p
+from simd.vecmath cimport atanh_tail, vexp, vlog, vlog1p
 
 
 cdef struct Chances:

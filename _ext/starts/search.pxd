@@ -3,25 +3,25 @@
 
 from libc.math cimport INFINITY, fabs
 
-from accumulate cimport Rows, loss_at, new_column, predict, tally_at
-from basis cimport Basis
-from crew cimport Crew, doubles
-from descent cimport descend
-from divergences cimport Loss, make_loss
-from families cimport BERNOULLI, GAUSSIAN, can_collapse, linked
-from lanes cimport LANES, index, splat, vec
-from linalg cimport copy
-from passes cimport Point, fill_newton
-from ranks cimport lower_median
-from remote cimport TILTED, central_rows, measure_tilt
-from s_estimate cimport (
+from sums.sweep cimport Rows, loss_at, new_column, predict, tally_at
+from design.basis cimport Basis
+from runtime.context cimport Crew, doubles
+from optimize.newton cimport descend
+from objective.divergences cimport Loss, make_loss
+from families.family cimport BERNOULLI, GAUSSIAN, can_collapse, linked
+from simd.lanes cimport LANES, index, splat, vec
+from runtime.linalg cimport copy
+from objective.passes cimport Point, fill_newton
+from runtime.quantiles cimport lower_median
+from starts.leverage cimport TILTED, central_rows, measure_tilt
+from starts.s_estimate cimport (
     MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
-from solver cimport (
+from objective.regression cimport (
     CONVERGED, Solver, Status, has_free_scale, least_squares, point_at, resolution,
     rests_on_few_rows, visit_rows,
 )
-from subsample cimport Subsample, open_subsample, sampled_rows
+from design.subsample cimport Subsample, open_subsample, sampled_rows
 
 cdef enum:
     MOST_STARTS = PILOTS + MOST_FINALISTS + 2

@@ -2,27 +2,27 @@
 
 from libc.math cimport NAN
 
-from accumulate cimport Rows, loss_at, new_column, sweep
-from basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
-from coordinates cimport from_user
-from crew cimport Crew, doubles
-from descent cimport descend
-from divergences cimport Loss
-from extrapolation cimport History, extrapolate, open_history, remember
-from families cimport GAUSSIAN
-from judge cimport MARKS, NOTHING, Judge, Judgement, open_judge, pass_judgement
-from lanes cimport LANES, groups_of, index
-from linalg cimport copy
-from passes cimport Point, fill_weights
-from solver cimport (
+from sums.sweep cimport Rows, loss_at, new_column, sweep
+from design.basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
+from design.scaling cimport from_user
+from runtime.context cimport Crew, doubles
+from optimize.newton cimport descend
+from objective.divergences cimport Loss
+from optimize.extrapolation cimport History, extrapolate, open_history, remember
+from families.family cimport GAUSSIAN
+from objective.statistics cimport MARKS, NOTHING, Judge, Judgement, open_judge, pass_judgement
+from simd.lanes cimport LANES, groups_of, index
+from runtime.linalg cimport copy
+from objective.passes cimport Point, fill_weights
+from objective.regression cimport (
     CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, has_free_scale,
     open_solver, point_at,
 )
-from starts cimport (
+from starts.search cimport (
     Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_quorum,
     rough_likelihood_fit,
 )
-from subsample cimport draw_subsample
+from design.subsample cimport draw_subsample
 
 cdef enum Start:
     ROBUST

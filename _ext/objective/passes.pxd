@@ -1,17 +1,17 @@
 # The fills that apply a loss to the rows: for Newton steps, for reweighted steps, and for judging
 # a finished fit. One loop serves the Gaussian, with its scale, and one all other families.
 
-from accumulate cimport BLOCK, Block, Rows
-from divergences cimport (
+from sums.sweep cimport BLOCK, Block, Rows
+from objective.divergences cimport (
     Loss, Terms, Tilted, add_gaussian_mass, combine, expected_product, gaussian_terms,
     gaussian_weight, tilted,
 )
-from families cimport (
+from families.family cimport (
     GAUSSIAN, Density, Family, Mass, Observed, density, gaussian_density, if_described, mass,
     standard_residual,
 )
-from lanes cimport index, inlined, splat, vec
-from vecmath cimport Exponential
+from simd.lanes cimport index, inlined, splat, vec
+from simd.vecmath cimport Exponential
 
 
 cdef struct Weighed:

@@ -3,15 +3,15 @@
 
 from libc.math cimport fabs, isfinite, log
 
-from accumulate cimport SLAB, Rows, new_column, slabs_of
-from coordinates cimport Coordinates
-from crew cimport Crew, doubles, for_each_slab, take
-from families cimport GAUSSIAN, Family, density_unit, in_support, peak
-from lanes cimport (
+from sums.sweep cimport SLAB, Rows, new_column, slabs_of
+from design.scaling cimport Coordinates
+from runtime.context cimport Crew, doubles, for_each_slab, take
+from families.family cimport GAUSSIAN, Family, density_unit, in_support, peak
+from simd.lanes cimport (
     LANES, SEQUENTIAL, atomic_store, clamp, groups_of, index, largest, spaced, splat, total, vabs,
     vec, vmax, where_less, where_zero,
 )
-from ranks cimport lower_median, uniform
+from runtime.quantiles cimport lower_median, uniform
 
 cdef enum:
     PROBES = 1024  # rows that centres and spreads are taken from

@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 
-from lanes cimport index, splat, total, vec, where_less
+from simd.lanes cimport index, splat, total, vec, where_less
 
 
 cdef inline double uniform(uint64_t key) noexcept nogil:

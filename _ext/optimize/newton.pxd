@@ -3,15 +3,15 @@
 
 from libc.math cimport INFINITY, fabs, log, sqrt
 
-from accumulate cimport Rows, loss_at, pull_at, tally_at
-from divergences cimport Loss, rescaled_loss
-from families cimport GAUSSIAN
-from lanes cimport SPECIALISED, by_size, index, inlined
-from linalg cimport (
+from sums.sweep cimport Rows, loss_at, pull_at, tally_at
+from objective.divergences cimport Loss, rescaled_loss
+from families.family cimport GAUSSIAN
+from simd.lanes cimport SPECIALISED, by_size, index, inlined
+from runtime.linalg cimport (
     conjugate_direction, copy, dot, factor_sized, failed_pivot, largest_entry, solve_sized
 )
-from passes cimport fill_newton
-from solver cimport (
+from objective.passes cimport fill_newton
+from objective.regression cimport (
     COLLAPSED, CONVERGED, ITERATIONS, NOT_CONVERGED, RUNNING, SEPARATED, Solver, Status, Step,
     advance, arithmetic_noise, has_free_scale, majority, point_at, resolution, reweighted_step,
     settle_vanished_scale, visit_rows,

@@ -1,11 +1,11 @@
 # Predicts the fit at the next beta from the last few, by Hermite's polynomial in Newton's form.
 
-from accumulate cimport loss_at, new_column
-from crew cimport Crew
-from divergences cimport Loss
-from lanes cimport LANES, groups_of, index, largest, splat, vabs, vec, vmax
-from linalg cimport last_direction, packed
-from solver cimport Solver, has_free_scale
+from sums.sweep cimport loss_at, new_column
+from runtime.context cimport Crew
+from objective.divergences cimport Loss
+from simd.lanes cimport LANES, groups_of, index, largest, splat, vabs, vec, vmax
+from runtime.linalg cimport last_direction, packed
+from objective.regression cimport Solver, has_free_scale
 
 cdef enum:
     DEPTH = 6

@@ -9,14 +9,14 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, pow, sqrt
 from libc.string cimport memset
 
-from accumulate cimport (
+from sums.sweep cimport (
     TILE_COLUMNS, Block, Rows, Sweeper, loss_at, new_column, new_sums, sweep, tally_at
 )
-from coordinates cimport design_column, predictor_of
-from crew cimport Crew, charge, doubles, take
-from dataset cimport Dataset, read_live
-from lanes cimport clamp, index, largest, splat, vabs, vec, vmax, vsqrt, where_less, where_zero
-from linalg cimport dot, packed
+from design.scaling cimport design_column, predictor_of
+from runtime.context cimport Crew, charge, doubles, take
+from design.dataset cimport Dataset, read_live
+from simd.lanes cimport clamp, index, largest, splat, vabs, vec, vmax, vsqrt, where_less, where_zero
+from runtime.linalg cimport dot, packed
 
 cdef enum:
     ROUNDS = 8

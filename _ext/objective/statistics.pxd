@@ -2,18 +2,18 @@
 
 from libc.math cimport INFINITY, log
 
-from accumulate cimport Rows, loss_at, new_sums, pull_at, tally_at
-from basis cimport Basis, to_columns
-from coordinates cimport to_user
-from crew cimport Crew, doubles
-from divergences cimport (
+from sums.sweep cimport Rows, loss_at, new_sums, pull_at, tally_at
+from design.basis cimport Basis, to_columns
+from design.scaling cimport to_user
+from runtime.context cimport Crew, doubles
+from objective.divergences cimport (
     Loss, Tilted, expected_product, make_loss, rescaled_loss, tilted, unit_factor
 )
-from families cimport GAUSSIAN
-from lanes cimport index, lane, splat
-from linalg cimport factor, quadratic_form, solve, trace
-from passes cimport Point, fill_empirical, fill_expected, fill_hyvarinen, fill_judged_loss
-from solver cimport Solver, has_free_scale, visit_rows
+from families.family cimport GAUSSIAN
+from simd.lanes cimport index, lane, splat
+from runtime.linalg cimport factor, quadratic_form, solve, trace
+from objective.passes cimport Point, fill_empirical, fill_expected, fill_hyvarinen, fill_judged_loss
+from objective.regression cimport Solver, has_free_scale, visit_rows
 
 cdef enum Measure:
     NOTHING

@@ -2,13 +2,13 @@
 
 from libc.math cimport floor
 
-from accumulate cimport Rows, entry, new_column
-from crew cimport Crew, charge, doubles, take
-from lanes cimport (
+from sums.sweep cimport Rows, entry, new_column
+from runtime.context cimport Crew, charge, doubles, take
+from simd.lanes cimport (
     LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, totals, vec, vmin,
     where_less,
 )
-from ranks cimport uniform
+from runtime.quantiles cimport uniform
 
 cdef enum:
     MOST_SUBSETS = 512

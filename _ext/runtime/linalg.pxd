@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy
 
-from lanes cimport LANES, SPECIALISED, by_size, index, inlined, splat, total, vec
+from simd.lanes cimport LANES, SPECIALISED, by_size, index, inlined, splat, total, vec
 
 
 cdef inline index packed(index rows) noexcept nogil:

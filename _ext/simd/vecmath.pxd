@@ -1,6 +1,6 @@
 # exp and log on vectors, within 2 ulp. The polynomials are Chebyshev fits.
 
-from lanes cimport (
+from simd.lanes cimport (
     LANES, exponent_to_low_bits, lookup16, low_bits_to_exponent, splat, times_power_of_two, vabs,
     vec, vmax, vmin, where_less,
 )

@@ -1,15 +1,15 @@
 # Rows with remote predictors: weights that ignore them, and a test for a fit that a cloud of
 # them has captured.
 
-from accumulate cimport Rows, new_column, predict
-from basis cimport Basis
-from crew cimport Crew, charge
-from families cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
-from lanes cimport index, splat, total, vec, vmax, vmin, where_less
-from linalg cimport packed
-from passes cimport observe
-from ranks cimport rough_quantile
-from solver cimport majority
+from sums.sweep cimport Rows, new_column, predict
+from design.basis cimport Basis
+from runtime.context cimport Crew, charge
+from families.family cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
+from simd.lanes cimport index, splat, total, vec, vmax, vmin, where_less
+from runtime.linalg cimport packed
+from objective.passes cimport observe
+from runtime.quantiles cimport rough_quantile
+from objective.regression cimport majority
 
 
 cdef enum Tilt:
