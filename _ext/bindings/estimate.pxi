@@ -1,10 +1,10 @@
 # What a finished fit computes on request: per-row derivatives, G, H and their trace.
 
 
-cdef Coordinates _coordinates(
-    const double* frame, index size, bint intercept, bint polynomial
+cdef Scaling _coordinates(
+    const double* scaling, index size, bint intercept, bint polynomial
 ) noexcept nogil:
-    return Coordinates(intercept, polynomial, size - 1, <double*>frame, <double*>frame + size)
+    return Scaling(intercept, polynomial, size - 1, <double*>scaling, <double*>scaling + size)
 
 
 cdef Array _vector(const double[:] values) noexcept:
@@ -20,23 +20,23 @@ cdef inline void _store(double* target, vec values, index group, index n) noexce
 
 def user_coefficients(
     double[:, :, ::1] coef not None, const int[::1] columns not None,
-    const double[:, :, ::1] frames not None, bint intercept, bint polynomial, bint differences,
+    const double[:, :, ::1] scalings not None, bint intercept, bint polynomial, bint differences,
 ):
-    cdef Coordinates frame
+    cdef Scaling scaling
     cdef index replicate, i
     with nogil:
         for replicate in range(coef.shape[0]):
-            frame = _coordinates(&frames[replicate, 0, 0], frames.shape[2], intercept, polynomial)
+            scaling = _coordinates(&scalings[replicate, 0, 0], scalings.shape[2], intercept, polynomial)
             for i in range(coef.shape[1]):
-                to_user(&frame, &columns[0], coef.shape[2], &coef[replicate, i, 0], differences)
+                to_user(&scaling, &columns[0], coef.shape[2], &coef[replicate, i, 0], differences)
 
 
 def design(
     const double[:, :] x not None, const int[::1] columns not None,
-    const double[:, ::1] frames not None, bint intercept, bint polynomial,
+    const double[:, ::1] scalings not None, bint intercept, bint polynomial,
 ):
     cdef index g, j, predictor, n = x.shape[0]
-    cdef Coordinates frame = _coordinates(&frames[0, 0], frames.shape[1], intercept, polynomial)
+    cdef Scaling scaling = _coordinates(&scalings[0, 0], scalings.shape[1], intercept, polynomial)
     cdef Array source = Array(NULL, x.strides[0], x.strides[1])
     cdef double[:, ::1] out = np.empty((columns.shape[0], n))
     cdef vec values
@@ -45,10 +45,10 @@ def design(
     with nogil:
         for g in range(groups_of(n)):
             for j in range(columns.shape[0]):
-                predictor = predictor_of(&frame, columns[j])
+                predictor = predictor_of(&scaling, columns[j])
                 values = splat(1)
                 if predictor >= 0:
-                    values = design_column(&frame, columns[j], read_group(&source, g, predictor, n))
+                    values = design_column(&scaling, columns[j], read_group(&source, g, predictor, n))
                 _store(&out[j, 0], values, g, n)
     return out.base.T
 
@@ -67,12 +67,12 @@ def row_terms(
     cdef Exponential raised
     cdef Terms terms
     cdef vec predicted
-    terms.scale_pull = terms.scale_bend = terms.cross = splat(0)
+    terms.scale_score = terms.h_scale_scale = terms.cross = splat(0)
     with nogil:
         for g in range(groups_of(n)):
             row.y, predicted = read_group(&responses, g, 0, n), read_group(&predictions, g, 0, n)
             row.trials = vmax(read_group(&sizes, g, 0, n), splat(1))
-            row.peak = peak(<Family>family, row.y, row.trials)
+            row.saturated = saturated(<Family>family, row.y, row.trials)
             if family == GAUSSIAN:
                 row.y = standard_residual(row.y, predicted, 1)
                 raised = gaussian_weight(&loss, row.y)
@@ -100,7 +100,7 @@ def expected_terms(
     cdef index g, n = eta.shape[0]
     cdef double[::1] out = np.empty(n)
     cdef Observed row
-    row.y = row.peak = splat(0)
+    row.y = row.saturated = splat(0)
     with nogil:
         for g in range(groups_of(n)):
             row.trials = vmax(read_group(&sizes, g, 0, n), splat(1))
@@ -124,7 +124,7 @@ def row_gradients(
 
 
 def row_hessians(
-    const double[:, :] design not None, const double[::1] bend not None, const double[::1] cross,
+    const double[:, :] design not None, const double[::1] curvature not None, const double[::1] cross,
     const double[::1] corner,
 ):
     cdef index i, j, k, p = design.shape[1]
@@ -134,7 +134,7 @@ def row_hessians(
         for i in range(design.shape[0]):
             for j in range(p):
                 for k in range(j + 1):
-                    out[i, j, k] = bend[i] * design[i, j] * design[i, k] if bend[i] != 0 else 0
+                    out[i, j, k] = curvature[i] * design[i, j] * design[i, k] if curvature[i] != 0 else 0
                     out[i, k, j] = out[i, j, k]
                 if scaled:
                     out[i, j, p] = cross[i] * design[i, j] if cross[i] != 0 else 0
@@ -157,7 +157,7 @@ cdef void _fill_products(const void* context, const Rows* rows, Block* block) no
         group = block.first + g
         block.square[g] = read_group(&source.weights, group, 0, source.n)
         block.cross[g] = read_group(&source.weights, group, 1, source.n)
-        block.pull[g] = read_group(&source.weights, group, 2, source.n)
+        block.score[g] = read_group(&source.weights, group, 2, source.n)
         for j in range(rows.p):
             rows.z[group * rows.p + j] = read_group(&source.design, group, j, source.n)
 
@@ -172,9 +172,9 @@ def products(const double[:, :] design not None, const double[:, :] weights not 
     cdef Sweeper sweeper
     cdef Rows rows
     rows.groups, rows.p, rows.stride, rows.intercept = groups_of(n), p, p, False
-    rows.z = new_column(&host.crew, rows.groups * p + TILE_COLUMNS)
-    cdef double* sums = new_sums(&host.crew, p)
-    open_sweeper(&sweeper, &host.crew, rows.groups, p)
+    rows.z = new_column(&host.context, rows.groups * p + TILE_COLUMNS)
+    cdef double* sums = new_sums(&host.context, p)
+    open_sweeper(&sweeper, &host.context, rows.groups, p)
     host.finish()
     with nogil:
         sweep(&sweeper, &rows, NULL, _fill_products, &source, sums)

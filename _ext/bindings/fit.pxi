@@ -3,10 +3,10 @@
 
 @cython.final
 cdef class Masses:
-    cdef MassTable* table
+    cdef IntegralTable* table
 
     def __cinit__(self):
-        self.table = <MassTable*>calloc(1, sizeof(MassTable))
+        self.table = <IntegralTable*>calloc(1, sizeof(IntegralTable))
         if self.table == NULL:
             raise MemoryError
 
@@ -23,21 +23,21 @@ cdef Loss _loss(bint gamma, double power, masses, list held) except *:
 @cython.final
 cdef class Plan:
     cdef Family family
-    cdef Itinerary itinerary
+    cdef PathPlan path_plan
     cdef _Host host
     cdef list held
 
     def __init__(self, int family, bint gamma, int start, stops, masses):
         cdef index i, j, count = len(stops), width = len(stops[0][3])
         self.family, self.host, self.held = <Family>family, _Host(None, None), []
-        cdef Stop* stop = <Stop*>take(&self.host.crew, count, sizeof(Stop))
-        cdef Judgement* judgement = <Judgement*>take(
-            &self.host.crew, count * width, sizeof(Judgement))
+        cdef PathPoint* stop = <PathPoint*>allocate(&self.host.context, count, sizeof(PathPoint))
+        cdef Judgement* judgement = <Judgement*>allocate(
+            &self.host.context, count * width, sizeof(Judgement))
         self.host.finish()
-        self.itinerary = Itinerary(stop, count, width, False, <Start>start, NULL, 0)
+        self.path_plan = PathPlan(stop, count, width, False, <Start>start, NULL, 0)
         for i in range(count):
             beta, slot, warm, judgements = stops[i]
-            stop[i] = Stop(_loss(gamma, beta, masses, self.held), slot, warm, judgement)
+            stop[i] = PathPoint(_loss(gamma, beta, masses, self.held), slot, warm, judgement)
             for j in range(width):
                 measure, power = judgements[j]
                 judgement.measure = <Measure><int>measure
@@ -46,7 +46,7 @@ cdef class Plan:
                     judgement.joint = _loss(gamma, beta + power, masses, self.held)
                     judgement.coefficient_trace = gaussian_trace(&stop[i].loss, judgement, False)
                     judgement.scale_trace = gaussian_trace(&stop[i].loss, judgement, True)
-                self.itinerary.variances |= judgement.measure == TOTAL_VARIANCE
+                self.path_plan.variances |= judgement.measure == TOTAL_VARIANCE
                 judgement += 1
 
 
@@ -66,7 +66,7 @@ cdef struct Batch:
     index width
     const int* columns  # (models, width), padded with -1
     Report report
-    double* frames  # (replicates, 2, predictors + 1)
+    double* scalings  # (replicates, 2, predictors + 1)
     double* facts  # (replicates, FACTS + models + predictors)
 
 
@@ -113,20 +113,20 @@ cdef index _chain_end(const Batch* batch, index first) noexcept nogil:
 cdef void _select_replicate(
     const Batch* batch, Dataset* data, index replicate, bint same_design
 ) noexcept nogil:
-    cdef index j, size = data.frame.predictors + 1
-    cdef double* frame = batch.frames + replicate * 2 * size
+    cdef index j, size = data.scaling.predictors + 1
+    cdef double* scaling = batch.scalings + replicate * 2 * size
     cdef double* facts = batch.facts + replicate * (FACTS + batch.models + size - 1)
     data.x, data.y = _replicate(&batch.x, replicate), _replicate(&batch.y, replicate)
     data.weight = _replicate(&batch.weight, replicate)
     data.offset = _replicate(&batch.offset, replicate)
     data.trials = _replicate(&batch.trials, replicate)
-    if same_design and frame != data.frame.centre:
-        memcpy(frame, data.frame.centre, 2 * size * sizeof(double))
-    data.frame.centre, data.frame.spread = frame, frame + size
+    if same_design and scaling != data.scaling.centre:
+        memcpy(scaling, data.scaling.centre, 2 * size * sizeof(double))
+    data.scaling.centre, data.scaling.spread = scaling, scaling + size
     if not same_design:
         locate_predictors(data)
     load_response(data)
-    facts[0], facts[1] = data.rows.count, data.log_unit
+    facts[0], facts[1] = data.rows.total_weight, data.log_unit
     facts[2] += data.unusable
     for j in range(size - 1):
         facts[FACTS + batch.models + j] = data.varied[j]
@@ -136,14 +136,14 @@ cdef void _fit_chain(
     const Batch* batch, Path* path, index replicate, index first, index last, bint built
 ) noexcept nogil:
     cdef double* facts = batch.facts + replicate * (
-        FACTS + batch.models + path.basis.data.frame.predictors)
+        FACTS + batch.models + path.basis.data.scaling.predictors)
     cdef index model, place
     cdef Report report
     if not built:
-        enter_chain(path, batch.columns + last * batch.width, _model_width(batch, last))
+        enter_nested_models(path, batch.columns + last * batch.width, _model_width(batch, last))
     facts[2] += path.basis.has_nonfinite
     for model in range(first, last + 1):
-        place = (replicate * batch.models + model) * path.itinerary.count
+        place = (replicate * batch.models + model) * path.path_plan.count
         report = batch.report
         report.status += place
         report.coef += place * report.coef_step
@@ -153,7 +153,7 @@ cdef void _fit_chain(
 
 
 cdef void _fit_batch(
-    const Batch* batch, const Itinerary* itinerary, Dataset* data, Crew* crew
+    const Batch* batch, const PathPlan* path_plan, Dataset* data, Context* context
 ) noexcept nogil:
     cdef Sweeper sweeper
     cdef Basis basis
@@ -161,24 +161,24 @@ cdef void _fit_batch(
     cdef index replicate, last, first = 0
     cdef bint shared = batch.replicates > 1 and batch.x.step == 0 and batch.weight.step == 0
     data.offset, data.trials = batch.offset.first, batch.trials.first
-    data.varied = <index*>take(crew, data.frame.predictors, sizeof(index))
-    open_dataset(data, crew)
-    open_sweeper(&sweeper, crew, data.rows.groups, batch.width)
+    data.varied = <index*>allocate(context, data.scaling.predictors, sizeof(index))
+    open_dataset(data, context)
+    open_sweeper(&sweeper, context, data.rows.groups, batch.width)
     open_basis(&basis, data, &sweeper, batch.width)
-    open_path(&path, itinerary, &basis, batch.width)
+    open_path(&path, path_plan, &basis, batch.width)
 
     # A shared design is factorised once per chain; otherwise the response is loaded once.
     while shared and first < batch.models:
         last = _chain_end(batch, first)
         for replicate in range(batch.replicates):
-            if crew.stopped:
+            if context.stopped:
                 return
             _select_replicate(batch, data, replicate, first > 0 or replicate > 0)
             _fit_chain(batch, &path, replicate, first, last, replicate > 0)
         first = last + 1
     for replicate in range(0 if shared else batch.replicates):
         first = 0
-        while first < batch.models and not crew.stopped:
+        while first < batch.models and not context.stopped:
             if first == 0:
                 _select_replicate(batch, data, replicate, False)
             last = _chain_end(batch, first)
@@ -193,12 +193,12 @@ def fit(
     enlist, check,
 ):
     cdef index replicates = y.shape[0], models = columns.shape[0], predictors = x.shape[2]
-    cdef index stops = plan.itinerary.count, width = columns.shape[1]
+    cdef index stops = plan.path_plan.count, width = columns.shape[1]
     status = np.empty((replicates, models, stops), np.int8)
     coef = np.empty((replicates, models, stops, width))
     # The scale comes first, so that the array is never empty.
-    marks = np.empty((1 + plan.itinerary.judgements * MARKS, replicates, models, stops))
-    frames = np.empty((replicates, 2, predictors + 1))
+    marks = np.empty((1 + plan.path_plan.judgements * MARKS, replicates, models, stops))
+    scalings = np.empty((replicates, 2, predictors + 1))
     facts = np.zeros((replicates, FACTS + models + predictors))
 
     cdef Batch batch
@@ -215,20 +215,20 @@ def fit(
         <signed char*>_address(status), <double*>_address(coef), width, scales, scales + cells,
         cells,
     )
-    batch.frames, batch.facts = <double*>_address(frames), <double*>_address(facts)
+    batch.scalings, batch.facts = <double*>_address(scalings), <double*>_address(facts)
 
-    cdef Itinerary itinerary = plan.itinerary
-    itinerary.scale = scale
+    cdef PathPlan path_plan = plan.path_plan
+    path_plan.scale = scale
     if given is not None:
-        itinerary.given = &given[0]
+        path_plan.given = &given[0]
     cdef Dataset data
     data.family, data.n = plan.family, y.shape[1]
-    data.frame = Coordinates(intercept, polynomial, predictors, NULL, NULL)
+    data.scaling = Scaling(intercept, polynomial, predictors, NULL, NULL)
     cdef _Host host = _Host(enlist, check)
     with nogil:
-        _fit_batch(&batch, &itinerary, &data, &host.crew)
+        _fit_batch(&batch, &path_plan, &data, &host.context)
     host.finish()
-    return status, coef, marks, frames, facts
+    return status, coef, marks, scalings, facts
 
 
 cdef void* _address(array) except NULL:

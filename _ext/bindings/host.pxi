@@ -1,4 +1,4 @@
-# The Python side of a `Crew`: memory, threads and interrupts.
+# The Python side of a `Context`: memory, threads and interrupts.
 
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
@@ -42,7 +42,7 @@ cdef class _Slabs:
 cdef class _Host:
     """Lives for one call. `finish` raises whatever stopped the kernel."""
 
-    cdef Crew crew
+    cdef Context context
     cdef void** newest  # each small block starts with a pointer to the one before it
     cdef list arrays
     cdef object enlist
@@ -51,9 +51,9 @@ cdef class _Host:
 
     def __cinit__(self, enlist, check):
         self.enlist, self.check, self.arrays = enlist, check, []
-        self.crew = Crew(<void*>self, _allocate, NULL, _poll, 0, False)
+        self.context = Context(<void*>self, _allocate, NULL, _poll, 0, False)
         if enlist is not None:
-            self.crew.spread = _spread
+            self.context.spread = _spread
 
     def __dealloc__(self):
         cdef void** block
@@ -64,7 +64,7 @@ cdef class _Host:
 
     cdef void stop(self, error) noexcept:
         self.error = error
-        self.crew.stopped = True
+        self.context.stopped = True
 
     cdef finish(self):
         error, self.error = self.error, None
@@ -75,7 +75,7 @@ cdef class _Host:
 cdef void* _allocate(void* owner, index size) noexcept nogil:
     cdef void** block = NULL
     cdef char* start
-    if (<_Host>owner).crew.stopped:
+    if (<_Host>owner).context.stopped:
         return NULL
     if size < HUGE_BLOCK:
         block = <void**>malloc(sizeof(void*) + ALIGNMENT + size)
@@ -110,15 +110,15 @@ cdef void _poll(void* owner) noexcept with gil:
 
 
 cdef void _spread(void* owner, SlabWork work, void* job, index count) noexcept with gil:
-    cdef Crew* crew = &(<_Host>owner).crew
+    cdef Context* context = &(<_Host>owner).context
     cdef _Slabs slabs = None
     try:
         slabs = _Slabs()
         slabs.work, slabs.job, slabs.count = work, job, count
         (<_Host>owner).enlist(slabs)
         with nogil:
-            while not crew.stopped and slabs.run_one():
-                charge(crew, POLL_INTERVAL // 8)
+            while not context.stopped and slabs.run_one():
+                poll(context, POLL_INTERVAL // 8)
     except BaseException as error:
         (<_Host>owner).stop(error)
     if slabs is not None:

@@ -13,7 +13,7 @@ from sums.sweep cimport (
     TILE_COLUMNS, Block, Rows, Sweeper, loss_at, new_column, new_sums, sweep, tally_at
 )
 from design.scaling cimport design_column, predictor_of
-from runtime.context cimport Crew, charge, doubles, take
+from runtime.context cimport Context, poll, new_doubles, allocate
 from design.dataset cimport Dataset, read_live
 from simd.lanes cimport clamp, index, largest, splat, vabs, vec, vmax, vsqrt, where_less, where_zero
 from runtime.linalg cimport dot, packed
@@ -45,26 +45,26 @@ cdef struct Basis:
 
 
 cdef inline void open_basis(Basis* basis, Dataset* data, Sweeper* sweeper, index p) noexcept nogil:
-    cdef Crew* crew = data.crew
+    cdef Context* context = data.context
     basis.data, basis.sweeper = data, sweeper
     basis.rows = data.rows
-    basis.rows.intercept = data.frame.intercept
-    basis.rows.z = new_column(crew, data.rows.groups * p + TILE_COLUMNS)
-    basis.row_weight = new_column(crew, data.rows.groups)
-    basis.kept = <index*>take(crew, p, sizeof(index))
-    basis.transform, basis.correction = doubles(crew, packed(p)), doubles(crew, packed(p))
-    basis.gain, basis.magnitude = doubles(crew, p), doubles(crew, p)
-    basis.noise, basis.overlap = doubles(crew, p), doubles(crew, p)
-    basis.gram = new_sums(crew, p)
+    basis.rows.intercept = data.scaling.intercept
+    basis.rows.z = new_column(context, data.rows.groups * p + TILE_COLUMNS)
+    basis.row_weight = new_column(context, data.rows.groups)
+    basis.kept = <index*>allocate(context, p, sizeof(index))
+    basis.transform, basis.correction = new_doubles(context, packed(p)), new_doubles(context, packed(p))
+    basis.gain, basis.magnitude = new_doubles(context, p), new_doubles(context, p)
+    basis.noise, basis.overlap = new_doubles(context, p), new_doubles(context, p)
+    basis.gram = new_sums(context, p)
 
 
 cdef inline vec read_column(const Basis* basis, index j, index group, vec* bad) noexcept nogil:
     cdef const Dataset* data = basis.data
     cdef index column = basis.columns[basis.kept[j]]
-    cdef index predictor = predictor_of(&data.frame, column)
+    cdef index predictor = predictor_of(&data.scaling, column)
     cdef vec value = splat(1)
     if predictor >= 0:
-        value = design_column(&data.frame, column, read_live(data, &data.x, group, predictor, bad))
+        value = design_column(&data.scaling, column, read_live(data, &data.x, group, predictor, bad))
     return where_zero(data.rows.weight[group], splat(0), value)
 
 
@@ -72,7 +72,7 @@ cdef inline void fill_gram(const Basis* basis, Block* block) noexcept nogil:
     cdef index g
     for g in range(block.groups):
         block.square[g] = basis.row_weight[block.first + g]
-        block.cross[g] = block.pull[g] = splat(0)
+        block.cross[g] = block.score[g] = splat(0)
         block.tally += block.square[g]
 
 
@@ -156,8 +156,8 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
     if basis.rows.intercept and gram[0] > 0:
         gram[0] = 1  # as it is but for rounding
     for j in range(p):
-        charge(basis.data.crew, 8 * j * j)
-        if basis.data.crew.stopped:
+        poll(basis.data.context, 8 * j * j)
+        if basis.data.context.stopped:
             return True
         row = basis.correction + packed(j)
         rest = gram[packed(j) + j]
@@ -210,12 +210,12 @@ cdef inline bint orthonormalise(Basis* basis, index p) noexcept nogil:
     for j in range(p):
         basis.transform[packed(j) + j] = 1
         basis.magnitude[j] = 4 * sqrt(gram[packed(j) + j] / gram[tally_at(p)])
-        predictor = predictor_of(&data.frame, basis.columns[basis.kept[j]])
-        if predictor >= 0 and (basis.kept[j] == 1 or not data.frame.polynomial):
+        predictor = predictor_of(&data.scaling, basis.columns[basis.kept[j]])
+        if predictor >= 0 and (basis.kept[j] == 1 or not data.scaling.polynomial):
             basis.magnitude[j] += (
-                basis.gain[j] * fabs(data.frame.centre[predictor]) / data.frame.spread[predictor])
+                basis.gain[j] * fabs(data.scaling.centre[predictor]) / data.scaling.spread[predictor])
     for attempt in range(ROUNDS):
-        basis.final_round = find_correction(basis, p) or attempt == ROUNDS - 1 or data.crew.stopped
+        basis.final_round = find_correction(basis, p) or attempt == ROUNDS - 1 or data.context.stopped
         sweep(
             basis.sweeper, &basis.rows, NULL, fill_corrected, basis,
             NULL if basis.final_round else gram,
@@ -233,10 +233,10 @@ cdef inline void build_basis(Basis* basis, const int* columns, index width) noex
     cdef index j, rank
     basis.columns, basis.rank = columns, width
     basis.reweighed = basis.has_far_rows = basis.has_nonfinite = False
-    basis.reach = max(1e3, pow(10, width - 1)) if basis.data.frame.polynomial else 1e3
+    basis.reach = max(1e3, pow(10, width - 1)) if basis.data.scaling.polynomial else 1e3
     for j in range(width):
         basis.kept[j], basis.gain[j] = j, 1
-    while basis.rank > 0 and not orthonormalise(basis, basis.rank) and not basis.data.crew.stopped:
+    while basis.rank > 0 and not orthonormalise(basis, basis.rank) and not basis.data.context.stopped:
         rank = 0
         for j in range(basis.rank):
             if basis.noise[j] > 0:
@@ -255,7 +255,7 @@ cdef inline bint reweigh_basis(Basis* basis, index p) noexcept nogil:
         for g in range(basis.rows.groups):
             top = vmax(vabs(read_column(basis, j, g, &bad)) * vsqrt(basis.row_weight[g]), top)
         basis.gain[j] = 1 / largest(top)
-        charge(basis.data.crew, 100 * basis.rows.groups)
+        poll(basis.data.context, 100 * basis.rows.groups)
     return orthonormalise(basis, p)
 
 

@@ -4,9 +4,9 @@
 from libc.math cimport fabs, isfinite, log
 
 from sums.sweep cimport SLAB, Rows, new_column, slabs_of
-from design.scaling cimport Coordinates
-from runtime.context cimport Crew, doubles, for_each_slab, take
-from families.family cimport GAUSSIAN, Family, density_unit, in_support, peak
+from design.scaling cimport Scaling
+from runtime.context cimport Context, new_doubles, for_each_slab, allocate
+from families.family cimport GAUSSIAN, Family, density_unit, in_support, saturated
 from simd.lanes cimport (
     LANES, SEQUENTIAL, atomic_store, clamp, groups_of, index, largest, spaced, splat, total, vabs,
     vec, vmax, where_less, where_zero,
@@ -25,7 +25,7 @@ cdef struct Array:
 
 
 cdef struct Dataset:
-    Crew* crew
+    Context* context
     Family family
     index n
     Array x
@@ -33,7 +33,7 @@ cdef struct Dataset:
     Array weight
     Array offset
     Array trials
-    Coordinates frame
+    Scaling scaling
     index* varied  # per predictor, the rows off its centre; exact up to FEW
     Rows rows  # without a design
     index live  # rows of positive weight
@@ -47,23 +47,23 @@ cdef struct Dataset:
     double* values
 
 
-cdef inline void open_dataset(Dataset* data, Crew* crew) noexcept nogil:
+cdef inline void open_dataset(Dataset* data, Context* context) noexcept nogil:
     """Allocates. The caller has set the family, n and the arrays."""
     cdef Rows* rows = &data.rows
     cdef bint gaussian = data.family == GAUSSIAN
-    data.crew = crew
-    data.probes = <index*>take(crew, min(data.n, <index>PROBES), sizeof(index))
-    data.values = doubles(crew, min(data.n, <index>PROBES))
+    data.context = context
+    data.probes = <index*>allocate(context, min(data.n, <index>PROBES), sizeof(index))
+    data.values = new_doubles(context, min(data.n, <index>PROBES))
     rows.groups = groups_of(data.n)
-    rows.weight = new_column(crew, rows.groups)
-    rows.y = new_column(crew, rows.groups)
-    rows.offset = rows.trials = rows.peak = NULL
+    rows.weight = new_column(context, rows.groups)
+    rows.y = new_column(context, rows.groups)
+    rows.offset = rows.trials = rows.saturated = NULL
     if not gaussian:
-        rows.peak = new_column(crew, rows.groups)
+        rows.saturated = new_column(context, rows.groups)
         if data.offset.base != NULL:
-            rows.offset = new_column(crew, rows.groups)
+            rows.offset = new_column(context, rows.groups)
         if data.trials.base != NULL:
-            rows.trials = new_column(crew, rows.groups)
+            rows.trials = new_column(context, rows.groups)
 
 
 cdef inline double element(const Array* array, index row, index column) noexcept nogil:
@@ -153,21 +153,21 @@ cdef inline index locate(
 
 
 cdef inline void locate_predictors(Dataset* data) noexcept nogil:
-    cdef Coordinates* frame = &data.frame
+    cdef Scaling* scaling = &data.scaling
     cdef index j
     choose_probes(data)
-    for j in range(frame.predictors):
+    for j in range(scaling.predictors):
         data.varied[j] = locate(
-            data, &data.x, j, frame.intercept or frame.polynomial, frame.centre + j,
-            frame.spread + j,
+            data, &data.x, j, scaling.intercept or scaling.polynomial, scaling.centre + j,
+            scaling.spread + j,
         )
 
 
 cdef inline void load_slab(void* job, index slab) noexcept nogil:
     cdef Dataset* data = <Dataset*>job
     cdef Rows* rows = &data.rows
-    cdef double centre = data.frame.centre[data.frame.predictors], one = 1
-    cdef double shrink = 1 / data.frame.spread[data.frame.predictors]
+    cdef double centre = data.scaling.centre[data.scaling.predictors], one = 1
+    cdef double shrink = 1 / data.scaling.spread[data.scaling.predictors]
     cdef Array ones = Array(<const char*>&one, 0, 0)
     cdef const Array* weight = &data.weight if data.weight.base != NULL else &ones
     cdef vec y, offset = splat(0), trials = splat(1), bad = splat(0), reach = splat(0), possible
@@ -189,7 +189,7 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
         possible = in_support(data.family, y, trials)
         bad = vmax(bad, 1 - possible)
         rows.y[g] = where_zero(possible, splat(0), y)
-        rows.peak[g] = peak(data.family, rows.y[g], trials)
+        rows.saturated[g] = saturated(data.family, rows.y[g], trials)
     if largest(bad) > 0:
         atomic_store(&data.unusable, 1, SEQUENTIAL)
     if largest(reach) > 1e300:
@@ -199,20 +199,20 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
 cdef inline void load_response(Dataset* data) noexcept nogil:
     """After `locate_predictors`."""
     cdef Rows* rows = &data.rows
-    cdef double* centre = data.frame.centre + data.frame.predictors
-    cdef double* spread = data.frame.spread + data.frame.predictors
+    cdef double* centre = data.scaling.centre + data.scaling.predictors
+    cdef double* spread = data.scaling.spread + data.scaling.predictors
     cdef bint gaussian = data.family == GAUSSIAN
     cdef double size, unused, offset_size = 0
     cdef vec count = splat(0), live = splat(0)
     cdef index g
-    if not locate(data, &data.y, 0, gaussian and data.frame.intercept, centre, &size):
+    if not locate(data, &data.y, 0, gaussian and data.scaling.intercept, centre, &size):
         size = min(max(fabs(centre[0]), 1e-300), 1e300) if centre[0] != 0 else 1
     spread[0] = size if gaussian else 1
     data.log_unit = 0 if gaussian else log(density_unit(data.family, size))
     data.unusable = 0
     while True:
         data.overflowed = 0
-        for_each_slab(data.crew, load_slab, data, slabs_of(rows.groups), 100 * data.n)
+        for_each_slab(data.context, load_slab, data, slabs_of(rows.groups), 100 * data.n)
         if not data.overflowed or spread[0] > 1e16:
             break
         spread[0] *= 1e8
@@ -222,9 +222,9 @@ cdef inline void load_response(Dataset* data) noexcept nogil:
             offset_size = 0
     data.typical = size / spread[0]
     data.rounding = (fabs(centre[0]) + offset_size + size) / spread[0] if gaussian else 1
-    rows.count, data.live = data.n, data.n
-    if data.weight.base != NULL and not data.crew.stopped:
+    rows.total_weight, data.live = data.n, data.n
+    if data.weight.base != NULL and not data.context.stopped:
         for g in range(rows.groups):
             count += rows.weight[g]
             live += where_zero(rows.weight[g], splat(0), splat(1))
-        rows.count, data.live = total(count), <index>total(live)
+        rows.total_weight, data.live = total(count), <index>total(live)

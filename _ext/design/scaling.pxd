@@ -8,7 +8,7 @@ from libc.math cimport fabs
 from simd.lanes cimport clamp, index, splat, vec
 
 
-cdef struct Coordinates:
+cdef struct Scaling:
     bint intercept
     bint polynomial
     index predictors
@@ -16,25 +16,25 @@ cdef struct Coordinates:
     double* spread
 
 
-cdef inline index predictor_of(const Coordinates* frame, index column) noexcept nogil:
+cdef inline index predictor_of(const Scaling* scaling, index column) noexcept nogil:
     """-1 for the intercept."""
-    if frame.intercept and column == 0:
+    if scaling.intercept and column == 0:
         return -1
-    return 0 if frame.polynomial else column - frame.intercept
+    return 0 if scaling.polynomial else column - scaling.intercept
 
 
-cdef inline double lead_size(const Coordinates* frame) noexcept nogil:
-    return 1 if frame.intercept else fabs(frame.centre[0]) + frame.spread[0]
+cdef inline double lead_size(const Scaling* scaling) noexcept nogil:
+    return 1 if scaling.intercept else fabs(scaling.centre[0]) + scaling.spread[0]
 
 
-cdef inline vec design_column(const Coordinates* frame, index column, vec x) noexcept nogil:
+cdef inline vec design_column(const Scaling* scaling, index column, vec x) noexcept nogil:
     """From the values x of the column's predictor. Always finite."""
-    cdef index predictor = predictor_of(frame, column)
-    cdef vec value = clamp((x - frame.centre[predictor]) * (1 / frame.spread[predictor]), 1e306)
+    cdef index predictor = predictor_of(scaling, column)
+    cdef vec value = clamp((x - scaling.centre[predictor]) * (1 / scaling.spread[predictor]), 1e306)
     cdef vec product
-    if not frame.polynomial:
+    if not scaling.polynomial:
         return value
-    product = splat(1) if frame.intercept else clamp(x * (1 / lead_size(frame)), 1e306)
+    product = splat(1) if scaling.intercept else clamp(x * (1 / lead_size(scaling)), 1e306)
     for _ in range(column):
         product = clamp(product * value, 1e306)
     return product
@@ -49,51 +49,51 @@ cdef inline void shift_polynomial(double* coef, index width, double shift) noexc
 
 
 cdef inline void to_user(
-    const Coordinates* frame, const int* columns, index width, double* coef, bint differences
+    const Scaling* scaling, const int* columns, index width, double* coef, bint differences
 ) noexcept nogil:
     """In place. NaN marks an aliased column. With `differences` the map is linear."""
-    cdef double unit = frame.spread[frame.predictors], size
+    cdef double unit = scaling.spread[scaling.predictors], size
     cdef index j, predictor
-    if frame.polynomial:
+    if scaling.polynomial:
         for j in range(width - 1, -1, -1):
             if coef[j] != coef[j]:
                 width = j
-        shift_polynomial(coef, width, -frame.centre[0] / frame.spread[0])
-        size = unit / lead_size(frame)
+        shift_polynomial(coef, width, -scaling.centre[0] / scaling.spread[0])
+        size = unit / lead_size(scaling)
         for j in range(width):
             coef[j] = coef[j] * size if coef[j] != 0 else 0
-            size /= frame.spread[0]
+            size /= scaling.spread[0]
     else:
-        for j in range(frame.intercept, width):
-            predictor = predictor_of(frame, columns[j])
+        for j in range(scaling.intercept, width):
+            predictor = predictor_of(scaling, columns[j])
             if coef[j] == coef[j] and coef[j] != 0:
-                if frame.intercept:
-                    coef[0] -= coef[j] * (frame.centre[predictor] / frame.spread[predictor])
-                coef[j] = coef[j] * unit / frame.spread[predictor]
-        if frame.intercept:
+                if scaling.intercept:
+                    coef[0] -= coef[j] * (scaling.centre[predictor] / scaling.spread[predictor])
+                coef[j] = coef[j] * unit / scaling.spread[predictor]
+        if scaling.intercept:
             coef[0] *= unit
-    if frame.intercept and not differences:
-        coef[0] += frame.centre[frame.predictors]
+    if scaling.intercept and not differences:
+        coef[0] += scaling.centre[scaling.predictors]
 
 
 cdef inline void from_user(
-    const Coordinates* frame, const int* columns, index width, double* coef
+    const Scaling* scaling, const int* columns, index width, double* coef
 ) noexcept nogil:
-    cdef double unit = frame.spread[frame.predictors], size
+    cdef double unit = scaling.spread[scaling.predictors], size
     cdef index j, predictor
-    if frame.intercept:
-        coef[0] -= frame.centre[frame.predictors]
-    if frame.polynomial:
-        size = lead_size(frame) / unit
+    if scaling.intercept:
+        coef[0] -= scaling.centre[scaling.predictors]
+    if scaling.polynomial:
+        size = lead_size(scaling) / unit
         for j in range(width):
             coef[j] *= size
-            size *= frame.spread[0]
-        shift_polynomial(coef, width, frame.centre[0] / frame.spread[0])
+            size *= scaling.spread[0]
+        shift_polynomial(coef, width, scaling.centre[0] / scaling.spread[0])
         return
-    for j in range(frame.intercept, width):
-        predictor = predictor_of(frame, columns[j])
-        if frame.intercept:
-            coef[0] += coef[j] * frame.centre[predictor]
-        coef[j] *= frame.spread[predictor] / unit
-    if frame.intercept:
+    for j in range(scaling.intercept, width):
+        predictor = predictor_of(scaling, columns[j])
+        if scaling.intercept:
+            coef[0] += coef[j] * scaling.centre[predictor]
+        coef[j] *= scaling.spread[predictor] / unit
+    if scaling.intercept:
         coef[0] /= unit

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from sums.sweep cimport TILE_COLUMNS, Rows, entry, new_column
 from design.basis cimport Basis
-from runtime.context cimport Crew, charge, take
+from runtime.context cimport Context, poll, allocate
 from simd.lanes cimport (
     LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin, where_less
 )
@@ -32,36 +32,36 @@ cdef inline index expected_rows(index p) noexcept nogil:
 
 
 cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) noexcept nogil:
-    cdef Crew* crew = basis.data.crew
+    cdef Context* context = basis.data.context
     cdef Rows* rows = &sample.rows
     rows[0] = basis.rows
     sample.capacity = groups_of(expected_rows(p) * 3 // 2)
     if basis.data.n <= expected_rows(1) * 3 // 2:
         sample.capacity = basis.rows.groups
         return
-    sample.source = <index*>take(crew, sample.capacity * LANES, sizeof(index))
-    rows.z = new_column(crew, sample.capacity * p + TILE_COLUMNS)
-    rows.weight, rows.y = new_column(crew, sample.capacity), new_column(crew, sample.capacity)
+    sample.source = <index*>allocate(context, sample.capacity * LANES, sizeof(index))
+    rows.z = new_column(context, sample.capacity * p + TILE_COLUMNS)
+    rows.weight, rows.y = new_column(context, sample.capacity), new_column(context, sample.capacity)
     if rows.offset != NULL:
-        rows.offset = new_column(crew, sample.capacity)
+        rows.offset = new_column(context, sample.capacity)
     if rows.trials != NULL:
-        rows.trials = new_column(crew, sample.capacity)
-    if rows.peak != NULL:
-        rows.peak = new_column(crew, sample.capacity)
+        rows.trials = new_column(context, sample.capacity)
+    if rows.saturated != NULL:
+        rows.saturated = new_column(context, sample.capacity)
 
 
 cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
     """Per unit of weight. A heavy row is drawn only once, so the others must make up the number."""
     cdef const Rows* rows = &basis.rows
-    cdef double wanted = wanted_rows(p), rate = min(wanted / rows.count, 1e290)
+    cdef double wanted = wanted_rows(p), rate = min(wanted / rows.total_weight, 1e290)
     cdef vec certain, rest
     cdef index g
-    while basis.data.weight.base != NULL and not basis.data.crew.stopped:
+    while basis.data.weight.base != NULL and not basis.data.context.stopped:
         certain = rest = splat(0)
         for g in range(rows.groups):
             certain += where_less(rate * rows.weight[g], splat(1), splat(0), splat(1))
             rest += where_less(rate * rows.weight[g], splat(1), rows.weight[g], splat(0))
-        charge(basis.data.crew, 100 * rows.groups)
+        poll(basis.data.context, 100 * rows.groups)
         if total(rest) == 0 or rate == 1e290 or total(certain) + rate * total(rest) > 0.9 * wanted:
             break
         rate = min((wanted - total(certain)) / total(rest), 1e290)
@@ -76,7 +76,7 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
     sample.partial = p > 0 and basis.data.n > expected_rows(p) * 3 // 2
     if not sample.partial:
         return
-    cdef double rate = sampling_rate(basis, p), boost = PER_GROUP / rows.count
+    cdef double rate = sampling_rate(basis, p), boost = PER_GROUP / rows.total_weight
     cdef double passed = 0, target = uniform(0), chance, drawn = 0
     cdef vec chances
     for g in range(rows.groups):
@@ -97,7 +97,7 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
                 strata += 1
                 target = strata + uniform(strata)
 
-    sample.size, sample.rows.count = size, size
+    sample.size, sample.rows.total_weight = size, size
     sample.rows.groups, sample.rows.stride = groups_of(size), p
     memset(sample.rows.z, 0, sample.rows.groups * p * sizeof(vec))
     for i in range(sample.rows.groups * LANES):
@@ -124,6 +124,6 @@ cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogi
     gather(sample, rows.y, sample.rows.y, 0)
     gather(sample, rows.offset, sample.rows.offset, 0)
     gather(sample, rows.trials, sample.rows.trials, 1)
-    gather(sample, rows.peak, sample.rows.peak, 0)
+    gather(sample, rows.saturated, sample.rows.saturated, 0)
     sample.rows.p = rows.p
     return sample.rows

@@ -1,13 +1,13 @@
 # log M = log sum_k p(k)^(1 + power) for Poisson and binomial rows, with its derivatives in eta.
 #
-# `summed_mass` is the definition, at a cost bounded for every mean. A `MassTable` holds
+# `summed_log_integral` is the definition, at a cost bounded for every mean. A `IntegralTable` holds
 # polynomial pieces of it, each fitted on first use and then shared by all threads and calls.
 
 from libc.math cimport M_PI, cos
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from families.counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
+from families.counts cimport Chances, binomial_deviance, binomial_saturated, deviance, logistic, poisson_saturated
 from simd.lanes cimport (
     LANES, SEQUENTIAL, gathered, index, lane, largest, load_pointer, nearest_integer, splat,
     swap_pointer, vabs, vec, vmax, vmin, vsqrt, where_less,
@@ -25,10 +25,10 @@ cdef enum:
 cdef struct Curve:
     vec value
     vec slope
-    vec bend
+    vec curvature
 
 
-cdef struct MassTable:
+cdef struct IntegralTable:
     # Entry 0 is the Poisson's, and entry m the binomial's with m trials. Each is NULL or an array
     # of pieces, and each piece is NULL or its Chebyshev coefficients.
     double** pieces[TABULATED_TRIALS + 1]
@@ -44,11 +44,11 @@ cdef struct Count:
 
 cdef inline vec log_probability(const Count* count, vec k) noexcept nogil:
     if count.binomial:
-        return binomial_peak(k, count.trials) - binomial_deviance(k, count.trials, &count.chances)
-    return poisson_peak(k) - deviance(k, count.mean, count.log_mean)
+        return binomial_saturated(k, count.trials) - binomial_deviance(k, count.trials, &count.chances)
+    return poisson_saturated(k) - deviance(k, count.mean, count.log_mean)
 
 
-cdef inline Curve summed_mass(bint binomial, double power, vec eta, vec trials) noexcept nogil:
+cdef inline Curve summed_log_integral(bint binomial, double power, vec eta, vec trials) noexcept nogil:
     """Binomial rows must have eta <= 0.
 
     The terms form a smooth bell, so a wide one is sampled at every `stride`-th count: the error
@@ -94,11 +94,11 @@ cdef inline Curve summed_mass(bint binomial, double power, vec eta, vec trials) 
     cdef Curve mass
     mass.value = exponent * top + vlog1p(rest) + vlog(stride) - 0.5 * power * vmax(beyond, splat(0))
     mass.slope = exponent * (shift + (mode - count.mean))
-    mass.bend = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
+    mass.curvature = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
     # Here the sums cancel to less than their rounding, and the asymptote is the better value.
     mass.slope = where_less(variance, splat(1e13), mass.slope, splat(-0.5 * power) * (
         count.chances.failure - count.chances.success if binomial else splat(1)))
-    mass.bend = where_less(splat(0), beyond, splat(0), mass.bend)
+    mass.curvature = where_less(splat(0), beyond, splat(0), mass.curvature)
     return mass
 
 
@@ -114,7 +114,7 @@ cdef inline void fit_piece(
         nodes[i] = cos(M_PI * (min(i, NODES - 1) + 0.5) / NODES)
         value[i] = left + 0.5 * width * (1 + nodes[i])
     for i in range(NODE_GROUPS):
-        values[i] = summed_mass(binomial, power, values[i], splat(trials)).value
+        values[i] = summed_log_integral(binomial, power, values[i], splat(trials)).value
     for j in range(NODES):
         chebyshev[j] = 0
     for i in range(NODES):
@@ -134,7 +134,7 @@ cdef inline void* publish(void** cell, void* block) noexcept nogil:
 
 
 cdef inline void share_piece(
-    MassTable* table, index law, index slot, const double* chebyshev
+    IntegralTable* table, index law, index slot, const double* chebyshev
 ) noexcept nogil:
     """Without memory the piece is not stored, and is fitted again when it is next needed."""
     cdef void** pieces = <void**>publish(
@@ -146,7 +146,7 @@ cdef inline void share_piece(
         publish(pieces + slot, memcpy(piece, chebyshev, NODES * sizeof(double)))
 
 
-cdef inline void free_table(MassTable* table) noexcept nogil:
+cdef inline void free_table(IntegralTable* table) noexcept nogil:
     cdef index law, slot
     for law in range(TABULATED_TRIALS + 1 if table != NULL else 0):
         if table.pieces[law] != NULL:
@@ -156,8 +156,8 @@ cdef inline void free_table(MassTable* table) noexcept nogil:
     free(table)
 
 
-cdef inline Curve count_mass(
-    MassTable* table, bint binomial, double power, vec eta, vec trials
+cdef inline Curve count_log_integral(
+    IntegralTable* table, bint binomial, double power, vec eta, vec trials
 ) noexcept nogil:
     """Binomial rows must have eta <= 0."""
     # The nearest complex singularity is pi / max(2, 1 + power) away, which sets the width.
@@ -168,7 +168,7 @@ cdef inline Curve count_mass(
     cdef vec outside = where_less(vabs(position - 0.5 * pieces), splat(0.5 * pieces + 1e-9),
                                   trials - <double>TABULATED_TRIALS, splat(1))
     if largest(outside) > 0:
-        return summed_mass(binomial, power, eta, trials)
+        return summed_log_integral(binomial, power, eta, trials)
 
     cdef vec slot = nearest_integer(vmin(vmax(position - 0.5, splat(0)), splat(pieces - 1)))
     cdef const double* series[LANES]
@@ -197,5 +197,5 @@ cdef inline Curve count_mass(
     cdef Curve mass
     mass.value = gathered(series, 0) + (x * b - b_next)
     mass.slope = (b + x * d - d_next) * (2 / width)
-    mass.bend = (2 * d + x * e - e_next) * (4 / (width * width))
+    mass.curvature = (2 * d + x * e - e_next) * (4 / (width * width))
     return mass

@@ -39,7 +39,7 @@ cdef inline vec deviance(vec k, vec mean, vec log_mean) noexcept nogil:
     )
 
 
-cdef inline vec poisson_peak(vec k) noexcept nogil:
+cdef inline vec poisson_saturated(vec k) noexcept nogil:
     """k log k - k - log k!: the log-probability of k when the mean is k."""
     # Stirling's series needs k >= 16 to reach rounding.
     cdef const double* small = [
@@ -62,8 +62,8 @@ cdef inline vec poisson_peak(vec k) noexcept nogil:
     )
 
 
-cdef inline vec binomial_peak(vec k, vec trials) noexcept nogil:
-    return poisson_peak(k) + (poisson_peak(trials - k) - poisson_peak(trials))
+cdef inline vec binomial_saturated(vec k, vec trials) noexcept nogil:
+    return poisson_saturated(k) + (poisson_saturated(trials - k) - poisson_saturated(trials))
 
 
 cdef inline vec binomial_deviance(vec k, vec trials, const Chances* chances) noexcept nogil:

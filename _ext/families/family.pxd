@@ -6,8 +6,8 @@
 
 from libc.math cimport log1p, sqrt
 
-from families.count_integral cimport Curve, MassTable, count_mass
-from families.counts cimport Chances, binomial_deviance, binomial_peak, deviance, logistic, poisson_peak
+from families.count_integral cimport Curve, IntegralTable, count_log_integral
+from families.counts cimport Chances, binomial_deviance, binomial_saturated, deviance, logistic, poisson_saturated
 from simd.lanes cimport clamp, inlined, nearest_integer, splat, vabs, vec, vmax, vmin, where_less
 from simd.vecmath cimport vexp, vlog
 
@@ -22,7 +22,7 @@ cdef enum Family:
 cdef struct Observed:
     vec y  # for the Gaussian, the standard residual
     vec trials
-    vec peak  # the part of the log-density that does not depend on eta
+    vec saturated  # the part of the log-density that does not depend on eta
 
 
 cdef struct Density:
@@ -33,7 +33,7 @@ cdef struct Density:
 cdef struct Power:
     double value
     double log_one_plus
-    MassTable* table
+    IntegralTable* table
 
 
 cdef struct Mass:
@@ -41,13 +41,13 @@ cdef struct Mass:
     vec information  # minus the bend of the log-density, averaged under p^(1 + power)
 
 
-cdef inline Power make_power(double value, MassTable* table) noexcept nogil:
+cdef inline Power make_power(double value, IntegralTable* table) noexcept nogil:
     return Power(value, log1p(value), table)
 
 
-cdef inline Curve curve(vec value, vec slope, vec bend) noexcept nogil:
+cdef inline Curve curve(vec value, vec slope, vec curvature) noexcept nogil:
     cdef Curve result
-    result.value, result.slope, result.bend = value, slope, bend
+    result.value, result.slope, result.curvature = value, slope, curvature
     return result
 
 
@@ -58,9 +58,9 @@ cdef inline vec is_count(vec y) noexcept nogil:
 
 # Gaussian
 
-cdef inline vec standard_residual(vec y, vec eta, double precision) noexcept nogil:
+cdef inline vec standard_residual(vec y, vec eta, double inverse_sigma) noexcept nogil:
     """Clamped so that its fourth power is finite."""
-    return clamp((y - eta) * precision, 1e75)
+    return clamp((y - eta) * inverse_sigma, 1e75)
 
 
 cdef inline inlined gaussian_density(vec z, Density* out) noexcept nogil:
@@ -77,12 +77,12 @@ cdef inline inlined gaussian_mass(const Power* power, Mass* out) noexcept nogil:
 
 cdef inline void poisson_density(const Observed* row, vec eta, Density* out) noexcept nogil:
     cdef vec mean = vexp(eta)
-    out.log = curve(row.peak - deviance(row.y, mean, eta), row.y - mean, -mean)
+    out.log = curve(row.saturated - deviance(row.y, mean, eta), row.y - mean, -mean)
     out.information = mean
 
 
 cdef inline void poisson_mass(const Power* power, vec eta, Mass* out) noexcept nogil:
-    out.log = count_mass(power.table, False, power.value, eta, splat(1))
+    out.log = count_log_integral(power.table, False, power.value, eta, splat(1))
 
 
 # Bernoulli: the binomial with one trial, in closed form
@@ -114,14 +114,14 @@ cdef inline void binomial_density(const Observed* row, vec eta, Density* out) no
     cdef Chances chances = logistic(eta)
     out.information = row.trials * chances.success * chances.failure
     out.log = curve(
-        row.peak - binomial_deviance(row.y, row.trials, &chances),
+        row.saturated - binomial_deviance(row.y, row.trials, &chances),
         row.y * chances.failure - (row.trials - row.y) * chances.success,
         -out.information,
     )
 
 
 cdef inline void binomial_mass(const Power* power, vec trials, vec eta, Mass* out) noexcept nogil:
-    out.log = count_mass(power.table, True, power.value, -vabs(eta), trials)
+    out.log = count_log_integral(power.table, True, power.value, -vabs(eta), trials)
     out.log.slope = where_less(eta, splat(0), out.log.slope, -out.log.slope)
 
 
@@ -181,12 +181,12 @@ cdef inline bint can_collapse(Family family) noexcept nogil:
     return family == GAUSSIAN or family == EXPONENTIAL
 
 
-cdef inline vec if_described(Family family, const Density* row, vec weight) noexcept nogil:
+cdef inline vec if_inlier(Family family, const Density* row, vec weight) noexcept nogil:
     """`weight` where the response lies in the body of its distribution, else 0."""
     if family == GAUSSIAN:
         return where_less(splat(3), vabs(row.log.slope), splat(0), weight)
     if family == EXPONENTIAL:  # from 0.1 to 4 times the mean: 89% of a clean sample
-        return where_less(splat(1.95), vabs(row.log.bend + 2.05), splat(0), weight)
+        return where_less(splat(1.95), vabs(row.log.curvature + 2.05), splat(0), weight)
     return weight
 
 
@@ -201,11 +201,11 @@ cdef inline vec in_support(Family family, vec y, vec trials) noexcept nogil:
     return where_less(trials, y, splat(0), is_count(y))
 
 
-cdef inline vec peak(Family family, vec y, vec trials) noexcept nogil:
+cdef inline vec saturated(Family family, vec y, vec trials) noexcept nogil:
     if family == POISSON:
-        return poisson_peak(y)
+        return poisson_saturated(y)
     if family == BINOMIAL:
-        return binomial_peak(y, trials)
+        return binomial_saturated(y, trials)
     return splat(0)
 
 

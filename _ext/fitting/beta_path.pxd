@@ -5,7 +5,7 @@ from libc.math cimport NAN
 from sums.sweep cimport Rows, loss_at, new_column, sweep
 from design.basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
 from design.scaling cimport from_user
-from runtime.context cimport Crew, doubles
+from runtime.context cimport Context, new_doubles
 from optimize.newton cimport descend
 from objective.divergences cimport Loss
 from optimize.extrapolation cimport History, extrapolate, open_history, remember
@@ -19,7 +19,7 @@ from objective.regression cimport (
     open_solver, point_at,
 )
 from starts.search cimport (
-    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_quorum,
+    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_min_inlier_share,
     rough_likelihood_fit,
 )
 from design.subsample cimport draw_subsample
@@ -30,7 +30,7 @@ cdef enum Start:
     GIVEN
 
 
-cdef struct Stop:
+cdef struct PathPoint:
     # One beta on the way.
     Loss loss
     index slot  # in the output
@@ -38,8 +38,8 @@ cdef struct Stop:
     const Judgement* judgements
 
 
-cdef struct Itinerary:
-    const Stop* stops
+cdef struct PathPlan:
+    const PathPoint* stops
     index count
     index judgements  # per stop
     bint variances  # some judgement needs them
@@ -59,13 +59,13 @@ cdef struct Report:
 
 
 cdef struct Path:
-    const Itinerary* itinerary
+    const PathPlan* path_plan
     Basis* basis
     Solver solver
     Starts starts
     Judge judge
-    const int* chain  # the columns that the basis was built on
-    index chain_width
+    const int* nested_columns  # the columns that the basis was built on
+    index nested_width
     index width  # of the model
     index p  # its rank
     bint searched  # `starts` holds this model's
@@ -76,23 +76,23 @@ cdef struct Path:
 
 
 cdef inline void open_path(
-    Path* path, const Itinerary* itinerary, Basis* basis, index p
+    Path* path, const PathPlan* path_plan, Basis* basis, index p
 ) noexcept nogil:
-    cdef Crew* crew = basis.data.crew
-    path.itinerary, path.basis = itinerary, basis
+    cdef Context* context = basis.data.context
+    path.path_plan, path.basis = path_plan, basis
     open_solver(&path.solver, basis, p)
-    open_starts(&path.starts, &path.solver, p, itinerary.start == ROBUST)
-    open_judge(&path.judge, &path.solver, p, itinerary.variances)
-    open_history(&path.history, crew, p)
-    path.theta = <double*>new_column(crew, groups_of(p + 1))
-    path.rivals, path.columns = doubles(crew, 2 * (p + 1)), doubles(crew, p)
+    open_starts(&path.starts, &path.solver, p, path_plan.start == ROBUST)
+    open_judge(&path.judge, &path.solver, p, path_plan.variances)
+    open_history(&path.history, context, p)
+    path.theta = <double*>new_column(context, groups_of(p + 1))
+    path.rivals, path.columns = new_doubles(context, 2 * (p + 1)), new_doubles(context, p)
 
 
-cdef inline void enter_chain(Path* path, const int* columns, index width) noexcept nogil:
-    path.chain, path.chain_width = columns, width
-    path.basis.rows.count = path.basis.data.rows.count
+cdef inline void enter_nested_models(Path* path, const int* columns, index width) noexcept nogil:
+    path.nested_columns, path.nested_width = columns, width
+    path.basis.rows.total_weight = path.basis.data.rows.total_weight
     build_basis(path.basis, columns, width)
-    if path.itinerary.start == ROBUST and not path.basis.data.crew.stopped:
+    if path.path_plan.start == ROBUST and not path.basis.data.context.stopped:
         draw_subsample(&path.starts.sample, path.basis)
 
 
@@ -104,7 +104,7 @@ cdef inline Rows model_rows(const Path* path) noexcept nogil:
 
 cdef inline void restore_basis(Path* path) noexcept nogil:
     if path.basis.reweighed:
-        enter_chain(path, path.chain, path.chain_width)
+        enter_nested_models(path, path.nested_columns, path.nested_width)
 
 
 cdef inline bint weigh_rows_equally(Path* path) noexcept nogil:
@@ -152,18 +152,18 @@ cdef inline Status fit_from_likelihood(Path* path, const Loss* loss) noexcept no
     else:
         status = likelihood_start(&path.starts, &rows, path.theta)
         if path.solver.family != GAUSSIAN:
-            raise_quorum(&path.starts, &rows, path.theta)
+            raise_min_inlier_share(&path.starts, &rows, path.theta)
     return descend_safely(path, loss, path.theta) if status == CONVERGED else status
 
 
 cdef inline Status fit_from_given(Path* path, const Loss* loss) noexcept nogil:
     cdef const Basis* basis = path.basis
-    cdef double unit = basis.data.frame.spread[basis.data.frame.predictors]
+    cdef double unit = basis.data.scaling.spread[basis.data.scaling.predictors]
     restore_basis(path)
-    copy(path.columns, path.itinerary.given, path.width)
-    from_user(&basis.data.frame, path.chain, path.width, path.columns)
+    copy(path.columns, path.path_plan.given, path.width)
+    from_user(&basis.data.scaling, path.nested_columns, path.width, path.columns)
     from_columns(basis, path.p, path.columns, path.theta)
-    path.theta[path.p] = path.itinerary.given[path.width] / unit
+    path.theta[path.p] = path.path_plan.given[path.width] / unit
     return descend_safely(path, loss, path.theta)
 
 
@@ -206,9 +206,9 @@ cdef inline Status fit_robustly(Path* path, const Loss* loss, bint warm) noexcep
     return NOT_CONVERGED if warm else fit_from_likelihood(path, loss)
 
 
-cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
+cdef inline Status fit_at_beta(Path* path, const PathPoint* stop) noexcept nogil:
     cdef const Loss* loss = &stop.loss
-    cdef Start start = path.itinerary.start
+    cdef Start start = path.path_plan.start
     cdef Status status = NOT_CONVERGED
     cdef bint warm = stop.warm and path.history.count > 0
     if warm and start == ROBUST and path.solver.family != GAUSSIAN:
@@ -226,12 +226,12 @@ cdef inline Status visit(Path* path, const Stop* stop) noexcept nogil:
         else:
             status = fit_robustly(path, loss, False)
     if status == CONVERGED:
-        remember(&path.history, &path.solver, path.p, path.basis.rows.count, loss, path.theta)
+        remember(&path.history, &path.solver, path.p, path.basis.rows.total_weight, loss, path.theta)
     return status
 
 
 cdef inline void record(
-    Path* path, const Stop* stop, Status status, const Report* report
+    Path* path, const PathPoint* stop, Status status, const Report* report
 ) noexcept nogil:
     cdef double* coef = report.coef + stop.slot * report.coef_step
     cdef double marks[MARKS]
@@ -244,7 +244,7 @@ cdef inline void record(
         coef[j] = 0 if admissible else NAN
     if admissible:
         to_columns(path.basis, path.p, path.theta, path.width, coef)
-    for i in range(path.itinerary.judgements):
+    for i in range(path.path_plan.judgements):
         for j in range(MARKS):
             marks[j] = NAN
         if status == CONVERGED and stop.judgements[i].measure != NOTHING:
@@ -255,23 +255,23 @@ cdef inline void record(
 
 cdef inline index fit_model(Path* path, index width, const Report* report) noexcept nogil:
     """Fits the first `width` columns of the chain at every stop. Returns their rank."""
-    cdef const Itinerary* itinerary = path.itinerary
+    cdef const PathPlan* path_plan = path.path_plan
     cdef Basis* basis = path.basis
-    cdef const Stop* stop
+    cdef const PathPoint* stop
     cdef index i
     restore_basis(path)
     path.width, path.p = width, rank_of(basis, width)
-    path.searched, path.history.count, path.solver.least_share = False, 0, 0
+    path.searched, path.history.count, path.solver.min_inlier_share = False, 0, 0
     # Whole vectors are extrapolated, so a wider model must leave nothing behind.
     for i in range(path.p, groups_of(path.p + 1) * LANES):
         path.theta[i] = path.history.slope[i] = 0
-    path.solver.fixed_scale = itinerary.scale / basis.data.frame.spread[basis.data.frame.predictors]
-    cdef bint valid = 0 < path.p < basis.rows.count and not (
+    path.solver.fixed_scale = path_plan.scale / basis.data.scaling.spread[basis.data.scaling.predictors]
+    cdef bint valid = 0 < path.p < basis.rows.total_weight and not (
         basis.data.unusable or basis.has_nonfinite
         or (has_free_scale(&path.solver) and basis.data.live <= path.p))
-    for i in range(itinerary.count):
-        if basis.data.crew.stopped:
+    for i in range(path_plan.count):
+        if basis.data.context.stopped:
             break
-        stop = itinerary.stops + i
-        record(path, stop, visit(path, stop) if valid else INVALID, report)
+        stop = path_plan.stops + i
+        record(path, stop, fit_at_beta(path, stop) if valid else INVALID, report)
     return path.p

@@ -5,7 +5,7 @@
 
 from libc.math cimport exp, expm1, fabs
 
-from families.count_integral cimport MassTable
+from families.count_integral cimport IntegralTable
 from families.family cimport Density, Mass, Power, make_power
 from simd.lanes cimport inlined, splat, vec, vmax, vmin
 from simd.vecmath cimport Exponential, exp_pair, exp_weight
@@ -24,11 +24,11 @@ cdef struct Loss:
 cdef struct Terms:
     vec rho
     vec weight  # (U p) ** power, normalised for the gamma-divergence
-    vec pull  # minus the derivative in eta
-    vec bend
-    vec working  # a positive stand-in for `bend`
-    vec scale_pull
-    vec scale_bend
+    vec score  # minus the derivative in eta
+    vec curvature
+    vec irls_weight  # a positive stand-in for `curvature`
+    vec scale_score
+    vec h_scale_scale
     vec cross
 
 
@@ -39,7 +39,7 @@ cdef struct Tilted:
     vec variance
 
 
-cdef inline Loss make_loss(bint gamma, double power, MassTable* table) noexcept nogil:
+cdef inline Loss make_loss(bint gamma, double power, IntegralTable* table) noexcept nogil:
     cdef Loss loss
     cdef double share = 1 / (1 + power)
     loss.power = make_power(power, table)
@@ -65,12 +65,12 @@ cdef inline inlined gaussian_terms(const Loss* loss, vec z, vec weight, Terms* o
     cdef double power = loss.power.value, centre = 1 - loss.tilt * power
     cdef vec scale_slope = z * z - centre
     cdef vec held = 2 - power * scale_slope
-    out.weight = out.working = weight
-    out.pull = weight * z
-    out.bend = weight * (held - (1 + power * centre))
-    out.cross = out.pull * held
-    out.scale_pull = weight * scale_slope
-    out.scale_bend = weight * (held * scale_slope + 2 * centre)
+    out.weight = out.irls_weight = weight
+    out.score = weight * z
+    out.curvature = weight * (held - (1 + power * centre))
+    out.cross = out.score * held
+    out.scale_score = weight * scale_slope
+    out.h_scale_scale = weight * (held * scale_slope + 2 * centre)
 
 
 cdef inline inlined add_gaussian_mass(
@@ -79,8 +79,8 @@ cdef inline inlined add_gaussian_mass(
     """Completes the terms of one row, or their sums over many. `less_one` is the weight less 1."""
     cdef double steady = loss.penalty * (1 + loss.gaussian_excess) * loss.power.value
     out.rho = loss.penalty * loss.gaussian_excess * rows - loss.inverse * less_one
-    out.scale_pull += steady * rows
-    out.scale_bend += steady * loss.power.value * rows
+    out.scale_score += steady * rows
+    out.h_scale_scale += steady * loss.power.value * rows
 
 
 cdef inline inlined combine(
@@ -92,22 +92,22 @@ cdef inline inlined combine(
     cdef vec held, log_mass = mass.log.value + power * log_unit
     cdef vec level = vmax(row.log.value + log_unit - loss.tilt * log_mass, splat(-1e307))
     cdef vec slope = row.log.slope - loss.tilt * mass.log.slope
-    cdef vec bend = row.log.bend - loss.tilt * mass.log.bend
+    cdef vec curvature = row.log.curvature - loss.tilt * mass.log.curvature
     cdef Exponential raised = exp_weight(vmin(power * level, splat(345)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
     out.weight = raised.value
-    out.pull = out.weight * slope
+    out.score = out.weight * slope
     out.rho = -loss.inverse * raised.less_one if power > 0 else -level
-    out.working = out.weight * row.information
-    out.bend = -(power * out.pull * slope + out.weight * bend)
+    out.irls_weight = out.weight * row.information
+    out.curvature = -(power * out.score * slope + out.weight * curvature)
     if loss.penalty > 0 and power > 0:
         raised = exp_pair(log_mass)
         held = loss.penalty * raised.value
         out.rho += loss.penalty * raised.less_one
-        out.pull -= held * mass.log.slope
-        out.bend += held * (mass.log.slope * mass.log.slope + mass.log.bend)
-        out.working += held * mass.log.slope * mass.log.slope
+        out.score -= held * mass.log.slope
+        out.curvature += held * (mass.log.slope * mass.log.slope + mass.log.curvature)
+        out.irls_weight += held * mass.log.slope * mass.log.slope
 
 
 cdef inline double unit_factor(const Loss* loss, double log_unit) noexcept nogil:
@@ -127,13 +127,13 @@ cdef inline double rescaled_loss(
 
 
 cdef inline Tilted tilted(
-    double power, vec log_mass, vec slope, vec bend, vec information
+    double power, vec log_mass, vec slope, vec curvature, vec information
 ) noexcept nogil:
     cdef double share = 1 / (1 + power)
     cdef Tilted result
     result.log_mass = log_mass
     result.mean = share * slope
-    result.variance = share * (share * bend + information)
+    result.variance = share * (share * curvature + information)
     return result
 
 

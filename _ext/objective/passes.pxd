@@ -7,7 +7,7 @@ from objective.divergences cimport (
     gaussian_weight, tilted,
 )
 from families.family cimport (
-    GAUSSIAN, Density, Family, Mass, Observed, density, gaussian_density, if_described, mass,
+    GAUSSIAN, Density, Family, Mass, Observed, density, gaussian_density, if_inlier, mass,
     standard_residual,
 )
 from simd.lanes cimport index, inlined, splat, vec
@@ -25,7 +25,7 @@ cdef struct Weighed:
 cdef struct Point:
     # What a pass needs besides the coefficients.
     Family family
-    double precision  # 1 / sigma
+    double inverse_sigma  # 1 / sigma
     double log_unit  # of the other families' densities
     const Loss* fitting
     const Loss* judging
@@ -45,7 +45,7 @@ cdef enum Purpose:
 
 
 cdef inline inlined observe(const Rows* rows, index group, Observed* row) noexcept nogil:
-    row.y, row.peak = rows.y[group], rows.peak[group]
+    row.y, row.saturated = rows.y[group], rows.saturated[group]
     row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
 
 
@@ -71,23 +71,23 @@ cdef inline inlined fill_unscaled(
         f, eta = rows.weight[block.first + g], block.eta[g]
         observe(rows, block.first + g, &row)
         density(family, &row, eta, &fitted)
-        block.square[g] = block.cross[g] = block.pull[g] = splat(0)
+        block.square[g] = block.cross[g] = block.score[g] = splat(0)
         if purpose != JUDGED_LOSS:
             terms_of(family, point.fitting, point.log_unit, &row, eta, &fitted, &own)
         if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
             terms_of(family, point.judging, point.log_unit, &row, eta, &fitted, &other)
             block.loss += f * other.rho
             if purpose == EMPIRICAL:
-                block.square[g] = f * own.pull * other.pull
+                block.square[g] = f * own.score * other.score
         elif purpose == WEIGHTS:
             point.column[block.first + g] = f * own.weight
         else:
-            block.square[g] = f * (own.bend if purpose == NEWTON else own.working)
-            block.pull[g] = f * own.pull
+            block.square[g] = f * (own.curvature if purpose == NEWTON else own.irls_weight)
+            block.score[g] = f * own.score
             block.loss += f * own.rho
-            block.tally += if_described(family, &fitted, f)
+            block.tally += if_inlier(family, &fitted, f)
             block.corner += f * own.weight
-            block.scale_pull += f * own.weight * own.weight
+            block.scale_score += f * own.weight * own.weight
 
 
 cdef inline inlined weigh(
@@ -97,12 +97,12 @@ cdef inline inlined weigh(
     cdef Loss loss = point.fitting[0]
     cdef const vec* y = rows.y + block.first
     cdef const vec* f = rows.weight + block.first
-    cdef double precision = point.precision
+    cdef double inverse_sigma = point.inverse_sigma
     cdef vec less_one = splat(0), count = splat(0)
     cdef Exponential raised
     cdef index g, groups = block.groups
     for g in range(groups):
-        out.z[g] = standard_residual(y[g], block.eta[g], precision)
+        out.z[g] = standard_residual(y[g], block.eta[g], inverse_sigma)
         count += f[g]
     for g in range(groups):
         raised = gaussian_weight(&loss, out.z[g])
@@ -124,30 +124,30 @@ cdef inline inlined fill_gaussian(
     cdef Exponential raised
     cdef Terms own, other, sums
     cdef vec z, less_one = splat(0), tally = splat(0), squares = splat(0)
-    sums.scale_pull = sums.scale_bend = splat(0)
+    sums.scale_score = sums.h_scale_scale = splat(0)
     if not point.recalled:
         weigh(point, rows, block, weighed)
 
     for g in range(groups):
         z = weighed.z[g]
         gaussian_terms(&fitting, z, weighed.weight[g], &own)
-        block.square[g] = block.cross[g] = block.pull[g] = splat(0)
+        block.square[g] = block.cross[g] = block.score[g] = splat(0)
         if purpose == NEWTON:
-            block.square[g], block.cross[g], block.pull[g] = own.bend, own.cross, own.pull
-            sums.scale_pull += own.scale_pull
-            sums.scale_bend += own.scale_bend
+            block.square[g], block.cross[g], block.score[g] = own.curvature, own.cross, own.score
+            sums.scale_score += own.scale_score
+            sums.h_scale_scale += own.h_scale_scale
             gaussian_density(z, &fitted)
-            tally += if_described(GAUSSIAN, &fitted, f[g])
+            tally += if_inlier(GAUSSIAN, &fitted, f[g])
         elif purpose == REWEIGHTED:
-            block.square[g], block.pull[g] = own.working, own.pull
-            sums.scale_pull += own.scale_pull
-            squares += own.pull * z
+            block.square[g], block.score[g] = own.irls_weight, own.score
+            sums.scale_score += own.scale_score
+            squares += own.score * z
             tally += own.weight
         elif purpose == WEIGHTS:
             point.column[block.first + g] = own.weight
         elif purpose == HYVARINEN:
-            squares += own.bend
-            tally += own.pull * gaussian_weight(&fitting, z).value * z
+            squares += own.curvature
+            tally += own.score * gaussian_weight(&fitting, z).value * z
         else:
             raised = gaussian_weight(&judging, z)
             less_one += f[g] * raised.less_one
@@ -156,16 +156,16 @@ cdef inline inlined fill_gaussian(
                 add_gaussian_mass(&fitting, less_one, f[g], &own)
                 add_gaussian_mass(&judging, less_one, splat(1), &other)
                 # The symmetric part of G, which has the same trace against a symmetric matrix.
-                block.square[g] = own.pull * other.pull
-                block.cross[g] = 0.5 * (own.pull * other.scale_pull + own.scale_pull * other.pull)
-                squares += own.scale_pull * other.scale_pull
+                block.square[g] = own.score * other.score
+                block.cross[g] = 0.5 * (own.score * other.scale_score + own.scale_score * other.score)
+                squares += own.scale_score * other.scale_score
 
     if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
         add_gaussian_mass(&judging, less_one, weighed.count, &sums)
     else:
         add_gaussian_mass(&fitting, weighed.less_one, weighed.count, &sums)
-    block.corner = sums.scale_bend if purpose == NEWTON else squares
-    block.scale_pull, block.loss, block.tally = sums.scale_pull, sums.rho, tally
+    block.corner = sums.h_scale_scale if purpose == NEWTON else squares
+    block.scale_score, block.loss, block.tally = sums.scale_score, sums.rho, tally
 
 
 cdef inline inlined fill_family(
@@ -217,7 +217,7 @@ cdef inline Tilted tilt_row(
     mass(point.family, &loss.power, row, eta, information, &row_mass)
     return tilted(
         power, row_mass.log.value + power * point.log_unit, row_mass.log.slope,
-        row_mass.log.bend, row_mass.information,
+        row_mass.log.curvature, row_mass.information,
     )
 
 
@@ -240,4 +240,4 @@ cdef inline void fill_expected(const void* context, const Rows* rows, Block* blo
     for g in range(block.groups):
         observe(rows, block.first + g, &row)
         block.square[g] = rows.weight[block.first + g] * expected_pulls(point, &row, block.eta[g])
-        block.cross[g] = block.pull[g] = splat(0)
+        block.cross[g] = block.score[g] = splat(0)

@@ -9,7 +9,7 @@ from sums.sweep cimport (
     BLOCK, Fill, Rows, Sweeper, entry, loss_at, new_sums, predict, pull_at, sweep, tally_at
 )
 from design.basis cimport Basis
-from runtime.context cimport Crew, doubles, take
+from runtime.context cimport Context, new_doubles, allocate
 from objective.divergences cimport Loss
 from families.family cimport GAUSSIAN, Family
 from simd.lanes cimport LANES, index, inlined, lane, vec
@@ -34,7 +34,7 @@ cdef struct Solver:
     Sweeper* sweeper
     Family family
     double fixed_scale  # in standardised units; 0 where sigma is estimated
-    double least_share  # of the rows, that a fit outside the Gaussian family must describe
+    double min_inlier_share  # of the rows, that a fit outside the Gaussian family must describe
     double* hessian  # the sums of the last Newton pass, with H factorised
     double* normal  # the same for the last reweighted pass
     double* step
@@ -52,14 +52,14 @@ cdef struct Step:
 
 
 cdef inline void open_solver(Solver* solver, Basis* basis, index p) noexcept nogil:
-    cdef Crew* crew = basis.data.crew
+    cdef Context* context = basis.data.context
     solver.basis, solver.sweeper, solver.family = basis, basis.sweeper, basis.data.family
-    solver.hessian, solver.normal = new_sums(crew, p), new_sums(crew, p)
-    solver.step, solver.origin = doubles(crew, p + 1), doubles(crew, p + 1)
-    solver.distinct_rows = <index*>take(crew, p, sizeof(index))
+    solver.hessian, solver.normal = new_sums(context, p), new_sums(context, p)
+    solver.step, solver.origin = new_doubles(context, p + 1), new_doubles(context, p + 1)
+    solver.distinct_rows = <index*>allocate(context, p, sizeof(index))
     solver.kept = NULL
     if solver.family == GAUSSIAN and basis.rows.groups <= BLOCK:
-        solver.kept = <Weighed*>take(crew, 1, sizeof(Weighed))
+        solver.kept = <Weighed*>allocate(context, 1, sizeof(Weighed))
 
 
 cdef inline bint has_free_scale(const Solver* solver) noexcept nogil:
@@ -82,7 +82,7 @@ cdef inline void visit_rows(
 
 
 cdef inline double majority(const Rows* rows) noexcept nogil:
-    return min(trunc(0.5 * (rows.count + rows.p + 1)), rows.count)
+    return min(trunc(0.5 * (rows.total_weight + rows.p + 1)), rows.total_weight)
 
 
 cdef inline double resolution(const Solver* solver, index p, const double* theta) noexcept nogil:
@@ -192,12 +192,12 @@ cdef inline void least_squares(
     for _ in range(ITERATIONS):
         point = point_at(solver, GAUSSIAN, likelihood, theta[p])
         step = reweighted_step(solver, rows, &point, theta)
-        squares = solver.normal[pull_at(p) - 1] / rows.count
+        squares = solver.normal[pull_at(p) - 1] / rows.total_weight
         if squares > 1e8:  # residuals this large may have been clamped
             theta[p] *= sqrt(squares)
             continue
-        advance(p, theta, solver.step, 1, sqrt(max(squares - step.decrement / rows.count, 1e-14)))
-        if squares - step.decrement / rows.count > 1e-6 * squares or (
-            not theta[p] > resolution(solver, p, theta) or solver.sweeper.crew.stopped
+        advance(p, theta, solver.step, 1, sqrt(max(squares - step.decrement / rows.total_weight, 1e-14)))
+        if squares - step.decrement / rows.total_weight > 1e-6 * squares or (
+            not theta[p] > resolution(solver, p, theta) or solver.sweeper.context.stopped
         ):
             break

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, log
 from sums.sweep cimport Rows, loss_at, new_sums, pull_at, tally_at
 from design.basis cimport Basis, to_columns
 from design.scaling cimport to_user
-from runtime.context cimport Crew, doubles
+from runtime.context cimport Context, new_doubles
 from objective.divergences cimport (
     Loss, Tilted, expected_product, make_loss, rescaled_loss, tilted, unit_factor
 )
@@ -44,12 +44,12 @@ cdef struct Judge:
 
 
 cdef inline void open_judge(Judge* judge, Solver* solver, index p, bint variances) noexcept nogil:
-    cdef Crew* crew = solver.sweeper.crew
+    cdef Context* context = solver.sweeper.context
     judge.solver = solver
     judge.likelihood = make_loss(False, 0, NULL)
-    judge.sums, judge.expected_hessian = new_sums(crew, p), new_sums(crew, p)
-    judge.work = doubles(crew, p + 1)
-    judge.jacobian = doubles(crew, p * p if variances else 0)
+    judge.sums, judge.expected_hessian = new_sums(context, p), new_sums(context, p)
+    judge.work = new_doubles(context, p + 1)
+    judge.jacobian = new_doubles(context, p * p if variances else 0)
 
 
 cdef inline Tilted gaussian_tilted(const Loss* loss, bint scale) noexcept nogil:
@@ -94,11 +94,11 @@ cdef inline double total_variance(Judge* judge, index p, index width, double sig
         for i in range(p):
             work[i] = i == j
         to_columns(basis, p, work, width, judge.jacobian + j * width)
-        to_user(&basis.data.frame, basis.columns, width, judge.jacobian + j * width, True)
+        to_user(&basis.data.scaling, basis.columns, width, judge.jacobian + j * width, True)
     for i in range(k):
         for j in range(p):
             work[j] = judge.jacobian[j * width + basis.kept[i]] if i < p else 0
-        work[p] = basis.data.frame.spread[basis.data.frame.predictors] if i == p else 0
+        work[p] = basis.data.scaling.spread[basis.data.scaling.predictors] if i == p else 0
         solve(k, judge.solver.hessian, work, work)
         quadratic_form(k, judge.sums, work, &variance)
         result += variance
@@ -117,15 +117,15 @@ cdef inline void pass_judgement(
     cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver)
     cdef Point point = solver.point
     if not point.recalled:
-        point.precision = 1 / theta[p]
-    cdef double log_unit = 0.9189385332046728 - log(point.precision) if gaussian else 0
+        point.inverse_sigma = 1 / theta[p]
+    cdef double log_unit = 0.9189385332046728 - log(point.inverse_sigma) if gaussian else 0
     cdef double size = unit_factor(judging, log_unit)
     point.judging, point.joint = judging, &judgement.joint
 
     if judgement.measure == H_SCORE:
         visit_rows(solver, rows, theta, fill_hyvarinen, &point, sums)
-        marks[0] = -sums[pull_at(p) - 1] * size * point.precision ** 2
-        marks[1] = sums[tally_at(p)] * (size * point.precision) ** 2
+        marks[0] = -sums[pull_at(p) - 1] * size * point.inverse_sigma ** 2
+        marks[1] = sums[tally_at(p)] * (size * point.inverse_sigma) ** 2
         return
     if judgement.measure == EXPECTED_TRACE:
         visit_rows(solver, rows, theta, fill_judged_loss, &point, sums)
@@ -135,7 +135,7 @@ cdef inline void pass_judgement(
         marks[0] = total_variance(judge, p, width, theta[p])
         return
 
-    marks[0] = rescaled_loss(judging, log_unit, sums[loss_at(p)], rows.count)
+    marks[0] = rescaled_loss(judging, log_unit, sums[loss_at(p)], rows.total_weight)
     if judging.decay == 0 and marks[0] > 1e149:  # a residual was clamped, so the sum is unknown
         marks[0] = INFINITY
     if judgement.measure == EMPIRICAL_TRACE:

@@ -1,7 +1,7 @@
 # Predicts the fit at the next beta from the last few, by Hermite's polynomial in Newton's form.
 
 from sums.sweep cimport loss_at, new_column
-from runtime.context cimport Crew
+from runtime.context cimport Context
 from objective.divergences cimport Loss
 from simd.lanes cimport LANES, groups_of, index, largest, splat, vabs, vec, vmax
 from runtime.linalg cimport last_direction, packed
@@ -18,9 +18,9 @@ cdef struct History:
     double* slope
 
 
-cdef inline void open_history(History* history, Crew* crew, index p) noexcept nogil:
-    history.differences = new_column(crew, DEPTH * groups_of(p + 1))
-    history.slope = <double*>new_column(crew, groups_of(p + 1))
+cdef inline void open_history(History* history, Context* context, index p) noexcept nogil:
+    history.differences = new_column(context, DEPTH * groups_of(p + 1))
+    history.slope = <double*>new_column(context, groups_of(p + 1))
 
 
 cdef inline void find_slope(

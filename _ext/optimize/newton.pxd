@@ -83,18 +83,18 @@ cdef inline void leave_saddle(
 
 cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
     """The step is real but the loss has no curvature along it."""
-    return step.decrement < 1e-10 * rows.count * dot(solver.step, solver.step, rows.p)
+    return step.decrement < 1e-10 * rows.total_weight * dot(solver.step, solver.step, rows.p)
 
 
 cdef inline bint is_negligible(const Descent* run) noexcept nogil:
     """Both the Newton step and its effect on the loss are under the tolerance, or are rounding."""
     cdef const Solver* solver = run.solver
-    cdef double size = run.step.size, tolerance = run.tolerance, count = run.rows.count
+    cdef double size = run.step.size, tolerance = run.tolerance, count = run.rows.total_weight
     if 0 <= size < tolerance and run.step.decrement < tolerance * tolerance * count:
         return True
     if not 0 <= size < 0.1 or run.steps < 3:
         return False
-    cdef double noise = arithmetic_noise(run.rows.p, run.theta) * solver.point.precision
+    cdef double noise = arithmetic_noise(run.rows.p, run.theta) * solver.point.inverse_sigma
     return size < max(tolerance, noise) and run.step.decrement < noise * noise * (
         count if solver.family == GAUSSIAN else 1 / solver.hessian[0])
 
@@ -110,15 +110,15 @@ cdef inline bint describes_enough(
     if solver.family == GAUSSIAN:
         return sums[tally_at(p)] >= majority(rows)
     # A poor model also describes few rows, but it does not put all its weight on them.
-    return sums[tally_at(p)] >= solver.least_share * rows.count or (
-        sums[pull_at(p) - 1] ** 2 > (p + 0.15 * rows.count) * sums[loss_at(p) - 1])
+    return sums[tally_at(p)] >= solver.min_inlier_share * rows.total_weight or (
+        sums[pull_at(p) - 1] ** 2 > (p + 0.15 * rows.total_weight) * sums[loss_at(p) - 1])
 
 
 cdef inline bint is_safe(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
     """A long Newton step could carry a Gaussian fit out of its basin."""
     if step.size < 0 or solver.family != GAUSSIAN:
         return step.size >= 0
-    return step.decrement <= 0.1 * rows.count and not (
+    return step.decrement <= 0.1 * rows.total_weight and not (
         has_free_scale(solver) and fabs(solver.step[rows.p]) > 0.5)
 
 
@@ -127,10 +127,10 @@ cdef inline bint has_risen(
     double before,
 ) noexcept nogil:
     cdef index p = rows.p
-    cdef double slack = 1e-12 + arithmetic_noise(p, theta) * solver.point.precision
+    cdef double slack = 1e-12 + arithmetic_noise(p, theta) * solver.point.inverse_sigma
     if theta[p] != solver.origin[p]:
-        value = rescaled_loss(loss, log(theta[p] / solver.origin[p]), value, rows.count)
-    return not value <= before + slack * (fabs(before) + rows.count)
+        value = rescaled_loss(loss, log(theta[p] / solver.origin[p]), value, rows.total_weight)
+    return not value <= before + slack * (fabs(before) + rows.total_weight)
 
 
 cdef inline void begin_descent(
@@ -155,7 +155,7 @@ cdef inline inlined evaluate(Descent* run) noexcept nogil:
         if not run.theta[p] > run.floor:
             run.status = settle_vanished_scale(solver, run.rows, run.loss, run.theta)
             return
-    solver.point.precision, solver.point.recalled = 1 / run.theta[p], False
+    solver.point.inverse_sigma, solver.point.recalled = 1 / run.theta[p], False
     if run.far:
         run.step = reweighted_step(solver, run.rows, &solver.point, run.theta)
     else:
@@ -247,7 +247,7 @@ cdef inline inlined move(Descent* run) noexcept nogil:
             return
 
     cdef bint crawling, safe = not run.far and is_safe(solver, rows, &run.step)
-    run.watched = not safe or run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.count
+    run.watched = not safe or run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.total_weight
     if run.watched:
         run.accepted = run.value
         copy(solver.origin, theta, p + 1)
@@ -266,7 +266,7 @@ cdef inline Status descend(
     cdef Descent run
     begin_descent(&run, solver, rows, loss, theta, tolerance)
     for run.steps in range(ITERATIONS):
-        if not solver.sweeper.crew.stopped:
+        if not solver.sweeper.context.stopped:
             evaluate(&run)
             if run.status == RUNNING:
                 move(&run)

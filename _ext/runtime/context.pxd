@@ -9,7 +9,7 @@ cdef enum:
     POLL_INTERVAL = 200000000
 
 
-cdef struct Crew:
+cdef struct Context:
     void* owner
     # Returns 64-byte-aligned memory that lives as long as the owner, or NULL once stopped.
     void* (*allocate)(void* owner, index size) noexcept nogil
@@ -21,29 +21,29 @@ cdef struct Crew:
     bint stopped
 
 
-cdef inline void* take(Crew* crew, index count, index size) noexcept nogil:
-    return crew.allocate(crew.owner, count * size)
+cdef inline void* allocate(Context* context, index count, index size) noexcept nogil:
+    return context.allocate(context.owner, count * size)
 
 
-cdef inline double* doubles(Crew* crew, index count) noexcept nogil:
-    return <double*>take(crew, count, sizeof(double))
+cdef inline double* new_doubles(Context* context, index count) noexcept nogil:
+    return <double*>allocate(context, count, sizeof(double))
 
 
-cdef inline void charge(Crew* crew, index work) noexcept nogil:
-    crew.unpolled += work
-    if crew.unpolled > POLL_INTERVAL:
-        crew.unpolled = 0
-        crew.poll(crew.owner)
+cdef inline void poll(Context* context, index work) noexcept nogil:
+    context.unpolled += work
+    if context.unpolled > POLL_INTERVAL:
+        context.unpolled = 0
+        context.poll(context.owner)
 
 
 cdef inline void for_each_slab(
-    Crew* crew, SlabWork work, void* job, index count, index work_per_slab
+    Context* context, SlabWork work, void* job, index count, index work_per_slab
 ) noexcept nogil:
     cdef index slab
-    if count > 1 and crew.spread != NULL and not crew.stopped:
-        crew.spread(crew.owner, work, job, count)
+    if count > 1 and context.spread != NULL and not context.stopped:
+        context.spread(context.owner, work, job, count)
         return
     for slab in range(count):
-        if not crew.stopped:
+        if not context.stopped:
             work(job, slab)
-            charge(crew, work_per_slab)
+            poll(context, work_per_slab)

@@ -3,7 +3,7 @@
 from libc.math cimport floor
 
 from sums.sweep cimport Rows, entry, new_column
-from runtime.context cimport Crew, charge, doubles, take
+from runtime.context cimport Context, poll, new_doubles, allocate
 from simd.lanes cimport (
     LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, totals, vec, vmin,
     where_less,
@@ -19,7 +19,7 @@ cdef struct Subsets:
     index width  # of the table of tickets
     index count
     index slots  # that the tickets were drawn from
-    index* tickets  # (count, width): distinct within a subset, and the same for every data set
+    index* draws  # (count, width): distinct within a subset, and the same for every data set
     double* cumulative  # weights, where rows have unequal chances
     bint weighted
     vec* directions  # (p, p + 1): orthogonalised rows, each with its 1 / length^2
@@ -35,30 +35,30 @@ cdef inline index subset_count(index p) noexcept nogil:
     return min((p * (p + 8) + 7) // 8 * 8, <index>MOST_SUBSETS)
 
 
-cdef inline void open_subsets(Subsets* subsets, Crew* crew, index groups, index p) noexcept nogil:
+cdef inline void open_subsets(Subsets* subsets, Context* context, index groups, index p) noexcept nogil:
     subsets.width = min(p, <index>WIDEST)
     subsets.count = subset_count(min(p, <index>100))
     subsets.slots = 0
-    subsets.tickets = <index*>take(crew, subsets.count * subsets.width, sizeof(index))
-    subsets.cumulative = doubles(crew, groups * LANES)
-    subsets.directions = new_column(crew, subsets.width * (subsets.width + 1))
-    subsets.solution = new_column(crew, subsets.width)
+    subsets.draws = <index*>allocate(context, subsets.count * subsets.width, sizeof(index))
+    subsets.cumulative = new_doubles(context, groups * LANES)
+    subsets.directions = new_column(context, subsets.width * (subsets.width + 1))
+    subsets.solution = new_column(context, subsets.width)
 
 
-cdef inline void draw_tickets(Subsets* subsets, index slots) noexcept nogil:
-    cdef index* tickets
+cdef inline void make_draws(Subsets* subsets, index slots) noexcept nogil:
+    cdef index* draws
     cdef index subset, i, drawn, key
     cdef bint repeated
     subsets.slots = slots
     for subset in range(subsets.count):
-        tickets = subsets.tickets + subset * subsets.width
+        draws = subsets.draws + subset * subsets.width
         drawn, key = 0, subset << 32
         while drawn < min(subsets.width, slots):
-            tickets[drawn] = <index>(uniform(key) * slots)
+            draws[drawn] = <index>(uniform(key) * slots)
             key += 1
             repeated = False
             for i in range(drawn):
-                repeated |= tickets[i] == tickets[drawn]
+                repeated |= draws[i] == draws[drawn]
             drawn += not repeated
 
 
@@ -66,24 +66,24 @@ cdef inline void prepare_subsets(
     Subsets* subsets, const Rows* rows, bint weighted, index live
 ) noexcept nogil:
     """A row of weight 3 holds three tickets, so it is drawn just as three copies would be."""
-    cdef index i, slots = max(<index>min(floor(rows.count + 0.5), 1e15), live)
+    cdef index i, slots = max(<index>min(floor(rows.total_weight + 0.5), 1e15), live)
     cdef double running = 0
     if slots != subsets.slots:
-        draw_tickets(subsets, slots)
+        make_draws(subsets, slots)
     subsets.weighted = weighted
     if weighted:
         for i in range(rows.groups * LANES):
             running += (<const double*>rows.weight)[i]
-            subsets.cumulative[i] = running * (slots / rows.count)
+            subsets.cumulative[i] = running * (slots / rows.total_weight)
 
 
-cdef inline index holder(const Subsets* subsets, const Rows* rows, index ticket) noexcept nogil:
+cdef inline index row_of_draw(const Subsets* subsets, const Rows* rows, index draw) noexcept nogil:
     cdef index half, row = 0, length = rows.groups * LANES
     if not subsets.weighted:
-        return ticket
+        return draw
     while length > 1:
         half = length // 2
-        row += half if subsets.cumulative[row + half - 1] <= ticket + 0.5 else 0
+        row += half if subsets.cumulative[row + half - 1] <= draw + 0.5 else 0
         length -= half
     return row
 
@@ -114,7 +114,7 @@ cdef inline inlined solve_sized(
         solution[j] = splat(pilot[j])
     for i in range(p):
         for k in range(LANES):
-            picked = holder(subsets, rows, subsets.tickets[(first + k) * subsets.width + i])
+            picked = row_of_draw(subsets, rows, subsets.draws[(first + k) * subsets.width + i])
             source[k] = entry(rows, picked)
             response[k] = <const double*>rows.y + picked
         stored = subsets.directions + i * (p + 1)
@@ -141,7 +141,7 @@ cdef inline inlined solve_sized(
 
 
 cdef inline inlined score_sized(
-    index p, const Subsets* subsets, const Rows* rows, double precision, vec* scores
+    index p, const Subsets* subsets, const Rows* rows, double inverse_sigma, vec* scores
 ) noexcept nogil:
     # All the subsets share each load of a row, and their sums run side by side.
     cdef const double* coef = <const double*>subsets.solution
@@ -158,14 +158,14 @@ cdef inline inlined score_sized(
             for k in range(LANES):
                 residual[k] -= coef[j * LANES + k] * z[j]
         for k in range(LANES):
-            residual[k] *= precision
+            residual[k] *= inverse_sigma
             running[k] += rows.weight[g] * vmin(residual[k] * residual[k], splat(1))
         z += rows.stride
     scores[0] = totals(running)
 
 
 cdef inline void try_subsets(
-    Subsets* subsets, Crew* crew, const Rows* rows, index first, const double* pilot, vec* scores
+    Subsets* subsets, Context* context, const Rows* rows, index first, const double* pilot, vec* scores
 ) noexcept nogil:
     """Fits subsets first .. first + LANES - 1, and scores them by their truncated squares.
 
@@ -179,7 +179,7 @@ cdef inline void try_subsets(
     else:
         solve_sized(p, subsets, rows, first, pilot)
         score_sized(p, subsets, rows, 1 / pilot[p], scores)
-    charge(crew, LANES * p * (p * p + rows.groups * LANES))
+    poll(context, LANES * p * (p * p + rows.groups * LANES))
 
 
 cdef inline void subset_fit(const Subsets* subsets, index p, index k, double* theta) noexcept nogil:

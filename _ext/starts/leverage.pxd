@@ -3,7 +3,7 @@
 
 from sums.sweep cimport Rows, new_column, predict
 from design.basis cimport Basis
-from runtime.context cimport Crew, charge
+from runtime.context cimport Context, poll
 from families.family cimport GAUSSIAN, Density, Family, Observed, density, standard_residual
 from simd.lanes cimport index, splat, total, vec, vmax, vmin, where_less
 from runtime.linalg cimport packed
@@ -18,32 +18,32 @@ cdef enum Tilt:
     TILTED  # ...at a clear cost to the rows that both accept
 
 
-cdef struct Remoteness:
+cdef struct Leverage:
     const Basis* basis
-    vec* central_weight  # the rows' weights, shrunk where the predictors are remote
+    vec* mallows_weight  # the rows' weights, shrunk where the predictors are remote
     vec* standardised  # scratch: one group of u
 
 
-cdef inline void open_remoteness(
-    Remoteness* remote, const Basis* basis, index groups, index p
+cdef inline void open_leverage(
+    Leverage* remote, const Basis* basis, index groups, index p
 ) noexcept nogil:
     remote.basis = basis
-    remote.central_weight = new_column(basis.data.crew, groups)
-    remote.standardised = new_column(basis.data.crew, p)
+    remote.mallows_weight = new_column(basis.data.context, groups)
+    remote.standardised = new_column(basis.data.context, p)
 
 
-cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nogil:
+cdef inline Rows mallows_rows(Leverage* remote, const Rows* rows) noexcept nogil:
     """The same rows, with little weight on those whose predictors lie far from the medians."""
-    cdef Crew* crew = remote.basis.data.crew
+    cdef Context* context = remote.basis.data.context
     cdef const double* transform
     cdef vec* u = remote.standardised
-    cdef vec* distance = remote.central_weight
+    cdef vec* distance = remote.mallows_weight
     cdef vec value, ratio
     cdef index g, i, j
     for g in range(rows.groups):
         value = splat(0)
-        charge(crew, 8 * rows.p * rows.p)
-        for j in range(0 if crew.stopped else rows.p):
+        poll(context, 8 * rows.p * rows.p)
+        for j in range(0 if context.stopped else rows.p):
             transform = remote.basis.transform + packed(j)
             ratio = rows.z[g * rows.stride + j]
             for i in range(j):
@@ -56,9 +56,9 @@ cdef inline Rows central_rows(Remoteness* remote, const Rows* rows) noexcept nog
     for g in range(rows.groups):
         ratio = splat(usual) / vmax(distance[g], splat(usual))
         ratio *= ratio
-        remote.central_weight[g] = rows.weight[g] * ratio * ratio * ratio
+        remote.mallows_weight[g] = rows.weight[g] * ratio * ratio * ratio
     cdef Rows central = rows[0]
-    central.weight = remote.central_weight
+    central.weight = remote.mallows_weight
     return central
 
 
@@ -80,7 +80,7 @@ cdef inline vec squared_residual(
 
 
 cdef inline Tilt measure_tilt(
-    const Remoteness* remote, Family family, const Rows* rows, const double* best,
+    const Leverage* remote, Family family, const Rows* rows, const double* best,
     const double* rival,
 ) noexcept nogil:
     """A large cloud can buy the least loss by tilting the fit, since it then counts as inliers."""
@@ -92,12 +92,12 @@ cdef inline Tilt measure_tilt(
         other = squared_residual(family, rows, g, rival, rival[p], &other_level)
         f = where_less(own, within, rows.weight[g], zero)
         cloud += where_less(
-            remote.central_weight[g], 0.15 * f, where_less(other, within, zero, f), zero)
+            remote.mallows_weight[g], 0.15 * f, where_less(other, within, zero, f), zero)
         f = where_less(other, within, f, zero)
         shared += f
         squares += f * other
         gain += f * (other_level - own_level)
-    if total(cloud) <= max((0.08 if family == GAUSSIAN else 0.04) * rows.count, 3.0):
+    if total(cloud) <= max((0.08 if family == GAUSSIAN else 0.04) * rows.total_weight, 3.0):
         return NO_CLOUD
     # Were `best` right, the statistic would be chi-squared: on one degree of freedom between two
     # efficient fits, and on several against an S-estimate, which is far from efficient.

@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, exp, fabs
 
 from sums.sweep cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
 from design.basis cimport Basis
-from runtime.context cimport Crew, doubles
+from runtime.context cimport Context, new_doubles
 from objective.divergences cimport Loss, make_loss
 from starts.elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 from families.family cimport GAUSSIAN
@@ -17,19 +17,19 @@ from runtime.linalg cimport conjugate_direction, copy, factor, failed_pivot, lar
 from objective.passes cimport Point
 from runtime.quantiles cimport lower_median, rough_quantile
 from starts.leverage cimport (
-    NO_CLOUD, TILTED, Remoteness, central_rows, measure_tilt, open_remoteness
+    NO_CLOUD, TILTED, Leverage, mallows_rows, measure_tilt, open_leverage
 )
 from objective.regression cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
 
 cdef enum:
     PILOTS = 2
-    MOST_FINALISTS = 24
+    MOST_BEST_SUBSETS = 24
 
 
 cdef struct Search:
     Solver* solver
     Subsets subsets
-    Remoteness remote
+    Leverage remote
     Loss welsch
     Loss efficient
     vec* column  # scratch, one value per row
@@ -38,20 +38,20 @@ cdef struct Search:
     double* central  # the second pilot, before any step on the remote rows
 
 
-cdef inline index finalist_count(index p) noexcept nogil:
-    return min(min(2 + p * (p + 6) // 16, <index>MOST_FINALISTS), subset_count(p))
+cdef inline index best_subset_count(index p) noexcept nogil:
+    return min(min(2 + p * (p + 6) // 16, <index>MOST_BEST_SUBSETS), subset_count(p))
 
 
 cdef inline void open_search(Search* search, Solver* solver, index groups, index p) noexcept nogil:
-    cdef Crew* crew = solver.sweeper.crew
+    cdef Context* context = solver.sweeper.context
     search.solver = solver
     search.welsch = make_loss(False, 3, NULL)
     search.efficient = make_loss(False, 1, NULL)
-    open_subsets(&search.subsets, crew, groups, p)
-    open_remoteness(&search.remote, solver.basis, groups, p)
-    search.column = new_column(crew, groups)
-    search.pool = doubles(crew, (PILOTS + MOST_FINALISTS) * (p + 1))
-    search.central = doubles(crew, p + 1)
+    open_subsets(&search.subsets, context, groups, p)
+    open_leverage(&search.remote, solver.basis, groups, p)
+    search.column = new_column(context, groups)
+    search.pool = new_doubles(context, (PILOTS + MOST_BEST_SUBSETS) * (p + 1))
+    search.central = new_doubles(context, p + 1)
 
 
 cdef inline double* candidate(const Search* search, index p, index number) noexcept nogil:
@@ -74,14 +74,14 @@ cdef inline void set_median_scale(
 
 cdef inline void fill_absolute(const void* context, const Rows* rows, Block* block) noexcept nogil:
     """Reweighted least absolute deviations. The loss is the truncated squares."""
-    cdef double precision = (<const double*>context)[0]
+    cdef double inverse_sigma = (<const double*>context)[0]
     cdef vec z, f, loss = splat(0), tally = splat(0)
     cdef index g
     for g in range(block.groups):
         f = rows.weight[block.first + g]
-        z = clamp((rows.y[block.first + g] - block.eta[g]) * precision, 1e75)
+        z = clamp((rows.y[block.first + g] - block.eta[g]) * inverse_sigma, 1e75)
         block.square[g] = f / vmax(vabs(z), splat(0.25))
-        block.pull[g] = block.square[g] * z
+        block.score[g] = block.square[g] * z
         block.cross[g] = splat(0)
         loss += f * vmin(z * z, splat(1))
         tally += f
@@ -92,15 +92,15 @@ cdef inline void fit_absolute(Solver* solver, const Rows* rows, double* theta) n
     """Unlike a redescending loss, this one finds the middle of every small group."""
     cdef double* sums = solver.normal
     cdef index iteration, p = rows.p
-    cdef double precision, shrink
-    for iteration in range(0 if solver.sweeper.crew.stopped else 60):
-        precision = 1 / theta[p]
-        sweep(solver.sweeper, rows, theta, fill_absolute, &precision, sums)
+    cdef double inverse_sigma, shrink
+    for iteration in range(0 if solver.sweeper.context.stopped else 60):
+        inverse_sigma = 1 / theta[p]
+        sweep(solver.sweeper, rows, theta, fill_absolute, &inverse_sigma, sums)
         factor(p, sums)
         solve(p, sums, sums + pull_at(p), solver.step)
         shrink = min(max(2 * sums[tally_at(p) - 1] / sums[tally_at(p)], 0.1), 1.0)
         advance(p, theta, solver.step, 1, shrink)
-        if solver.sweeper.crew.stopped or not theta[p] > resolution(solver, p, theta) or (
+        if solver.sweeper.context.stopped or not theta[p] > resolution(solver, p, theta) or (
             iteration >= min(2 + p // 4, <index>10) and shrink > 0.8
         ):
             break
@@ -143,10 +143,10 @@ cdef inline void refine(
     cdef double excess, slope, change, floor, length = 1
     cdef Point point
     cdef Step step
-    while done < steps and not solver.sweeper.crew.stopped:
+    while done < steps and not solver.sweeper.context.stopped:
         point = point_at(solver, GAUSSIAN, &search.welsch, theta[p])
         step = reweighted_step(solver, rows, &point, theta)
-        excess = 0.5 * (rows.count + p) - solver.normal[tally_at(p)] - 1.5 * step.decrement
+        excess = 0.5 * (rows.total_weight + p) - solver.normal[tally_at(p)] - 1.5 * step.decrement
         slope = 3 * solver.normal[pull_at(p) - 1]
         change = excess / max(slope, fabs(excess) + 1e-300)
         advance(p, theta, solver.step, length, exp(change))
@@ -192,20 +192,20 @@ cdef inline double* best_candidate(
     return best
 
 
-cdef inline void add_finalists(
+cdef inline void add_best_subsets(
     Search* search, const Rows* rows, const double* pilot
 ) noexcept nogil:
-    cdef Crew* crew = search.solver.sweeper.crew
+    cdef Context* context = search.solver.sweeper.context
     cdef vec scores
-    cdef double kept[MOST_FINALISTS]
-    cdef index batch, i, k, worst = 0, p = rows.p, count = finalist_count(p)
+    cdef double kept[MOST_BEST_SUBSETS]
+    cdef index batch, i, k, worst = 0, p = rows.p, count = best_subset_count(p)
     for i in range(count):
         kept[i] = INFINITY
         copy(candidate(search, p, PILOTS + i), pilot, p + 1)
     for batch in range(subset_count(p) // LANES):
-        if crew.stopped:
+        if context.stopped:
             break
-        try_subsets(&search.subsets, crew, rows, batch * LANES, pilot, &scores)
+        try_subsets(&search.subsets, context, rows, batch * LANES, pilot, &scores)
         for k in range(LANES):
             if lane(scores, k) < kept[worst]:
                 kept[worst] = lane(scores, k)
@@ -238,7 +238,7 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
     cdef const Basis* basis = solver.basis
     cdef index i, p = rows.p, steps = 2 if p <= SPECIALISED else 3
     cdef double* theta = candidate(search, p, 0)
-    cdef Rows central = central_rows(&search.remote, rows)
+    cdef Rows central = mallows_rows(&search.remote, rows)
     for i in range(p):
         theta[i] = 0
     theta[p] = basis.data.typical if solver.family == GAUSSIAN else 1
@@ -255,9 +255,9 @@ cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) n
             refine(search, rows, theta, steps, 2)
         prepare_subsets(
             &search.subsets, rows, sampled or basis.data.weight.base != NULL,
-            <index>rows.count if sampled else basis.data.live,
+            <index>rows.total_weight if sampled else basis.data.live,
         )
-        add_finalists(search, rows, best_candidate(search, p, NULL))
+        add_best_subsets(search, rows, best_candidate(search, p, NULL))
         for i in range(PILOTS, search.size):
             theta = candidate(search, p, i)
             set_median_scale(solver, rows, search.column, theta)

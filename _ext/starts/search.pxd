@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs
 
 from sums.sweep cimport Rows, loss_at, new_column, predict, tally_at
 from design.basis cimport Basis
-from runtime.context cimport Crew, doubles
+from runtime.context cimport Context, new_doubles
 from optimize.newton cimport descend
 from objective.divergences cimport Loss, make_loss
 from families.family cimport BERNOULLI, GAUSSIAN, can_collapse, linked
@@ -13,9 +13,9 @@ from simd.lanes cimport LANES, index, splat, vec
 from runtime.linalg cimport copy
 from objective.passes cimport Point, fill_newton
 from runtime.quantiles cimport lower_median
-from starts.leverage cimport TILTED, central_rows, measure_tilt
+from starts.leverage cimport TILTED, mallows_rows, measure_tilt
 from starts.s_estimate cimport (
-    MOST_FINALISTS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
+    MOST_BEST_SUBSETS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
 )
 from objective.regression cimport (
     CONVERGED, Solver, Status, has_free_scale, least_squares, point_at, resolution,
@@ -24,7 +24,7 @@ from objective.regression cimport (
 from design.subsample cimport Subsample, open_subsample, sampled_rows
 
 cdef enum:
-    MOST_STARTS = PILOTS + MOST_FINALISTS + 2
+    MOST_STARTS = PILOTS + MOST_BEST_SUBSETS + 2
 
 
 cdef struct Starts:
@@ -42,16 +42,16 @@ cdef struct Starts:
 
 cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robust) noexcept nogil:
     cdef Basis* basis = solver.basis
-    cdef Crew* crew = basis.data.crew
+    cdef Context* context = basis.data.context
     starts.solver = solver
     starts.likelihood = make_loss(False, 0, NULL)
     if solver.family != GAUSSIAN:
-        starts.linked = new_column(crew, basis.rows.groups)
+        starts.linked = new_column(context, basis.rows.groups)
     if robust:
         open_subsample(&starts.sample, basis, p)
         open_search(&starts.search, solver, starts.sample.capacity, p)
-        starts.thetas = doubles(crew, MOST_STARTS * (p + 1))
-        starts.trials = doubles(crew, MOST_STARTS * (p + 1))
+        starts.thetas = new_doubles(context, MOST_STARTS * (p + 1))
+        starts.trials = new_doubles(context, MOST_STARTS * (p + 1))
 
 
 cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
@@ -80,14 +80,14 @@ cdef inline void rough_likelihood_fit(
         theta[rows.p] = solver.fixed_scale if solver.family == GAUSSIAN else 1
 
 
-cdef inline void raise_quorum(Starts* starts, const Rows* rows, const double* theta) noexcept nogil:
+cdef inline void raise_min_inlier_share(Starts* starts, const Rows* rows, const double* theta) noexcept nogil:
     """A fit has collapsed if it describes far fewer rows than some start does."""
     cdef Solver* solver = starts.solver
     cdef Point point = point_at(solver, solver.family, &starts.likelihood, 1)
     if can_collapse(solver.family):
         visit_rows(solver, rows, theta, fill_newton, &point, solver.normal)
-        solver.least_share = max(
-            solver.least_share, 0.8 * (solver.normal[tally_at(rows.p)] - rows.p) / rows.count)
+        solver.min_inlier_share = max(
+            solver.min_inlier_share, 0.8 * (solver.normal[tally_at(rows.p)] - rows.p) / rows.total_weight)
 
 
 cdef inline Status likelihood_start(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
@@ -103,7 +103,7 @@ cdef inline void add_start(Starts* starts, const double* theta) noexcept nogil:
     copy(start, theta, p)
     start[p] = 1
     starts.count += 1
-    raise_quorum(starts, &starts.rows, start)
+    raise_min_inlier_share(starts, &starts.rows, start)
 
 
 cdef inline void set_scale_of_the_rest(
@@ -145,7 +145,7 @@ cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept n
 
     starts.count = starts.found = 0
     for i in range(2):
-        subset = central_rows(&search.remote, &starts.rows) if i else starts.rows
+        subset = mallows_rows(&search.remote, &starts.rows) if i else starts.rows
         if likelihood_start(starts, &subset, starts.trials) == CONVERGED:
             add_start(starts, starts.trials)
     if solver.family != BERNOULLI:

@@ -6,7 +6,7 @@
 
 from libc.string cimport memset
 
-from runtime.context cimport Crew, for_each_slab, take
+from runtime.context cimport Context, for_each_slab, allocate
 from simd.lanes cimport (
     ACCUMULATORS, LANES, SPECIALISED, by_size, groups_of, index, inlined, prefetch, splat, total,
     totals, vec,
@@ -27,12 +27,12 @@ cdef struct Rows:
     index p  # the leading columns in use
     bint intercept  # column 0 is exactly 1 wherever the weight is positive
     index groups
-    double count  # the total weight
+    double total_weight
     vec* weight  # 0 in padding and dropped rows, whose other entries are harmless
     vec* y
     vec* offset  # these three may be NULL
     vec* trials
-    vec* peak
+    vec* saturated
 
 
 cdef struct Block:
@@ -41,9 +41,9 @@ cdef struct Block:
     vec eta[BLOCK]
     vec square[BLOCK]  # multiplies z z'
     vec cross[BLOCK]  # multiplies z
-    vec pull[BLOCK]  # multiplies z
+    vec score[BLOCK]  # multiplies z
     vec corner  # these four are summed as they stand
-    vec scale_pull
+    vec scale_score
     vec loss
     vec tally
 
@@ -52,7 +52,7 @@ ctypedef void (*Fill)(const void* context, const Rows* rows, Block* block) noexc
 
 
 cdef struct Sweeper:
-    Crew* crew
+    Context* context
     vec* slab_sums
 
 
@@ -65,7 +65,7 @@ cdef struct Sweep:
 
 
 # The sums of a sweep over p columns are, in order: the packed matrix of `square`, `cross`,
-# `corner` (so far a packed matrix of p + 1 rows), `pull`, `scale_pull`, `loss` and `tally`.
+# `corner` (so far a packed matrix of p + 1 rows), `score`, `scale_score`, `loss` and `tally`.
 
 cdef inline index pull_at(index p) noexcept nogil:
     return packed(p + 1)
@@ -83,23 +83,23 @@ cdef inline index sums_groups(index p) noexcept nogil:
     return groups_of(tally_at(p) + 1)
 
 
-cdef inline double* new_sums(Crew* crew, index p) noexcept nogil:
-    return <double*>take(crew, sums_groups(p), sizeof(vec))
+cdef inline double* new_sums(Context* context, index p) noexcept nogil:
+    return <double*>allocate(context, sums_groups(p), sizeof(vec))
 
 
-cdef inline vec* new_column(Crew* crew, index groups) noexcept nogil:
-    return <vec*>take(crew, groups, sizeof(vec))
+cdef inline vec* new_column(Context* context, index groups) noexcept nogil:
+    return <vec*>allocate(context, groups, sizeof(vec))
 
 
 cdef inline index slabs_of(index groups) noexcept nogil:
     return (groups + SLAB - 1) // SLAB
 
 
-cdef inline void open_sweeper(Sweeper* sweeper, Crew* crew, index groups, index p) noexcept nogil:
-    sweeper.crew = crew
+cdef inline void open_sweeper(Sweeper* sweeper, Context* context, index groups, index p) noexcept nogil:
+    sweeper.context = context
     sweeper.slab_sums = NULL
     if groups > SLAB:
-        sweeper.slab_sums = new_column(crew, slabs_of(groups) * sums_groups(p))
+        sweeper.slab_sums = new_column(context, slabs_of(groups) * sums_groups(p))
 
 
 cdef inline double* entry(const Rows* rows, index row) noexcept nogil:
@@ -168,10 +168,10 @@ cdef inline inlined add_band(
                 if j <= i:
                     add_product(running, packed(i) + j - start, left, z[j] if j else one)
             add_product(running, packed(p) + i - start, block.cross[g], column)
-            add_product(running, pull_at(p) + i - start, block.pull[g], column)
+            add_product(running, pull_at(p) + i - start, block.score[g], column)
         z += stride
     add_product(running, pull_at(p) - 1 - start, block.corner, one)
-    add_product(running, loss_at(p) - 1 - start, block.scale_pull, one)
+    add_product(running, loss_at(p) - 1 - start, block.scale_score, one)
     add_product(running, loss_at(p) - start, block.loss, one)
     add_product(running, tally_at(p) - start, block.tally, one)
     for i in range(ACCUMULATORS // LANES):
@@ -240,7 +240,7 @@ cdef inline void add_wide(
                     left[g * TILE_ROWS + i] = block.square[g] * z[g * stride + row]
             else:
                 for g in range(block.groups):
-                    left[g * TILE_ROWS + i] = block.cross[g] if row == p else block.pull[g]
+                    left[g * TILE_ROWS + i] = block.cross[g] if row == p else block.score[g]
         for tile_number in range((min(band + TILE_ROWS, p) - 1) // TILE_COLUMNS + 1):
             column = tile_number * TILE_COLUMNS
             if ahead - next_block >= span:
@@ -251,7 +251,7 @@ cdef inline void add_wide(
                 for j in range(min(<index>TILE_COLUMNS, min(row + 1, p) - column)):
                     sums[packed(row) + column + j] += (<double*>tile)[i * TILE_COLUMNS + j]
     sums[pull_at(p) - 1] += total(block.corner)
-    sums[loss_at(p) - 1] += total(block.scale_pull)
+    sums[loss_at(p) - 1] += total(block.scale_score)
     sums[loss_at(p)] += total(block.loss)
     sums[tally_at(p)] += total(block.tally)
 
@@ -268,7 +268,7 @@ cdef inline void sweep_slab(void* job, index slab) noexcept nogil:
         block.groups = min(<index>BLOCK, end - block.first)
         if task.coef != NULL:
             predict(rows, block.first, block.groups, task.coef, block.eta)
-        block.corner = block.scale_pull = block.loss = block.tally = splat(0)
+        block.corner = block.scale_score = block.loss = block.tally = splat(0)
         task.fill(task.context, rows, &block)
         if task.sums != NULL:
             z = rows.z + block.first * rows.stride
@@ -290,7 +290,7 @@ cdef inline void sweep(
     cdef index work = min(rows.groups, <index>SLAB) * LANES * (size * LANES + 100)
     if slabs > 1 and sums != NULL:
         task.sums = sweeper.slab_sums
-    for_each_slab(sweeper.crew, sweep_slab, &task, slabs, work)
+    for_each_slab(sweeper.context, sweep_slab, &task, slabs, work)
     if slabs > 1 and sums != NULL:
         for i in range(size):
             (<vec*>sums)[i] = task.sums[i]
