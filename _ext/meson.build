@@ -14,11 +14,14 @@ if cc.get_id() == 'gcc'
     '--param=max-completely-peeled-insns=4000', '--param=max-completely-peel-times=24',
     '--param=max-peel-branches=400', '--param=inline-unit-growth=400',
     '--param=large-function-growth=800', '-fno-tree-vectorize', '-fschedule-insns',
-    '-fsched-pressure', '-Wno-maybe-uninitialized',
+    '-fsched-pressure', '-Wno-maybe-uninitialized', '-Wno-array-bounds', '-Wno-unused-function',
   ]
 else
   flags += ['-mllvm', '-unroll-threshold=4000', '-fno-slp-vectorize']
 endif
+
+# Without shared pages, AddressSanitizer sees the end of every array.
+flags += '-DSHARED_PAGE=' + (get_option('bounds_checks') ? '0' : '32768')
 
 builds = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -27,7 +27,8 @@ def test_other_builds_pass_the_kernel_tests(build):
 
 def test_the_environment_picks_a_build():
     show = ("-c", "import robic; robic.show_config()")
-    assert "kernels: baseline" in python(*show, ROBIC_SIMD="baseline").stdout
+    slowest = runnable()[0]
+    assert f"kernels: {slowest}" in python(*show, ROBIC_SIMD=slowest).stdout
     assert "ROBIC_SIMD='neon9' is not a kernel build" in python(*show, ROBIC_SIMD="neon9").stderr
 
 

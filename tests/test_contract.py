@@ -9,7 +9,10 @@ from numpy.testing import assert_allclose
 from support import FAMILIES, draw
 
 import robic
-from robic._core.backend import kernels, masses
+from robic._core import pipeline
+from robic._core.backend import kernels
+from robic._core.plan import make_plan
+from robic.families.gaussian import Gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function")
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -173,14 +176,25 @@ def test_count_masses_are_exact_to_rounding(power, trials):
         if not trials
         else np.array([-30, -9.1, -2.2, -0.3, 0, 1.7, 26])
     )
-    for one in eta:
-        args = power, masses, 0.0, np.zeros(1), np.array([one]), np.array([max(trials, 1.0)], float)
-        rho, weight = kernels.row_terms(3 if trials else 1, False, *args)[:2, 0]
-        found = 1 + (rho + (weight - 1) / power) * (1 + power)
-        exact = exact_log_mass(power, one, trials)
-        assert_allclose(found, np.exp(exact), rtol=1e-13, atol=1e-15 * (1 + power) / power)
-        # With this unit the scaled M is 1, so that a tiny M is checked relative to itself.
-        rho, weight = kernels.row_terms(
-            3 if trials else 1, False, power, masses, -exact / power, *args[3:]
-        )[:2, 0]
-        assert abs(rho + (weight - 1) / power) < 2e-14 * (1 + abs(exact) + weight / power)
+    family = kernels.FAMILIES["binomial" if trials else "poisson"]
+    for one in eta:  # alone, since a row outside the table sends its neighbours past it too
+        found = family.log_power_integral(power, np.array([one]), np.array([float(trials)]), 1.0)
+        assert_allclose(found, exact_log_mass(power, one, trials), rtol=2e-14, atol=2e-14)
+
+
+@every_divergence
+@pytest.mark.parametrize("n", [61, 700])
+@pytest.mark.parametrize("scale", [None, 0.7])
+def test_the_gaussians_own_passes_equal_the_general_ones(divergence, n, scale, monkeypatch):
+    X, y, _, _ = draw("gaussian", n, 3, contamination=0.1)
+    y[0], weights = 1e200, np.arange(n) % 3 + 1
+    rules = {"empirical": robic.ICB(), "expected": robic.ICB(0.4, [0.2, 1], "expected")}
+    options = {"divergence": divergence, "scale": scale, "weights": weights}
+    special = robic.select(X, y, robic.nested(), rules, **options)
+    general = kernels.FAMILIES["gaussian"].without_specialisation()
+    monkeypatch.setattr(Gaussian, "kernel", lambda self, trials_given: general)
+    monkeypatch.setattr(pipeline, "make_plan", make_plan.__wrapped__)
+    for name, selection in robic.select(X, y, robic.nested(), rules, **options).items():
+        assert_allclose(selection.values, special[name].values, rtol=1e-6)
+        assert not np.array_equal(selection.values, special[name].values)
+        assert_allclose(selection.coef, special[name].coef, rtol=1e-11)

@@ -1,15 +1,26 @@
 # The Python side of a `Context`: memory, threads and interrupts.
 
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdlib cimport free, malloc
+
+from runtime.atomics cimport SEQUENTIAL, atomic_add, atomic_load
+from runtime.context cimport POLL_INTERVAL, Context, SlabWork, poll
+from simd.lanes cimport index
+
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
+cdef extern from *:
+    const index SHARED_PAGE  # in bytes; meson.build sets it
+
 cdef enum:
-    ALIGNMENT = 64
-    HUGE_BLOCK = 1 << 22
+    ALIGNMENT = 64  # a cache line, and the widest vector
+    HUGE_BLOCK = 1 << 22  # the size from which NumPy asks for huge pages
 
 
 @cython.final
-cdef class _Slabs:
+cdef class ParallelSweep:
     """One parallel sweep. Every thread that calls it claims slabs until none is left."""
 
     cdef SlabWork work
@@ -39,11 +50,13 @@ cdef class _Slabs:
 
 
 @cython.final
-cdef class _Host:
-    """Lives for one call. `finish` raises whatever stopped the kernel."""
+cdef class Host:
+    """Owns a kernel's memory. `finish` raises whatever stopped the kernel."""
 
     cdef Context context
     cdef void** newest  # each small block starts with a pointer to the one before it
+    cdef char* spare  # the rest of the page that small requests share
+    cdef index spare_size
     cdef list arrays
     cdef object enlist
     cdef object check
@@ -51,9 +64,9 @@ cdef class _Host:
 
     def __cinit__(self, enlist, check):
         self.enlist, self.check, self.arrays = enlist, check, []
-        self.context = Context(<void*>self, _allocate, NULL, _poll, 0, False)
+        self.context = Context(<void*>self, allocate_block, NULL, check_interrupt, 0, False)
         if enlist is not None:
-            self.context.spread = _spread
+            self.context.run_in_parallel = run_in_parallel
 
     def __dealloc__(self):
         cdef void** block
@@ -67,60 +80,76 @@ cdef class _Host:
         self.context.stopped = True
 
     cdef finish(self):
-        error, self.error = self.error, None
+        error, self.error, self.context.stopped = self.error, None, False
         if error is not None:
             raise error
 
 
-cdef void* _allocate(void* owner, index size) noexcept nogil:
+cdef void* allocate_block(void* owner, index size) noexcept nogil:
+    """Small requests are cut from one page, since a small fit makes some fifty of them."""
+    cdef char* start = (<Host>owner).spare
+    size = (size // ALIGNMENT + 1) * ALIGNMENT if SHARED_PAGE else size
+    if (<Host>owner).context.stopped:
+        return NULL
+    if size >= SHARED_PAGE:
+        return allocate_aligned(owner, size)
+    if size > (<Host>owner).spare_size:
+        start, (<Host>owner).spare_size = allocate_aligned(owner, SHARED_PAGE), SHARED_PAGE
+        if start == NULL:
+            (<Host>owner).spare_size = 0
+            return NULL
+    (<Host>owner).spare = start + size
+    (<Host>owner).spare_size = (<Host>owner).spare_size - size
+    return start
+
+
+cdef char* allocate_aligned(void* owner, index size) noexcept nogil:
     cdef void** block = NULL
     cdef char* start
-    if (<_Host>owner).context.stopped:
-        return NULL
     if size < HUGE_BLOCK:
         block = <void**>malloc(sizeof(void*) + ALIGNMENT + size)
     if block != NULL:
-        block[0] = (<_Host>owner).newest
-        (<_Host>owner).newest = block
+        block[0] = (<Host>owner).newest
+        (<Host>owner).newest = block
         start = <char*>(block + 1)
     else:
-        start = _allocate_array(owner, size + ALIGNMENT)
+        start = allocate_array(owner, size + ALIGNMENT)
     return start + (-<size_t>start) % ALIGNMENT
 
 
-cdef char* _allocate_array(void* owner, index size) noexcept with gil:
+cdef char* allocate_array(void* owner, index size) noexcept with gil:
     """NumPy asks for huge pages, and raises a MemoryError that states the size."""
     cdef unsigned char[::1] view
     try:
         view = np.empty(size, np.uint8)
-        (<_Host>owner).arrays.append(view)
+        (<Host>owner).arrays.append(view)
         return <char*>&view[0]
     except BaseException as error:
-        (<_Host>owner).stop(error)
+        (<Host>owner).stop(error)
         return NULL
 
 
-cdef void _poll(void* owner) noexcept with gil:
+cdef void check_interrupt(void* owner) noexcept with gil:
     try:
         PyErr_CheckSignals()
-        if (<_Host>owner).check is not None:
-            (<_Host>owner).check()
+        if (<Host>owner).check is not None:
+            (<Host>owner).check()
     except BaseException as error:
-        (<_Host>owner).stop(error)
+        (<Host>owner).stop(error)
 
 
-cdef void _spread(void* owner, SlabWork work, void* job, index count) noexcept with gil:
-    cdef Context* context = &(<_Host>owner).context
-    cdef _Slabs slabs = None
+cdef void run_in_parallel(void* owner, SlabWork work, void* job, index count) noexcept with gil:
+    cdef Context* context = &(<Host>owner).context
+    cdef ParallelSweep slabs = None
     try:
-        slabs = _Slabs()
+        slabs = ParallelSweep()
         slabs.work, slabs.job, slabs.count = work, job, count
-        (<_Host>owner).enlist(slabs)
+        (<Host>owner).enlist(slabs)
         with nogil:
             while not context.stopped and slabs.run_one():
-                poll(context, POLL_INTERVAL // 8)
+                poll(context, POLL_INTERVAL // 8)  # so every eighth slab
     except BaseException as error:
-        (<_Host>owner).stop(error)
+        (<Host>owner).stop(error)
     if slabs is not None:
         with nogil:
             slabs.close()

@@ -1,5 +1,5 @@
-# An orthonormal basis for a chain of nested models: z = T u, with T triangular, so the leading
-# columns of z span each model of the chain. The only code that reads the predictors' rows.
+# An orthonormal basis for some nested models: z = T u, where u is the standardised design and T is
+# triangular, so the leading columns of z span each model. The only code that reads the predictors.
 #
 # T comes from Cholesky QR, repeated while a column is too close to its predecessors to trust.
 # The standard basis bounds the influence of far rows. Where a fit weighs the rows so differently
@@ -9,24 +9,39 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport NAN, fabs, pow, sqrt
 from libc.string cimport memset
 
-from sums.sweep cimport (
-    TILE_COLUMNS, Block, Rows, Sweeper, loss_at, new_column, new_sums, sweep, tally_at
-)
-from design.scaling cimport design_column, predictor_of
-from runtime.context cimport Context, poll, new_doubles, allocate
 from design.dataset cimport Dataset, read_live
-from simd.lanes cimport clamp, index, largest, splat, vabs, vec, vmax, vsqrt, where_less, where_zero
-from runtime.linalg cimport dot, packed
+from design.scaling cimport design_column, predictor_of
+from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
+from runtime.linalg cimport LEAST_PIVOT, dot, packed
+from simd.lanes cimport (
+    clamp, index, largest, splat, vabs, vec, vmax, vsqrt, where_less, where_zero
+)
+from sums.products cimport TILE_COLUMNS, Block, total_at
+from sums.rows cimport Rows
+from sums.sweep cimport Sweeper, new_sums, sweep
 
 cdef enum:
-    ROUNDS = 8
+    ROUNDS = 8  # each gains four digits on a nearly aliased column, and a double has sixteen
+
+cdef enum:  # the totals of a Gram pass
+    FAR_ROWS
+    NONFINITE_VALUES
+    GRAM_WEIGHT
+
+cdef extern from * nogil:
+    const double FAR "1e3"  # spreads from the centre; no sample of ordinary data gets there
+    const double LARGEST_ENTRY "1e100"  # of the design, so that weighted products are finite
+    # A Gram matrix squares the rounding: a pivot under this share has under half its digits.
+    const double TRUSTED_PIVOT_SHARE "1e-8"
+    const double ALIASED_NOISE "0.25"  # the share of a column that may be its ingredients' rounding
 
 
 cdef struct Basis:
     Dataset* data
     Sweeper* sweeper
     Rows rows
-    vec* row_weight  # under which z is orthonormal; after `build_basis`, times |z|^2
+    vec* row_weight  # under which z is orthonormal
+    vec* leverage  # row_weight |z|^2; it takes over that memory once z is final
     const int* columns  # of the design
     index* kept  # the position in `columns` of each of the `rank` columns that is not aliased
     index rank
@@ -37,6 +52,7 @@ cdef struct Basis:
     double* correction  # packed: the factor of T found in this round
     double* gram
     double* overlap
+    bint* trusted  # the columns that this round can orthogonalise later ones against
     double reach  # rows with a larger |u| are far
     bint has_far_rows
     bint has_nonfinite
@@ -49,12 +65,14 @@ cdef inline void open_basis(Basis* basis, Dataset* data, Sweeper* sweeper, index
     basis.data, basis.sweeper = data, sweeper
     basis.rows = data.rows
     basis.rows.intercept = data.scaling.intercept
-    basis.rows.z = new_column(context, data.rows.groups * p + TILE_COLUMNS)
-    basis.row_weight = new_column(context, data.rows.groups)
+    basis.rows.z = new_vectors(context, data.rows.groups * p + TILE_COLUMNS)
+    basis.leverage = basis.row_weight = new_vectors(context, data.rows.groups)
     basis.kept = <index*>allocate(context, p, sizeof(index))
-    basis.transform, basis.correction = new_doubles(context, packed(p)), new_doubles(context, packed(p))
+    basis.transform = new_doubles(context, packed(p))
+    basis.correction = new_doubles(context, packed(p))
     basis.gain, basis.magnitude = new_doubles(context, p), new_doubles(context, p)
     basis.noise, basis.overlap = new_doubles(context, p), new_doubles(context, p)
+    basis.trusted = <bint*>allocate(context, p, sizeof(bint))
     basis.gram = new_sums(context, p)
 
 
@@ -64,21 +82,22 @@ cdef inline vec read_column(const Basis* basis, index j, index group, vec* bad) 
     cdef index predictor = predictor_of(&data.scaling, column)
     cdef vec value = splat(1)
     if predictor >= 0:
-        value = design_column(&data.scaling, column, read_live(data, &data.x, group, predictor, bad))
+        value = read_live(data, &data.x, group, predictor, bad)
+        value = design_column(&data.scaling, column, value)
     return where_zero(data.rows.weight[group], splat(0), value)
 
 
 cdef inline void fill_gram(const Basis* basis, Block* block) noexcept nogil:
     cdef index g
     for g in range(block.groups):
-        block.square[g] = basis.row_weight[block.first + g]
-        block.cross[g] = block.score[g] = splat(0)
-        block.tally += block.square[g]
+        block.matrix_weight[g] = basis.row_weight[block.first + g]
+        block.border_weight[g] = block.vector_weight[g] = splat(0)
+        block.totals[GRAM_WEIGHT] += block.matrix_weight[g]
 
 
-cdef inline void fill_loaded(const void* context, const Rows* rows, Block* block) noexcept nogil:
-    """Writes u into z. The loss counts non-finite values, and the corner counts far rows."""
-    cdef Basis basis = (<const Basis*>context)[0]
+cdef inline void fill_loaded(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
+    """Writes u into z."""
+    cdef Basis basis = (<const Basis*>parameters)[0]
     cdef vec* z = rows.z + block.first * rows.stride
     cdef vec* extent = block.eta
     cdef vec value, shrink, bad = splat(0), reach = splat(basis.reach)
@@ -87,21 +106,23 @@ cdef inline void fill_loaded(const void* context, const Rows* rows, Block* block
         extent[g] = reach
     for j in range(rows.p):
         for g in range(groups):
-            value = clamp(read_column(&basis, j, first + g, &bad) * basis.gain[j], 1e100)
+            value = clamp(read_column(&basis, j, first + g, &bad) * basis.gain[j], LARGEST_ENTRY)
             extent[g] = vmax(vabs(value), extent[g])
             z[g * stride + j] = value
-    block.loss = bad
+    block.totals[NONFINITE_VALUES] = bad
     if not basis.reweighed:
         for g in range(groups):
             shrink = reach / extent[g]
             basis.row_weight[first + g] = rows.weight[first + g] * shrink * shrink
-            block.corner += where_less(reach, extent[g], splat(1), splat(0))
+            block.totals[FAR_ROWS] += where_less(reach, extent[g], splat(1), splat(0))
     fill_gram(&basis, block)
 
 
-cdef inline void fill_corrected(const void* context, const Rows* rows, Block* block) noexcept nogil:
+cdef inline void fill_corrected(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
     """Multiplies z by the correction, four groups at a time."""
-    cdef const Basis* basis = <const Basis*>context
+    cdef const Basis* basis = <const Basis*>parameters
     cdef const double* row
     cdef vec* z[4]
     cdef vec value[4]
@@ -123,7 +144,7 @@ cdef inline void fill_corrected(const void* context, const Rows* rows, Block* bl
                 length[i] += value[i] * value[i]
         if basis.final_round:
             for i in range(min(<index>4, end - g)):
-                basis.row_weight[g + i] *= length[i]
+                basis.leverage[g + i] = basis.row_weight[g + i] * length[i]
     if not basis.final_round:
         fill_gram(basis, block)
 
@@ -142,13 +163,12 @@ cdef inline void combine_rows(
 cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
     """Gram-Schmidt on the Gram matrix, and the update of T. Returns whether it was the last.
 
-    A column that is aliased, or not yet trusted, is left out of the later ones. Until the end,
-    `noise` marks the trusted columns.
+    A column that is aliased, or not yet trusted, is left out of the later ones.
     """
     cdef double* gram = basis.gram
     cdef double* overlap = basis.overlap
     cdef double* row
-    cdef double rest, extent, shrink = 1 / gram[tally_at(p)]
+    cdef double rest, extent, shrink = 1 / gram[total_at(p, GRAM_WEIGHT)]
     cdef index i, j
     cdef bint settled = True
     for i in range(packed(p)):
@@ -164,16 +184,16 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
         gram[packed(j) + j] = sqrt(rest)
         for i in range(j):
             overlap[i] = -dot(basis.correction + packed(i), gram + packed(j), i + 1)
-            overlap[i] *= basis.noise[i]
+            overlap[i] *= basis.trusted[i]
             rest -= overlap[i] * overlap[i]
         combine_rows(row, j, overlap, j, basis.correction)
         row[j] = 1
         extent = 0
         for i in range(j + 1):
             extent += fabs(row[i]) * gram[packed(i) + i]
-        extent *= 1e-8 * extent
-        basis.noise[j] = rest > extent > 1e-290
-        shrink = 1 / sqrt(max(rest, extent)) if extent > 1e-290 else 0
+        extent *= TRUSTED_PIVOT_SHARE * extent
+        basis.trusted[j] = rest > extent > LEAST_PIVOT
+        shrink = 1 / sqrt(max(rest, extent)) if extent > LEAST_PIVOT else 0
         for i in range(j + 1):
             row[i] *= shrink
 
@@ -182,10 +202,10 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
         extent = 0
         for i in range(j + 1):
             extent += fabs(overlap[i]) * basis.magnitude[i]
-        if not 0 < extent * DBL_EPSILON < 0.25:
+        if not 0 < extent * DBL_EPSILON < ALIASED_NOISE:
             memset(row, 0, (j + 1) * sizeof(double))
-            basis.noise[j] = 0
-        elif basis.noise[j] == 0:
+            basis.trusted[j] = False
+        elif not basis.trusted[j]:
             settled = False
 
     for j in range(p - 1, -1, -1):
@@ -197,25 +217,31 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
     return settled
 
 
+cdef inline bint is_aliased(const Basis* basis, index j) noexcept nogil:
+    return basis.transform[packed(j) + j] == 0
+
+
 cdef inline bint orthonormalise(Basis* basis, index p) noexcept nogil:
-    """Returns whether all p columns survived. An aliased one has a `noise` of 0."""
+    """Returns whether all p columns survived. An aliased one is left all zero."""
     cdef const Dataset* data = basis.data
     cdef double* gram = basis.gram
     cdef index j, predictor, attempt
     basis.rows.p = basis.rows.stride = p
     sweep(basis.sweeper, &basis.rows, NULL, fill_loaded, basis, gram)
-    basis.has_nonfinite |= gram[loss_at(p)] > 0
-    basis.has_far_rows |= gram[packed(p + 1) - 1] > 0
+    basis.has_nonfinite |= gram[total_at(p, NONFINITE_VALUES)] > 0
+    basis.has_far_rows |= gram[total_at(p, FAR_ROWS)] > 0
     memset(basis.transform, 0, packed(p) * sizeof(double))
     for j in range(p):
         basis.transform[packed(j) + j] = 1
-        basis.magnitude[j] = 4 * sqrt(gram[packed(j) + j] / gram[tally_at(p)])
+        # Each value has taken about four roundings.
+        basis.magnitude[j] = 4 * sqrt(gram[packed(j) + j] / gram[total_at(p, GRAM_WEIGHT)])
         predictor = predictor_of(&data.scaling, basis.columns[basis.kept[j]])
         if predictor >= 0 and (basis.kept[j] == 1 or not data.scaling.polynomial):
-            basis.magnitude[j] += (
-                basis.gain[j] * fabs(data.scaling.centre[predictor]) / data.scaling.spread[predictor])
+            basis.magnitude[j] += basis.gain[j] * (
+                fabs(data.scaling.centre[predictor]) / data.scaling.spread[predictor])
     for attempt in range(ROUNDS):
-        basis.final_round = find_correction(basis, p) or attempt == ROUNDS - 1 or data.context.stopped
+        basis.final_round = (
+            find_correction(basis, p) or attempt == ROUNDS - 1 or data.context.stopped)
         sweep(
             basis.sweeper, &basis.rows, NULL, fill_corrected, basis,
             NULL if basis.final_round else gram,
@@ -223,23 +249,30 @@ cdef inline bint orthonormalise(Basis* basis, index p) noexcept nogil:
         if basis.final_round:
             break
     for j in range(p):
-        if basis.noise[j] == 0:
+        if is_aliased(basis, j):
             return False
     return True
+
+
+cdef inline void keep_every_column(Basis* basis, const int* columns, index width) noexcept nogil:
+    cdef index j
+    basis.columns, basis.rank = columns, width
+    basis.reweighed = basis.has_far_rows = basis.has_nonfinite = False
+    basis.reach = FAR
+    if basis.data.scaling.polynomial:  # ten spreads out, in the highest power
+        basis.reach = max(FAR, pow(10, width - 1))
+    for j in range(width):
+        basis.kept[j], basis.gain[j] = j, 1
 
 
 cdef inline void build_basis(Basis* basis, const int* columns, index width) noexcept nogil:
     """The standard basis. Of columns that are aliased with each other, the first is kept."""
     cdef index j, rank
-    basis.columns, basis.rank = columns, width
-    basis.reweighed = basis.has_far_rows = basis.has_nonfinite = False
-    basis.reach = max(1e3, pow(10, width - 1)) if basis.data.scaling.polynomial else 1e3
-    for j in range(width):
-        basis.kept[j], basis.gain[j] = j, 1
-    while basis.rank > 0 and not orthonormalise(basis, basis.rank) and not basis.data.context.stopped:
+    keep_every_column(basis, columns, width)
+    while basis.rank > 0 and not (orthonormalise(basis, basis.rank) or basis.data.context.stopped):
         rank = 0
         for j in range(basis.rank):
-            if basis.noise[j] > 0:
+            if not is_aliased(basis, j):
                 basis.kept[rank] = basis.kept[j]
                 rank += 1
         basis.rank = rank
@@ -260,6 +293,7 @@ cdef inline bint reweigh_basis(Basis* basis, index p) noexcept nogil:
 
 
 cdef inline index rank_of(const Basis* basis, index width) noexcept nogil:
+    """Of the model with the first `width` columns."""
     cdef index rank = 0
     while rank < basis.rank and basis.kept[rank] < width:
         rank += 1
@@ -285,6 +319,7 @@ cdef inline void to_columns(
 cdef inline void from_columns(
     const Basis* basis, index p, const double* columns, double* coef
 ) noexcept nogil:
+    """The inverse of `to_columns`."""
     cdef index i, j
     for j in range(p - 1, -1, -1):
         coef[j] = columns[basis.kept[j]] / basis.gain[j]

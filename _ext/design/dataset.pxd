@@ -1,21 +1,30 @@
 # One replicate: reads the caller's strided arrays, finds robust centres and spreads, and lays
 # out everything but the design.
 
+from libc.float cimport DBL_MAX
 from libc.math cimport fabs, isfinite, log
 
-from sums.sweep cimport SLAB, Rows, new_column, slabs_of
 from design.scaling cimport Scaling
-from runtime.context cimport Context, new_doubles, for_each_slab, allocate
-from families.family cimport GAUSSIAN, Family, density_unit, in_support, saturated
+from families.family cimport Family
+from runtime.atomics cimport SEQUENTIAL, atomic_store
+from runtime.context cimport Context, allocate, for_each_slab, new_doubles, new_vectors
+from runtime.quantiles cimport lower_median
+from runtime.random cimport uniform
 from simd.lanes cimport (
-    LANES, SEQUENTIAL, atomic_store, clamp, groups_of, index, largest, spaced, splat, total, vabs,
-    vec, vmax, where_less, where_zero,
+    LANES, clamp, groups_of, index, largest, spaced, splat, total, vabs, vec, vmax, where_less,
+    where_zero,
 )
-from runtime.quantiles cimport lower_median, uniform
+from sums.rows cimport SLAB, Rows, slabs_of
 
 cdef enum:
-    PROBES = 1024  # rows that centres and spreads are taken from
-    FEW = 8
+    PROBES = 1024  # rows that centres and spreads are taken from; they need only be roughly right
+    FEW = 8  # with no more probes off the centre, a column is searched in full
+
+cdef extern from * nogil:
+    const double LARGEST_SIZE "1e300"  # of a spread, its inverse, or a standardised response
+    const double LARGEST_OFFSET "1e290"  # leaves room for the rest of eta
+    # A known sigma is kept within this factor of the response's spread, so their ratio is finite.
+    const double SCALE_RANGE "1e150"
 
 
 cdef struct Array:
@@ -25,22 +34,27 @@ cdef struct Array:
 
 
 cdef struct Dataset:
-    Context* context
-    Family family
+    # The caller's description
+    const Family* family
+    double known_scale  # in the user's units; 0 where there is none
     index n
     Array x
     Array y
     Array weight
     Array offset
     Array trials
-    Scaling scaling
-    index* varied  # per predictor, the rows off its centre; exact up to FEW
+    Scaling scaling  # its arrays are written here
+    index* rows_off_centre  # written here, per predictor; exact up to FEW
+
+    # What `load_response` finds
     Rows rows  # without a design
     index live  # rows of positive weight
     double typical  # size of the response in `rows`
-    double rounding  # size of the numbers it was computed from
-    double log_unit  # densities are multiplied by exp(log_unit), besides the response's spread
+    double magnitude  # of the numbers that it was computed from, whose rounding it carries
+    double log_density_unit  # see `Family.density_unit`
     index unusable  # a value is not finite, or outside the support
+
+    Context* context
     index overflowed
     index* probes
     index probe_count
@@ -48,22 +62,20 @@ cdef struct Dataset:
 
 
 cdef inline void open_dataset(Dataset* data, Context* context) noexcept nogil:
-    """Allocates. The caller has set the family, n and the arrays."""
+    """Allocates, after the caller has set its description."""
     cdef Rows* rows = &data.rows
-    cdef bint gaussian = data.family == GAUSSIAN
     data.context = context
     data.probes = <index*>allocate(context, min(data.n, <index>PROBES), sizeof(index))
     data.values = new_doubles(context, min(data.n, <index>PROBES))
     rows.groups = groups_of(data.n)
-    rows.weight = new_column(context, rows.groups)
-    rows.y = new_column(context, rows.groups)
+    rows.weight, rows.y = new_vectors(context, rows.groups), new_vectors(context, rows.groups)
     rows.offset = rows.trials = rows.saturated = NULL
-    if not gaussian:
-        rows.saturated = new_column(context, rows.groups)
+    if not data.family.location_scale:  # there the offset is taken from the response
+        rows.saturated = new_vectors(context, rows.groups)
         if data.offset.base != NULL:
-            rows.offset = new_column(context, rows.groups)
-        if data.trials.base != NULL:
-            rows.trials = new_column(context, rows.groups)
+            rows.offset = new_vectors(context, rows.groups)
+    if data.family.has_trials:
+        rows.trials = new_vectors(context, rows.groups)
 
 
 cdef inline double element(const Array* array, index row, index column) noexcept nogil:
@@ -120,9 +132,13 @@ cdef inline double value_at(
     const Dataset* data, const Array* array, index column, index row
 ) noexcept nogil:
     cdef double value = element(array, row, column)
-    if array == &data.y and data.family == GAUSSIAN and data.offset.base != NULL:
+    if array == &data.y and data.family.location_scale and data.offset.base != NULL:
         value -= element(&data.offset, row, 0)
     return value
+
+
+cdef inline double bounded_size(double size) noexcept nogil:
+    return min(max(size, 1 / LARGEST_SIZE), LARGEST_SIZE)
 
 
 cdef inline index locate(
@@ -131,25 +147,25 @@ cdef inline index locate(
     """The median, or 0, and the median of the non-zero distances from it. Returns their number."""
     cdef double* values = data.values
     cdef double value
-    cdef index i, count = 0, varied = 0
+    cdef index i, count = 0, off_centre = 0
     for i in range(data.probe_count):
         values[count] = value_at(data, array, column, data.probes[i])
         count += isfinite(values[count]) != 0
     centre[0] = lower_median(values, count) if centred and count else 0
     for i in range(count):
-        values[varied] = fabs(values[i] - centre[0])
-        varied += values[varied] > 0
-    if varied <= FEW and data.n > PROBES:
-        varied = 0
+        values[off_centre] = fabs(values[i] - centre[0])
+        off_centre += values[off_centre] > 0
+    if off_centre <= FEW and data.n > PROBES:
+        off_centre = 0
         for i in range(data.n):
             value = fabs(value_at(data, array, column, i) - centre[0])
             if value > 0 and is_live(data, i):
-                values[varied] = value
-                varied += 1
-                if varied == 8 * FEW:
+                values[off_centre] = value
+                off_centre += 1
+                if off_centre == 8 * FEW:
                     break
-    spread[0] = min(max(lower_median(values, varied), 1e-300), 1e300) if varied else 1
-    return varied
+    spread[0] = bounded_size(lower_median(values, off_centre)) if off_centre else 1
+    return off_centre
 
 
 cdef inline void locate_predictors(Dataset* data) noexcept nogil:
@@ -157,7 +173,7 @@ cdef inline void locate_predictors(Dataset* data) noexcept nogil:
     cdef index j
     choose_probes(data)
     for j in range(scaling.predictors):
-        data.varied[j] = locate(
+        data.rows_off_centre[j] = locate(
             data, &data.x, j, scaling.intercept or scaling.polynomial, scaling.centre + j,
             scaling.spread + j,
         )
@@ -165,6 +181,7 @@ cdef inline void locate_predictors(Dataset* data) noexcept nogil:
 
 cdef inline void load_slab(void* job, index slab) noexcept nogil:
     cdef Dataset* data = <Dataset*>job
+    cdef const Family* family = data.family
     cdef Rows* rows = &data.rows
     cdef double centre = data.scaling.centre[data.scaling.predictors], one = 1
     cdef double shrink = 1 / data.scaling.spread[data.scaling.predictors]
@@ -177,54 +194,70 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
         y = read_live(data, &data.y, g, 0, &bad)
         if data.offset.base != NULL:
             offset = read_live(data, &data.offset, g, 0, &bad)
-        if data.family == GAUSSIAN:
-            y = where_zero(rows.weight[g], splat(0), (clamp(y - offset, 1e308) - centre) * shrink)
+        if family.location_scale:
+            y = clamp(clamp(y - offset, DBL_MAX) - centre, DBL_MAX) * shrink
+            y = where_zero(rows.weight[g], splat(0), y)
             reach = vmax(vabs(y), reach)
-            rows.y[g] = clamp(y, 1e300)
+            rows.y[g] = clamp(y, LARGEST_SIZE)
             continue
         if rows.offset != NULL:
-            rows.offset[g] = clamp(offset, 1e290)
+            rows.offset[g] = clamp(offset, LARGEST_OFFSET)
+        if data.trials.base != NULL:
+            trials = vmax(read_live(data, &data.trials, g, 0, &bad), splat(1))
         if rows.trials != NULL:
-            trials = rows.trials[g] = vmax(read_live(data, &data.trials, g, 0, &bad), splat(1))
-        possible = in_support(data.family, y, trials)
-        bad = vmax(bad, 1 - possible)
-        rows.y[g] = where_zero(possible, splat(0), y)
-        rows.saturated[g] = saturated(data.family, rows.y[g], trials)
+            rows.trials[g] = trials
+        possible = family.in_support(y, trials)
+        bad = where_zero(rows.weight[g], bad, vmax(bad, 1 - possible))
+        rows.y[g] = where_zero(possible, splat(1), y)  # every family allows 1
+        rows.saturated[g] = family.saturated(rows.y[g], trials)
     if largest(bad) > 0:
         atomic_store(&data.unusable, 1, SEQUENTIAL)
-    if largest(reach) > 1e300:
+    if largest(reach) > LARGEST_SIZE:
         atomic_store(&data.overflowed, 1, SEQUENTIAL)
 
 
-cdef inline void load_response(Dataset* data) noexcept nogil:
-    """After `locate_predictors`."""
+cdef inline void count_rows(Dataset* data) noexcept nogil:
     cdef Rows* rows = &data.rows
-    cdef double* centre = data.scaling.centre + data.scaling.predictors
-    cdef double* spread = data.scaling.spread + data.scaling.predictors
-    cdef bint gaussian = data.family == GAUSSIAN
-    cdef double size, unused, offset_size = 0
-    cdef vec count = splat(0), live = splat(0)
+    cdef vec weight = splat(0), live = splat(0)
     cdef index g
-    if not locate(data, &data.y, 0, gaussian and data.scaling.intercept, centre, &size):
-        size = min(max(fabs(centre[0]), 1e-300), 1e300) if centre[0] != 0 else 1
-    spread[0] = size if gaussian else 1
-    data.log_unit = 0 if gaussian else log(density_unit(data.family, size))
-    data.unusable = 0
-    while True:
-        data.overflowed = 0
-        for_each_slab(data.context, load_slab, data, slabs_of(rows.groups), 100 * data.n)
-        if not data.overflowed or spread[0] > 1e16:
-            break
-        spread[0] *= 1e8
-
-    if gaussian and data.offset.base != NULL:
-        if not locate(data, &data.offset, 0, False, &unused, &offset_size):
-            offset_size = 0
-    data.typical = size / spread[0]
-    data.rounding = (fabs(centre[0]) + offset_size + size) / spread[0] if gaussian else 1
     rows.total_weight, data.live = data.n, data.n
     if data.weight.base != NULL and not data.context.stopped:
         for g in range(rows.groups):
-            count += rows.weight[g]
+            weight += rows.weight[g]
             live += where_zero(rows.weight[g], splat(0), splat(1))
-        rows.total_weight, data.live = total(count), <index>total(live)
+        rows.total_weight, data.live = total(weight), <index>total(live)
+
+
+cdef inline void load_response(Dataset* data) noexcept nogil:
+    """After `locate_predictors`. Only a location-scale family's response is standardised."""
+    cdef double* centre = data.scaling.centre + data.scaling.predictors
+    cdef double* spread = data.scaling.spread + data.scaling.predictors
+    cdef bint standardised = data.family.location_scale
+    cdef double size, unused, offset_size = 0
+    if not locate(data, &data.y, 0, standardised and data.scaling.intercept, centre, &size):
+        size = bounded_size(fabs(centre[0])) if centre[0] != 0 else 1
+    spread[0] = max(size, data.known_scale / SCALE_RANGE) if standardised else 1
+    data.log_density_unit = 0 if standardised else log(data.family.density_unit(size))
+    data.unusable = 0
+    while True:
+        data.overflowed = 0
+        for_each_slab(data.context, load_slab, data, slabs_of(data.rows.groups), 100 * data.n)
+        if not data.overflowed or data.context.stopped:
+            break
+        spread[0] *= 1e8  # makes room for a fill value; a spread of 1e9 holds any
+
+    if standardised and data.offset.base != NULL:
+        if not locate(data, &data.offset, 0, False, &unused, &offset_size):
+            offset_size = 0
+    data.typical = bounded_size(size / spread[0])
+    data.magnitude = 1
+    if standardised:
+        data.magnitude = fabs(centre[0]) / spread[0] + offset_size / spread[0] + data.typical
+    count_rows(data)
+
+
+cdef inline double standardised_known_scale(const Dataset* data) noexcept nogil:
+    """0 where there is none."""
+    if data.known_scale == 0:
+        return 0
+    return bounded_size(data.known_scale / data.scaling.spread[data.scaling.predictors])

@@ -1,4 +1,5 @@
-# Standardised coordinates: each predictor and the response less a centre, over a spread.
+# The scaling to standardised coordinates: each predictor and the response less a centre, over a
+# spread. It keeps every sum in range, whatever the user's units.
 #
 # Design column 0 is the intercept, if there is one. A polynomial's columns are the powers of its
 # standardised predictor; without an intercept each is also multiplied by the raw predictor.
@@ -6,6 +7,9 @@
 from libc.math cimport fabs
 
 from simd.lanes cimport clamp, index, splat, vec
+
+cdef extern from * nogil:
+    const double LARGEST_VALUE "1e306"  # standardised values stop here, so that they stay finite
 
 
 cdef struct Scaling:
@@ -23,20 +27,28 @@ cdef inline index predictor_of(const Scaling* scaling, index column) noexcept no
     return 0 if scaling.polynomial else column - scaling.intercept
 
 
-cdef inline double lead_size(const Scaling* scaling) noexcept nogil:
+cdef inline double response_spread(const Scaling* scaling) noexcept nogil:
+    return scaling.spread[scaling.predictors]
+
+
+cdef inline double raw_size(const Scaling* scaling) noexcept nogil:
+    """What the raw predictor is divided by, in a polynomial without an intercept."""
     return 1 if scaling.intercept else fabs(scaling.centre[0]) + scaling.spread[0]
 
 
 cdef inline vec design_column(const Scaling* scaling, index column, vec x) noexcept nogil:
     """From the values x of the column's predictor. Always finite."""
     cdef index predictor = predictor_of(scaling, column)
-    cdef vec value = clamp((x - scaling.centre[predictor]) * (1 / scaling.spread[predictor]), 1e306)
+    cdef vec value = clamp(
+        (x - scaling.centre[predictor]) * (1 / scaling.spread[predictor]), LARGEST_VALUE)
     cdef vec product
     if not scaling.polynomial:
         return value
-    product = splat(1) if scaling.intercept else clamp(x * (1 / lead_size(scaling)), 1e306)
+    product = splat(1)
+    if not scaling.intercept:
+        product = clamp(x * (1 / raw_size(scaling)), LARGEST_VALUE)
     for _ in range(column):
-        product = clamp(product * value, 1e306)
+        product = clamp(product * value, LARGEST_VALUE)
     return product
 
 
@@ -52,14 +64,14 @@ cdef inline void to_user(
     const Scaling* scaling, const int* columns, index width, double* coef, bint differences
 ) noexcept nogil:
     """In place. NaN marks an aliased column. With `differences` the map is linear."""
-    cdef double unit = scaling.spread[scaling.predictors], size
+    cdef double y_spread = response_spread(scaling), size
     cdef index j, predictor
     if scaling.polynomial:
         for j in range(width - 1, -1, -1):
             if coef[j] != coef[j]:
                 width = j
         shift_polynomial(coef, width, -scaling.centre[0] / scaling.spread[0])
-        size = unit / lead_size(scaling)
+        size = y_spread / raw_size(scaling)
         for j in range(width):
             coef[j] = coef[j] * size if coef[j] != 0 else 0
             size /= scaling.spread[0]
@@ -69,9 +81,9 @@ cdef inline void to_user(
             if coef[j] == coef[j] and coef[j] != 0:
                 if scaling.intercept:
                     coef[0] -= coef[j] * (scaling.centre[predictor] / scaling.spread[predictor])
-                coef[j] = coef[j] * unit / scaling.spread[predictor]
+                coef[j] = coef[j] * y_spread / scaling.spread[predictor]
         if scaling.intercept:
-            coef[0] *= unit
+            coef[0] *= y_spread
     if scaling.intercept and not differences:
         coef[0] += scaling.centre[scaling.predictors]
 
@@ -79,12 +91,13 @@ cdef inline void to_user(
 cdef inline void from_user(
     const Scaling* scaling, const int* columns, index width, double* coef
 ) noexcept nogil:
-    cdef double unit = scaling.spread[scaling.predictors], size
+    """The inverse of `to_user`."""
+    cdef double y_spread = response_spread(scaling), size
     cdef index j, predictor
     if scaling.intercept:
         coef[0] -= scaling.centre[scaling.predictors]
     if scaling.polynomial:
-        size = lead_size(scaling) / unit
+        size = raw_size(scaling) / y_spread
         for j in range(width):
             coef[j] *= size
             size *= scaling.spread[0]
@@ -94,6 +107,6 @@ cdef inline void from_user(
         predictor = predictor_of(scaling, columns[j])
         if scaling.intercept:
             coef[0] += coef[j] * scaling.centre[predictor]
-        coef[j] *= scaling.spread[predictor] / unit
+        coef[j] *= scaling.spread[predictor] / y_spread
     if scaling.intercept:
-        coef[0] /= unit
+        coef[0] /= y_spread

@@ -3,20 +3,27 @@
 
 from libc.string cimport memset
 
-from sums.sweep cimport TILE_COLUMNS, Rows, entry, new_column
 from design.basis cimport Basis
-from runtime.context cimport Context, poll, allocate
+from runtime.context cimport Context, allocate, new_vectors, poll
+from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin, where_less
 )
-from runtime.quantiles cimport uniform
+from sums.products cimport TILE_COLUMNS
+from sums.rows cimport Rows, design_row
 
 cdef enum:
-    PER_GROUP = 16  # rows drawn from even the smallest group
+    # A start need only find the basin. These pin each coefficient to a small part of sigma.
+    LEAST_ROWS = 1024
+    ROWS_PER_COLUMN = 24
+    PER_GROUP = 16  # rows drawn from even the smallest level of a factor
+
+cdef extern from * nogil:
+    const double LARGEST_RATE "1e290"  # times a weight, this is still finite
 
 
 cdef struct Subsample:
-    bint partial
+    bint partial  # otherwise the search uses every row
     index capacity  # in groups
     index size
     index* source  # the row of the data that each row came from
@@ -24,36 +31,38 @@ cdef struct Subsample:
 
 
 cdef inline index wanted_rows(index p) noexcept nogil:
-    return max(<index>1024, 24 * p)
+    return max(<index>LEAST_ROWS, ROWS_PER_COLUMN * p)
 
 
-cdef inline index expected_rows(index p) noexcept nogil:
-    return wanted_rows(p) + PER_GROUP * p
+cdef inline index most_rows(index p) noexcept nogil:
+    """Half as many again as a sample expects. Data of this size is not worth sampling."""
+    return (wanted_rows(p) + PER_GROUP * p) * 3 // 2
 
 
 cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) noexcept nogil:
     cdef Context* context = basis.data.context
     cdef Rows* rows = &sample.rows
     rows[0] = basis.rows
-    sample.capacity = groups_of(expected_rows(p) * 3 // 2)
-    if basis.data.n <= expected_rows(1) * 3 // 2:
+    sample.capacity = groups_of(most_rows(p))
+    if basis.data.n <= most_rows(1):
         sample.capacity = basis.rows.groups
         return
     sample.source = <index*>allocate(context, sample.capacity * LANES, sizeof(index))
-    rows.z = new_column(context, sample.capacity * p + TILE_COLUMNS)
-    rows.weight, rows.y = new_column(context, sample.capacity), new_column(context, sample.capacity)
+    rows.z = new_vectors(context, sample.capacity * p + TILE_COLUMNS)
+    rows.weight = new_vectors(context, sample.capacity)
+    rows.y = new_vectors(context, sample.capacity)
     if rows.offset != NULL:
-        rows.offset = new_column(context, sample.capacity)
+        rows.offset = new_vectors(context, sample.capacity)
     if rows.trials != NULL:
-        rows.trials = new_column(context, sample.capacity)
+        rows.trials = new_vectors(context, sample.capacity)
     if rows.saturated != NULL:
-        rows.saturated = new_column(context, sample.capacity)
+        rows.saturated = new_vectors(context, sample.capacity)
 
 
 cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
     """Per unit of weight. A heavy row is drawn only once, so the others must make up the number."""
     cdef const Rows* rows = &basis.rows
-    cdef double wanted = wanted_rows(p), rate = min(wanted / rows.total_weight, 1e290)
+    cdef double wanted = wanted_rows(p), rate = min(wanted / rows.total_weight, LARGEST_RATE)
     cdef vec certain, rest
     cdef index g
     while basis.data.weight.base != NULL and not basis.data.context.stopped:
@@ -62,9 +71,11 @@ cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
             certain += where_less(rate * rows.weight[g], splat(1), splat(0), splat(1))
             rest += where_less(rate * rows.weight[g], splat(1), rows.weight[g], splat(0))
         poll(basis.data.context, 100 * rows.groups)
-        if total(rest) == 0 or rate == 1e290 or total(certain) + rate * total(rest) > 0.9 * wanted:
+        if total(rest) == 0 or rate == LARGEST_RATE or (
+            total(certain) + rate * total(rest) > 0.9 * wanted
+        ):
             break
-        rate = min((wanted - total(certain)) / total(rest), 1e290)
+        rate = min((wanted - total(certain)) / total(rest), LARGEST_RATE)
     return rate
 
 
@@ -73,14 +84,14 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
     cdef const Rows* rows = &basis.rows
     cdef double* weight = <double*>sample.rows.weight
     cdef index g, i, j, p = basis.rank, strata = 0, size = 0
-    sample.partial = p > 0 and basis.data.n > expected_rows(p) * 3 // 2
+    sample.partial = p > 0 and basis.data.n > most_rows(p)
     if not sample.partial:
         return
     cdef double rate = sampling_rate(basis, p), boost = PER_GROUP / rows.total_weight
     cdef double passed = 0, target = uniform(0), chance, drawn = 0
     cdef vec chances
     for g in range(rows.groups):
-        chances = vmin(vmax(rate * rows.weight[g], boost * basis.row_weight[g]), splat(1))
+        chances = vmin(vmax(rate * rows.weight[g], boost * basis.leverage[g]), splat(1))
         if passed + total(chances) <= target and largest(chances) < 1:
             passed += total(chances)
             continue
@@ -104,7 +115,7 @@ cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept 
         weight[i] = weight[i] * (size / drawn) if i < size else 0
     for i in range(size):
         for j in range(p):
-            entry(&sample.rows, i)[j * LANES] = entry(rows, sample.source[i])[j * LANES]
+            design_row(&sample.rows, i)[j * LANES] = design_row(rows, sample.source[i])[j * LANES]
 
 
 cdef inline void gather(
@@ -121,7 +132,7 @@ cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogi
     """The sample with the current response and columns of `rows`."""
     if not sample.partial:
         return rows[0]
-    gather(sample, rows.y, sample.rows.y, 0)
+    gather(sample, rows.y, sample.rows.y, 1)
     gather(sample, rows.offset, sample.rows.offset, 0)
     gather(sample, rows.trials, sample.rows.trials, 1)
     gather(sample, rows.saturated, sample.rows.saturated, 0)

@@ -1,31 +1,36 @@
-# log M = log sum_k p(k)^(1 + power) for Poisson and binomial rows, with its derivatives in eta.
+# The power integral of Poisson and binomial rows: log M = log sum_k p(k)^(1 + power), with its
+# derivatives in eta.
 #
-# `summed_log_integral` is the definition, at a cost bounded for every mean. A `IntegralTable` holds
-# polynomial pieces of it, each fitted on first use and then shared by all threads and calls.
+# `summed_log_integral` is the definition, at a cost bounded for every mean. An `IntegralTable`
+# holds polynomial pieces of it, each fitted on first use and then shared by all threads and calls.
 
 from libc.math cimport M_PI, cos
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from families.counts cimport Chances, binomial_deviance, binomial_saturated, deviance, logistic, poisson_saturated
+from families.counts cimport (
+    Chances, binomial_half_deviance, binomial_saturated, half_deviance, logistic, poisson_saturated
+)
+from runtime.atomics cimport SEQUENTIAL, load_pointer, swap_pointer
 from simd.lanes cimport (
-    LANES, SEQUENTIAL, gathered, index, lane, largest, load_pointer, nearest_integer, splat,
-    swap_pointer, vabs, vec, vmax, vmin, vsqrt, where_less,
+    LANES, gathered, index, lane, largest, nearest_integer, splat, vabs, vec, vmax, vmin, vsqrt,
+    where_less,
 )
 from simd.vecmath cimport exp_weight, vexp, vlog, vlog1p
 
 cdef enum:
-    NODES = 13
+    NODES = 13  # per piece: enough for double precision at the width chosen below
     NODE_GROUPS = (NODES + LANES - 1) // LANES
+    # At powers up to 1 these cover |eta| <= 32 and |eta| <= 25.6.
     POISSON_PIECES = 320
     BINOMIAL_PIECES = 128
-    TABULATED_TRIALS = 1024
+    TABULATED_TRIALS = 1024  # larger numbers of trials seldom repeat
 
 
-cdef struct Curve:
+cdef struct EtaDerivatives:
     vec value
-    vec slope
-    vec curvature
+    vec eta
+    vec eta_eta
 
 
 cdef struct IntegralTable:
@@ -44,11 +49,14 @@ cdef struct Count:
 
 cdef inline vec log_probability(const Count* count, vec k) noexcept nogil:
     if count.binomial:
-        return binomial_saturated(k, count.trials) - binomial_deviance(k, count.trials, &count.chances)
-    return poisson_saturated(k) - deviance(k, count.mean, count.log_mean)
+        return binomial_saturated(k, count.trials) - binomial_half_deviance(
+            k, count.trials, &count.chances)
+    return poisson_saturated(k) - half_deviance(k, count.mean, count.log_mean)
 
 
-cdef inline Curve summed_log_integral(bint binomial, double power, vec eta, vec trials) noexcept nogil:
+cdef inline EtaDerivatives summed_log_integral(
+    bint binomial, double power, vec eta, vec trials
+) noexcept nogil:
     """Binomial rows must have eta <= 0.
 
     The terms form a smooth bell, so a wide one is sampled at every `stride`-th count: the error
@@ -91,15 +99,16 @@ cdef inline Curve summed_log_integral(bint binomial, double power, vec eta, vec 
 
     cdef vec shift = first / (1 + rest)
     cdef vec beyond = eta - count.log_mean
-    cdef Curve mass
-    mass.value = exponent * top + vlog1p(rest) + vlog(stride) - 0.5 * power * vmax(beyond, splat(0))
-    mass.slope = exponent * (shift + (mode - count.mean))
-    mass.curvature = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
+    cdef EtaDerivatives log_m
+    log_m.value = exponent * top + vlog1p(rest) + vlog(stride)
+    log_m.value -= 0.5 * power * vmax(beyond, splat(0))
+    log_m.eta = exponent * (shift + (mode - count.mean))
+    log_m.eta_eta = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
     # Here the sums cancel to less than their rounding, and the asymptote is the better value.
-    mass.slope = where_less(variance, splat(1e13), mass.slope, splat(-0.5 * power) * (
+    log_m.eta = where_less(variance, splat(1e13), log_m.eta, splat(-0.5 * power) * (
         count.chances.failure - count.chances.success if binomial else splat(1)))
-    mass.curvature = where_less(splat(0), beyond, splat(0), mass.curvature)
-    return mass
+    log_m.eta_eta = where_less(splat(0), beyond, splat(0), log_m.eta_eta)
+    return log_m
 
 
 cdef inline void fit_piece(
@@ -156,10 +165,15 @@ cdef inline void free_table(IntegralTable* table) noexcept nogil:
     free(table)
 
 
-cdef inline Curve count_log_integral(
+cdef inline EtaDerivatives count_log_integral(
     IntegralTable* table, bint binomial, double power, vec eta, vec trials
 ) noexcept nogil:
     """Binomial rows must have eta <= 0."""
+    cdef EtaDerivatives log_m
+    if power == 0:
+        log_m.value = log_m.eta = log_m.eta_eta = splat(0)
+        return log_m
+
     # The nearest complex singularity is pi / max(2, 1 + power) away, which sets the width.
     cdef double width = 0.4 / max(2.0, 1 + power)
     cdef index pieces = BINOMIAL_PIECES if binomial else POISSON_PIECES
@@ -194,8 +208,7 @@ cdef inline Curve count_log_integral(
         e, e_next = twice * e + (4 * d - e_next), e
         d, d_next = twice * d + (2 * b - d_next), d
         b, b_next = twice * b + (gathered(series, j) - b_next), b
-    cdef Curve mass
-    mass.value = gathered(series, 0) + (x * b - b_next)
-    mass.slope = (b + x * d - d_next) * (2 / width)
-    mass.curvature = (2 * d + x * e - e_next) * (4 / (width * width))
-    return mass
+    log_m.value = gathered(series, 0) + (x * b - b_next)
+    log_m.eta = (b + x * d - d_next) * (2 / width)
+    log_m.eta_eta = (2 * d + x * e - e_next) * (4 / (width * width))
+    return log_m

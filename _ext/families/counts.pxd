@@ -1,10 +1,13 @@
 # Poisson and binomial log-probabilities that stay accurate for large counts: the saddle-point
-# form of Loader (2000), log p = peak - deviance.
+# form of Loader (2000), log p = saturated log-likelihood - half the deviance.
+
+from libc.math cimport sqrt
 
 from simd.lanes cimport (
-    LANES, gathered, index, lane, splat, vabs, vec, vmax, vmin, where_less, where_zero
+    LANES, gathered, index, lane, nearest_integer, splat, vabs, vec, vmax, vmin, where_less,
+    where_zero,
 )
-from simd.vecmath cimport atanh_tail, vexp, vlog, vlog1p
+from simd.vecmath cimport ATANH_RANGE, atanh_tail, vexp, vlog, vlog1p
 
 
 cdef struct Chances:
@@ -26,16 +29,32 @@ cdef inline Chances logistic(vec eta) noexcept nogil:
     return chances
 
 
+cdef inline vec is_count(vec y) noexcept nogil:
+    """1 for a non-negative integer, else 0."""
+    return where_less(splat(0), vabs(nearest_integer(vabs(y)) - y), splat(0), splat(1))
+
+
+cdef inline vec log_half_more(vec k) noexcept nogil:
+    """The usual continuity correction, which gives a count of 0 a logarithm."""
+    return vlog(vmin(k, splat(1e307)) + 0.5)
+
+
+cdef inline double count_density_unit(double typical) noexcept nogil:
+    """A count's likeliest value has a probability of about 1 / its standard deviation."""
+    return sqrt(1 + typical)
+
+
 cdef inline vec log_count(vec k) noexcept nogil:
     return vlog(vmin(vmax(k, splat(1)), splat(1e307)))
 
 
-cdef inline vec deviance(vec k, vec mean, vec log_mean) noexcept nogil:
+cdef inline vec half_deviance(vec k, vec mean, vec log_mean) noexcept nogil:
     """k log(k / mean) + mean - k, without cancellation where k is near the mean."""
     cdef vec gap = k - mean
     cdef vec s = gap / (k + mean)
     return where_less(
-        vabs(s), splat(0.17), gap * s + 2 * k * atanh_tail(s), k * (log_count(k) - log_mean) - gap
+        vabs(s), splat(ATANH_RANGE), gap * s + 2 * k * atanh_tail(s),
+        k * (log_count(k) - log_mean) - gap,
     )
 
 
@@ -66,10 +85,12 @@ cdef inline vec binomial_saturated(vec k, vec trials) noexcept nogil:
     return poisson_saturated(k) + (poisson_saturated(trials - k) - poisson_saturated(trials))
 
 
-cdef inline vec binomial_deviance(vec k, vec trials, const Chances* chances) noexcept nogil:
+cdef inline vec binomial_half_deviance(
+    vec k, vec trials, const Chances* chances
+) noexcept nogil:
     cdef vec log_trials = vlog(trials)
     cdef vec general = (
-        deviance(k, trials * chances.success, log_trials + chances.log_success)
-        + deviance(trials - k, trials * chances.failure, log_trials + chances.log_failure)
+        half_deviance(k, trials * chances.success, log_trials + chances.log_success)
+        + half_deviance(trials - k, trials * chances.failure, log_trials + chances.log_failure)
     )
     return where_zero(k, -trials * chances.log_failure, general)

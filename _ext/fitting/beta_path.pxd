@@ -2,27 +2,39 @@
 
 from libc.math cimport NAN
 
-from sums.sweep cimport Rows, loss_at, new_column, sweep
-from design.basis cimport Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
-from design.scaling cimport from_user
-from runtime.context cimport Context, new_doubles
-from optimize.newton cimport descend
-from objective.divergences cimport Loss
-from optimize.extrapolation cimport History, extrapolate, open_history, remember
-from families.family cimport GAUSSIAN
-from objective.statistics cimport MARKS, NOTHING, Judge, Judgement, open_judge, pass_judgement
-from simd.lanes cimport LANES, groups_of, index
-from runtime.linalg cimport copy
-from objective.passes cimport Point, fill_weights
-from objective.regression cimport (
-    CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED, Solver, Status, has_free_scale,
-    open_solver, point_at,
+from design.basis cimport (
+    LARGEST_ENTRY, Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
 )
-from starts.search cimport (
-    Starts, best_minima, find_robust_starts, likelihood_start, open_starts, raise_min_inlier_share,
-    rough_likelihood_fit,
-)
+from design.dataset cimport standardised_known_scale
+from design.scaling cimport from_user, response_spread
 from design.subsample cimport draw_subsample
+from families.family cimport Family
+from objective.divergences cimport Loss
+from objective.model cimport Model, estimates_dispersion, estimates_scale, open_model, pass_input
+from objective.passes cimport WeightsInput, fill_weights
+from objective.regression cimport Regression, descend, open_regression
+from objective.statistics cimport (
+    NOTHING, Assessor, Request, Statistics, find_statistics, no_statistics, open_assessor
+)
+from optimize.extrapolation cimport History, extrapolate, open_history, remember
+from runtime.context cimport Context, new_doubles, new_vectors
+from runtime.linalg cimport copy, packed
+from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, RUNNING, SEPARATED, Status
+from simd.lanes cimport LANES, groups_of, index, vec
+from starts.search cimport (
+    Starts, best_minima, find_rival_starts, find_s_start, least_squares_start, likelihood_start,
+    open_starts, raise_min_inlier_share,
+)
+from sums.rows cimport Rows
+from sums.sweep cimport sweep
+
+cdef extern from * nogil:
+    const double TOLERANCE "1e-7"  # the last step is taken too, which squares the error
+    const double RANKING_TOLERANCE "1e-3"  # leaves the loss right to about 1e-6 per row
+    const double ILL_CONDITIONED "1e8"  # a Hessian with this inflation has lost half its digits
+    const double LONGEST_EXTRAPOLATION "0.2"  # in sigmas or units of the link: inside a basin
+    const double LEAST_BETA_WITH_SLOPE "1e-3"  # nearer 0 the slope loses its digits
+
 
 cdef enum Start:
     ROBUST
@@ -31,83 +43,88 @@ cdef enum Start:
 
 
 cdef struct PathPoint:
-    # One beta on the way.
     Loss loss
     index slot  # in the output
-    bint warm  # may start from the stop before it
-    const Judgement* judgements
+    bint warm  # may start from the point before it
+    const Request* requests
 
 
 cdef struct PathPlan:
-    const PathPoint* stops
+    const PathPoint* points
     index count
-    index judgements  # per stop
-    bint variances  # some judgement needs them
+    index requests  # per point
+    bint variances  # some request needs them
+    const Family* gaussian  # see `Model`
     Start start
-    const double* given  # in the user's units; sigma follows the coefficients
-    double scale  # likewise; 0 where it is estimated
+    const double* given  # the user's coefficients, then the dispersion
 
 
-cdef struct Report:
-    # Arrays with one entry per slot.
+cdef struct PathOutput:
+    # Arrays with one entry per slot. Failed fits have NaN.
     signed char* status
-    double* coef  # of the standardised columns
-    index coef_step
-    double* scale  # standardised; for an exact fit, the size of rounding
-    double* marks  # mark m of judgement s is marks[(s * MARKS + m) * marks_step + slot]
-    index marks_step
+    double* coef  # (slots, width), of the standardised columns
+    index width
+    double* dispersion  # standardised
+    Statistics* statistics  # (slots, requests)
 
 
-cdef struct Path:
-    const PathPlan* path_plan
+cdef struct BetaPath:
+    const PathPlan* plan
     Basis* basis
-    Solver solver
+    Model model
+    Regression fit
     Starts starts
-    Judge judge
-    const int* nested_columns  # the columns that the basis was built on
+    Assessor assessor
+    History history
+    const int* nested_columns  # that the basis was built on
     index nested_width
     index width  # of the model
     index p  # its rank
-    bint searched  # `starts` holds this model's
-    double* theta
+    Status search_status  # of the model's robust starts; RUNNING until they are needed
+    double* theta  # these two are padded to whole vectors
+    double* slope
     double* rivals  # two more thetas
-    double* columns
-    History history
+    double* columns  # coefficients of the standardised columns
 
 
 cdef inline void open_path(
-    Path* path, const PathPlan* path_plan, Basis* basis, index p
+    BetaPath* path, const PathPlan* plan, Basis* basis, index p
 ) noexcept nogil:
     cdef Context* context = basis.data.context
-    path.path_plan, path.basis = path_plan, basis
-    open_solver(&path.solver, basis, p)
-    open_starts(&path.starts, &path.solver, p, path_plan.start == ROBUST)
-    open_judge(&path.judge, &path.solver, p, path_plan.variances)
-    open_history(&path.history, context, p)
-    path.theta = <double*>new_column(context, groups_of(p + 1))
+    path.plan, path.basis = plan, basis
+    open_model(&path.model, basis, plan.gaussian, p)
+    open_regression(&path.fit, &path.model, p)
+    open_starts(&path.starts, &path.fit, p, plan.start == ROBUST)
+    open_assessor(&path.assessor, &path.model, p, plan.variances)
+    open_history(&path.history, context, groups_of(p + 1))
+    path.theta = <double*>new_vectors(context, groups_of(p + 1))
+    path.slope = <double*>new_vectors(context, groups_of(p + 1))
     path.rivals, path.columns = new_doubles(context, 2 * (p + 1)), new_doubles(context, p)
 
 
-cdef inline void enter_nested_models(Path* path, const int* columns, index width) noexcept nogil:
+cdef inline void enter_nested_models(
+    BetaPath* path, const int* columns, index width
+) noexcept nogil:
+    """Builds the basis that serves every model of the leading `columns`."""
     path.nested_columns, path.nested_width = columns, width
     path.basis.rows.total_weight = path.basis.data.rows.total_weight
     build_basis(path.basis, columns, width)
-    if path.path_plan.start == ROBUST and not path.basis.data.context.stopped:
+    if path.plan.start == ROBUST and not path.model.context.stopped:
         draw_subsample(&path.starts.sample, path.basis)
 
 
-cdef inline Rows model_rows(const Path* path) noexcept nogil:
+cdef inline Rows model_rows(const BetaPath* path) noexcept nogil:
     cdef Rows rows = path.basis.rows
     rows.p = path.p
     return rows
 
 
-cdef inline void restore_basis(Path* path) noexcept nogil:
+cdef inline void restore_basis(BetaPath* path) noexcept nogil:
     if path.basis.reweighed:
         enter_nested_models(path, path.nested_columns, path.nested_width)
 
 
-cdef inline bint weigh_rows_equally(Path* path) noexcept nogil:
+cdef inline bint weigh_rows_equally(BetaPath* path) noexcept nogil:
     """The likelihood gives far rows their full weight, so its basis must."""
     cdef Basis* basis = path.basis
     cdef index g
@@ -119,159 +136,200 @@ cdef inline bint weigh_rows_equally(Path* path) noexcept nogil:
     return reweigh_basis(basis, path.p)
 
 
-cdef inline Status descend_safely(Path* path, const Loss* loss, double* theta) noexcept nogil:
+cdef inline bint uses_clamped_row(const BetaPath* path) noexcept nogil:
+    """A fill value that the basis cut short has weight, so the fit is not that of the data."""
+    cdef index j
+    for j in range(path.p if path.basis.has_far_rows else 0):
+        # The diagonal holds the inverse of each pivot.
+        if path.fit.optimiser.last.hessian[packed(j) + j] < 1 / LARGEST_ENTRY:
+            return True
+    return False
+
+
+cdef inline Status descend_safely(BetaPath* path, const Loss* loss) noexcept nogil:
     """Descends on all rows; again, in a basis made for the fit, if the first served it badly."""
-    cdef Solver* solver = &path.solver
     cdef Basis* basis = path.basis
+    cdef double* theta = path.theta
     cdef Rows rows = model_rows(path)
-    cdef Status status = descend(solver, &rows, loss, theta, 1e-7)
-    if not (
-        (status == CONVERGED and solver.inflation > 1e8) or status == NOT_CONVERGED
-        or (status == SEPARATED and basis.has_far_rows)
-    ) or loss.power.value == 0:
+    cdef Status status = descend(&path.fit, &rows, loss, theta, TOLERANCE)
+    cdef bint served_badly = status == NOT_CONVERGED or (status == SEPARATED and basis.has_far_rows)
+    if status == CONVERGED:
+        served_badly = path.fit.optimiser.inflation > ILL_CONDITIONED or uses_clamped_row(path)
+    if not served_badly or loss.power.value == 0:
         return status
-    cdef Point point = point_at(solver, solver.family, loss, theta[path.p])
-    point.column = basis.row_weight
-    sweep(solver.sweeper, &rows, theta, fill_weights, &point, NULL)
+
+    cdef WeightsInput weights = WeightsInput(
+        pass_input(&path.model, path.model.family, loss, theta[path.p]), basis.row_weight)
+    sweep(basis.sweeper, &rows, theta, fill_weights, &weights, NULL)
     to_columns(basis, path.p, theta, path.width, path.columns)
     path.history.count = 0
     if not reweigh_basis(basis, path.p):
         return SEPARATED if status == SEPARATED else NOT_CONVERGED
     from_columns(basis, path.p, path.columns, theta)
     rows = model_rows(path)
-    return descend(solver, &rows, loss, theta, 1e-7)
+    status = descend(&path.fit, &rows, loss, theta, TOLERANCE)
+    return NOT_CONVERGED if status == CONVERGED and uses_clamped_row(path) else status
 
 
-cdef inline Status fit_from_likelihood(Path* path, const Loss* loss) noexcept nogil:
+cdef inline Status fit_from_likelihood(BetaPath* path, const Loss* loss) noexcept nogil:
     if not weigh_rows_equally(path):
         return NOT_CONVERGED
     cdef Rows rows = model_rows(path)
     cdef Status status = CONVERGED
     if loss.power.value == 0:
-        rough_likelihood_fit(&path.starts, &rows, path.theta)
+        least_squares_start(&path.starts, &rows, path.theta)
     else:
         status = likelihood_start(&path.starts, &rows, path.theta)
-        if path.solver.family != GAUSSIAN:
-            raise_min_inlier_share(&path.starts, &rows, path.theta)
-    return descend_safely(path, loss, path.theta) if status == CONVERGED else status
+        raise_min_inlier_share(&path.starts, &rows, path.theta)
+    return descend_safely(path, loss) if status == CONVERGED else status
 
 
-cdef inline Status fit_from_given(Path* path, const Loss* loss) noexcept nogil:
+cdef inline Status fit_from_given(BetaPath* path, const Loss* loss) noexcept nogil:
     cdef const Basis* basis = path.basis
-    cdef double unit = basis.data.scaling.spread[basis.data.scaling.predictors]
     restore_basis(path)
-    copy(path.columns, path.path_plan.given, path.width)
+    copy(path.columns, path.plan.given, path.width)
     from_user(&basis.data.scaling, path.nested_columns, path.width, path.columns)
     from_columns(basis, path.p, path.columns, path.theta)
-    path.theta[path.p] = path.path_plan.given[path.width] / unit
-    return descend_safely(path, loss, path.theta)
+    path.theta[path.p] = path.model.known_scale or (
+        path.plan.given[path.width] / response_spread(&basis.data.scaling))
+    return descend_safely(path, loss)
 
 
-cdef inline Status fit_robustly(Path* path, const Loss* loss, bint warm) noexcept nogil:
-    cdef index p = path.p
-    cdef bint same_basis = not path.basis.reweighed
+cdef inline Status fit_from_history(BetaPath* path, const Loss* loss) noexcept nogil:
+    cdef double unit = path.fit.optimiser.last.scale if path.model.family.location_scale else 1
+    extrapolate(&path.history, loss.power.value, LONGEST_EXTRAPOLATION * unit, <vec*>path.theta)
+    return descend_safely(path, loss)
+
+
+cdef inline Status fit_from_s_estimate(BetaPath* path, const Loss* loss) noexcept nogil:
     restore_basis(path)
     cdef Rows rows = model_rows(path)
-    if not path.searched:
-        find_robust_starts(&path.starts, &rows)
-        path.searched = True
-    if path.solver.family == GAUSSIAN:
-        copy(path.theta, path.starts.thetas, p + 1)
-        return descend_safely(path, loss, path.theta)
+    if path.search_status == RUNNING:
+        path.search_status = find_s_start(&path.starts, &rows)
+    if path.search_status > EXACT_FIT:
+        return path.search_status
+    copy(path.theta, path.starts.thetas, path.p + 1)
+    return descend_safely(path, loss)
 
-    cdef double rival
-    cdef bint was_alone = warm and same_basis and path.starts.found == 1
+
+cdef inline bint is_lower_on_all_rows(
+    BetaPath* path, const Loss* loss, double* theta, double* other
+) noexcept nogil:
+    """A sample can rank two minima wrongly."""
+    cdef Rows rows = model_rows(path)
+    if descend(&path.fit, &rows, loss, theta, RANKING_TOLERANCE) != CONVERGED:
+        return False
+    cdef double reached = path.fit.optimiser.last.loss
+    return descend(&path.fit, &rows, loss, other, RANKING_TOLERANCE) != CONVERGED or (
+        reached < path.fit.optimiser.last.loss)
+
+
+cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint warm) noexcept nogil:
+    """The minima of the rival starts have to be compared again at every beta."""
+    cdef Starts* starts = &path.starts
+    cdef bint was_alone = warm and not path.basis.reweighed and starts.minimum_count == 1
+    restore_basis(path)
+    cdef Rows rows = model_rows(path)
+    if path.search_status == RUNNING:
+        find_rival_starts(starts, &rows)
+        path.search_status = CONVERGED
+
     cdef double* first = path.rivals
-    cdef double* second = path.rivals + p + 1
-    cdef index found = best_minima(&path.starts, loss, warm, first, second)
-    if found == 1 and was_alone and path.starts.found == 1:
-        extrapolate(&path.history, p, loss.power.value, path.theta)
-        if descend_safely(path, loss, path.theta) == CONVERGED:
-            return CONVERGED
+    cdef double* second = path.rivals + path.p + 1
+    cdef index found = best_minima(starts, loss, warm, first, second)
+    if was_alone and starts.minimum_count == 1 and fit_from_history(path, loss) == CONVERGED:
+        return CONVERGED
     path.history.count = 0
-    if found == 2 and path.starts.sample.partial:
-        # A sample can rank two minima wrongly.
-        if descend(&path.solver, &rows, loss, second, 1e-3) == CONVERGED:
-            rival = path.solver.hessian[loss_at(p)]
-            if descend(&path.solver, &rows, loss, first, 1e-3) != CONVERGED or (
-                rival < path.solver.hessian[loss_at(p)]
-            ):
-                first, second = second, first
+    if found == 2 and starts.sample.partial and is_lower_on_all_rows(path, loss, second, first):
+        first, second = second, first
     for _ in range(found):
         restore_basis(path)
-        copy(path.theta, first, p + 1)
-        if descend_safely(path, loss, path.theta) == CONVERGED:
+        copy(path.theta, first, path.p + 1)
+        if descend_safely(path, loss) == CONVERGED:
             return CONVERGED
         first = second
     return NOT_CONVERGED if warm else fit_from_likelihood(path, loss)
 
 
-cdef inline Status fit_at_beta(Path* path, const PathPoint* stop) noexcept nogil:
-    cdef const Loss* loss = &stop.loss
-    cdef Start start = path.path_plan.start
+cdef inline Status fit_afresh(BetaPath* path, const Loss* loss) noexcept nogil:
+    path.history.count = 0
+    if path.plan.start == LIKELIHOOD or loss.power.value == 0:
+        return fit_from_likelihood(path, loss)
+    if path.plan.start == GIVEN:
+        return fit_from_given(path, loss)
+    if path.model.family.location_scale:
+        return fit_from_s_estimate(path, loss)
+    return fit_lowest_minimum(path, loss, False)
+
+
+cdef inline void remember_fit(BetaPath* path, const Rows* rows, double beta) noexcept nogil:
+    cdef const Family* family = path.model.family
+    cdef bint has_slope = (
+        family.passes.slope_in_beta != NULL and estimates_dispersion(&path.model)
+        and beta > LEAST_BETA_WITH_SLOPE)
+    if has_slope:
+        family.passes.slope_in_beta(&path.fit.at, rows, path.fit.newton_sums, path.slope)
+    remember(&path.history, beta, <vec*>path.theta, <vec*>path.slope if has_slope else NULL)
+
+
+cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept nogil:
     cdef Status status = NOT_CONVERGED
-    cdef bint warm = stop.warm and path.history.count > 0
-    if warm and start == ROBUST and path.solver.family != GAUSSIAN:
-        # This estimate is the lowest of several minima, which have to be compared again.
-        status = fit_robustly(path, loss, True)
-    elif warm:
-        extrapolate(&path.history, path.p, loss.power.value, path.theta)
-        status = descend_safely(path, loss, path.theta)
-    if status != CONVERGED:
-        path.history.count = 0
-        if start == LIKELIHOOD or loss.power.value == 0:
-            status = fit_from_likelihood(path, loss)
-        elif start == GIVEN:
-            status = fit_from_given(path, loss)
+    if point.warm and path.history.count > 0:
+        if path.plan.start == ROBUST and not path.model.family.location_scale:
+            status = fit_lowest_minimum(path, &point.loss, True)
         else:
-            status = fit_robustly(path, loss, False)
-    if status == CONVERGED:
-        remember(&path.history, &path.solver, path.p, path.basis.rows.total_weight, loss, path.theta)
-    return status
+            status = fit_from_history(path, &point.loss)
+    return CONVERGED if status == CONVERGED else fit_afresh(path, &point.loss)
 
 
 cdef inline void record(
-    Path* path, const PathPoint* stop, Status status, const Report* report
+    BetaPath* path, const PathPoint* point, Status status, const PathOutput* output
 ) noexcept nogil:
-    cdef double* coef = report.coef + stop.slot * report.coef_step
-    cdef double marks[MARKS]
-    cdef bint admissible = status == CONVERGED or status == EXACT_FIT
+    cdef double* coef = output.coef + point.slot * output.width
+    cdef Statistics* statistics = output.statistics + point.slot * path.plan.requests
+    cdef bint admissible = status <= EXACT_FIT
     cdef Rows rows = model_rows(path)
     cdef index i, j
-    report.status[stop.slot] = status
-    report.scale[stop.slot] = path.theta[path.p] if admissible else NAN
-    for j in range(report.coef_step):
+    output.status[point.slot] = status
+    output.dispersion[point.slot] = path.theta[path.p] if admissible else NAN
+    for j in range(output.width):
         coef[j] = 0 if admissible else NAN
     if admissible:
         to_columns(path.basis, path.p, path.theta, path.width, coef)
-    for i in range(path.path_plan.judgements):
-        for j in range(MARKS):
-            marks[j] = NAN
-        if status == CONVERGED and stop.judgements[i].measure != NOTHING:
-            pass_judgement(&path.judge, stop.judgements + i, &rows, path.width, path.theta, marks)
-        for j in range(MARKS):
-            report.marks[(i * MARKS + j) * report.marks_step + stop.slot] = marks[j]
+    if status == CONVERGED:
+        remember_fit(path, &rows, point.loss.power.value)
+    for i in range(path.plan.requests):
+        statistics[i] = no_statistics()
+        if status == CONVERGED and point.requests[i].measure != NOTHING:
+            find_statistics(
+                &path.assessor, point.requests + i, &rows, path.width, path.fit.at, path.theta,
+                path.fit.optimiser.last.hessian, statistics + i,
+            )
 
 
-cdef inline index fit_model(Path* path, index width, const Report* report) noexcept nogil:
-    """Fits the first `width` columns of the chain at every stop. Returns their rank."""
-    cdef const PathPlan* path_plan = path.path_plan
-    cdef Basis* basis = path.basis
-    cdef const PathPoint* stop
+cdef inline bint can_be_fitted(const BetaPath* path) noexcept nogil:
+    """A scale needs more rows than coefficients, whatever their weights."""
+    cdef const Basis* basis = path.basis
+    return 0 < path.p < basis.rows.total_weight and not (
+        basis.data.unusable or basis.has_nonfinite
+        or (estimates_scale(&path.model) and basis.data.live <= path.p))
+
+
+cdef inline index fit_model(BetaPath* path, index width, const PathOutput* output) noexcept nogil:
+    """Fits the first `width` of the nested columns at every beta. Returns their rank."""
+    cdef const PathPoint* point
     cdef index i
     restore_basis(path)
-    path.width, path.p = width, rank_of(basis, width)
-    path.searched, path.history.count, path.solver.min_inlier_share = False, 0, 0
-    # Whole vectors are extrapolated, so a wider model must leave nothing behind.
-    for i in range(path.p, groups_of(path.p + 1) * LANES):
-        path.theta[i] = path.history.slope[i] = 0
-    path.solver.fixed_scale = path_plan.scale / basis.data.scaling.spread[basis.data.scaling.predictors]
-    cdef bint valid = 0 < path.p < basis.rows.total_weight and not (
-        basis.data.unusable or basis.has_nonfinite
-        or (has_free_scale(&path.solver) and basis.data.live <= path.p))
-    for i in range(path_plan.count):
-        if basis.data.context.stopped:
+    path.width, path.p = width, rank_of(path.basis, width)
+    path.search_status, path.fit.min_inlier_share = RUNNING, 0
+    path.model.known_scale = standardised_known_scale(path.basis.data)
+    path.history.count, path.history.groups = 0, groups_of(path.p + 1)
+    for i in range(path.p, path.history.groups * LANES):
+        path.theta[i] = path.slope[i] = 0
+    cdef bint valid = can_be_fitted(path)
+    for i in range(path.plan.count):
+        if path.model.context.stopped:
             break
-        stop = path_plan.stops + i
-        record(path, stop, fit_at_beta(path, stop) if valid else INVALID, report)
+        point = path.plan.points + i
+        record(path, point, fit_at_beta(path, point) if valid else INVALID, output)
     return path.p

@@ -1,155 +1,179 @@
-# The divergences: a family's log-density and log M become rho and its derivatives.
+# The divergences. One chain rule turns any family's log-density l and log M into rho and its
+# derivatives:
 #
-# Values are relative to a unit U: they are those of the density U p. `rescaled_loss` and
-# `unit_factor` convert. For the Gaussian U is sigma sqrt(2 pi), and eta counts in sigmas.
+#     DPD     rho = (1 - w) / power + (M - 1) / (1 + power)       w = exp(power l)
+#     gamma   rho = (1 - w) / power       w = exp(power (l - log M / (1 + power)))
+#
+# Values are relative to a unit U: they are those of the density U p, which keeps them near 1.
+# `unit_change` converts them.
 
 from libc.math cimport exp, expm1, fabs
 
 from families.count_integral cimport IntegralTable
-from families.family cimport Density, Mass, Power, make_power
+from families.family cimport Density, Derivatives, Power, PowerIntegral, make_power
 from simd.lanes cimport inlined, splat, vec, vmax, vmin
 from simd.vecmath cimport Exponential, exp_pair, exp_weight
+
+cdef extern from * nogil:
+    const double LARGEST_LOG_WEIGHT "345.0"  # so that a product of two weights is finite
+    const double VANISHING_POWER "1e-200"  # gives the limit at 0 exactly
 
 
 cdef struct Loss:
     Power power
-    double positive  # the power; in place of 0, one so small that it gives the limit exactly
-    double inverse  # of that
-    double decay  # rho scales as U ** -decay
-    double tilt  # the gamma-divergence takes tilt * log M from the log-density...
-    double penalty  # ...where DPD adds penalty * (M - 1) to rho
-    double gaussian_excess  # M - 1
+    double positive_power  # VANISHING_POWER in place of 0
+    double inverse_power  # of that
+    double unit_exponent  # apart from a constant, rho scales as U ** -unit_exponent
+    double normalising  # the gamma-divergence takes this times log M from the log-density...
+    double integral_weight  # ...where DPD adds this times (M - 1) to rho
+    double gaussian_excess  # M - 1 for the Gaussian, which is the same in every row
 
 
 cdef struct Terms:
+    # Of one group of rows. Scores are minus the first derivatives of rho, and h_* the second.
     vec rho
-    vec weight  # (U p) ** power, normalised for the gamma-divergence
-    vec score  # minus the derivative in eta
-    vec curvature
-    vec irls_weight  # a positive stand-in for `curvature`
-    vec scale_score
+    vec weight  # the robustness weight w
+    vec score
+    vec h_eta_eta
+    vec irls_weight  # a positive stand-in for h_eta_eta
+    vec scale_score  # these four are in s, and only for a family with a dispersion
+    vec h_eta_scale
     vec h_scale_scale
-    vec cross
+    vec irls_scale_weight
 
 
-cdef struct Tilted:
-    # The distribution p^(1 + power) / M, and the moments of one score under it.
-    vec log_mass
-    vec mean
-    vec variance
+cdef struct UnitChange:
+    # A row's rho becomes factor * rho + shift, so its derivatives take the factor.
+    double factor
+    double shift
+
+
+cdef struct Escort:
+    # The escort law p^(1 + power) / M, and the moments of two of the model's scores under it.
+    vec log_integral
+    vec first_mean
+    vec second_mean
+    vec covariance
 
 
 cdef inline Loss make_loss(bint gamma, double power, IntegralTable* table) noexcept nogil:
     cdef Loss loss
     cdef double share = 1 / (1 + power)
     loss.power = make_power(power, table)
-    loss.positive = max(power, 1e-200)
-    loss.inverse = 1 / loss.positive
-    loss.decay = power * share if gamma else power
-    loss.tilt = share if gamma else 0
-    loss.penalty = 0 if gamma else share
+    loss.positive_power = max(power, VANISHING_POWER)
+    loss.inverse_power = 1 / loss.positive_power
+    loss.unit_exponent = power * share if gamma else power
+    loss.normalising = share if gamma else 0
+    loss.integral_weight = 0 if gamma else share
     loss.gaussian_excess = expm1(-0.5 * loss.power.log_one_plus)
     return loss
 
 
-cdef inline Exponential gaussian_weight(const Loss* loss, vec z) noexcept nogil:
-    cdef double half = 0.5 * loss.positive
-    return exp_weight(half * loss.tilt * loss.power.log_one_plus - half * z * z)
-
-
-cdef inline inlined gaussian_terms(const Loss* loss, vec z, vec weight, Terms* out) noexcept nogil:
-    """The parts that are multiples of the weight, which may include a frequency.
-
-    In log sigma the log-density has the derivatives z^2 - 1 and -2 z^2, and log M is a line.
-    """
-    cdef double power = loss.power.value, centre = 1 - loss.tilt * power
-    cdef vec scale_slope = z * z - centre
-    cdef vec held = 2 - power * scale_slope
-    out.weight = out.irls_weight = weight
-    out.score = weight * z
-    out.curvature = weight * (held - (1 + power * centre))
-    out.cross = out.score * held
-    out.scale_score = weight * scale_slope
-    out.h_scale_scale = weight * (held * scale_slope + 2 * centre)
-
-
-cdef inline inlined add_gaussian_mass(
-    const Loss* loss, vec less_one, vec rows, Terms* out
+cdef inline inlined likelihood_terms(
+    bint has_dispersion, double log_unit, const Density* density, Terms* out
 ) noexcept nogil:
-    """Completes the terms of one row, or their sums over many. `less_one` is the weight less 1."""
-    cdef double steady = loss.penalty * (1 + loss.gaussian_excess) * loss.power.value
-    out.rho = loss.penalty * loss.gaussian_excess * rows - loss.inverse * less_one
-    out.scale_score += steady * rows
-    out.h_scale_scale += steady * loss.power.value * rows
+    """At power 0, rho is minus the log-density."""
+    out.rho, out.weight = -vmax(density.log.value + log_unit, splat(-1e307)), splat(1)
+    out.score, out.h_eta_eta = density.log.eta, -density.log.eta_eta
+    out.irls_weight = density.information
+    if has_dispersion:
+        out.scale_score, out.h_eta_scale = density.log.s, -density.log.eta_s
+        out.h_scale_scale, out.irls_scale_weight = -density.log.s_s, density.dispersion_information
 
 
-cdef inline inlined combine(
-    const Loss* loss, double log_unit, const Density* row, const Mass* mass, Terms* out
+cdef inline inlined chain_rule(
+    bint has_dispersion, const Loss* loss, double log_unit, const Density* density,
+    const PowerIntegral* integral, Terms* out,
 ) noexcept nogil:
-    """For the families without a scale. The Gaussian's log M is the same in every row, so its
-    terms, above, leave that part out of the loop."""
-    cdef double power = loss.power.value
-    cdef vec held, log_mass = mass.log.value + power * log_unit
-    cdef vec level = vmax(row.log.value + log_unit - loss.tilt * log_mass, splat(-1e307))
-    cdef vec slope = row.log.slope - loss.tilt * mass.log.slope
-    cdef vec curvature = row.log.curvature - loss.tilt * mass.log.curvature
-    cdef Exponential raised = exp_weight(vmin(power * level, splat(345)))
+    """For a positive power."""
+    cdef const Derivatives* log_p = &density.log
+    cdef const Derivatives* log_m = &integral.log
+    cdef double power = loss.power.value, share = loss.normalising
+    cdef vec log_integral = log_m.value + power * log_unit
+    cdef vec level = vmax(log_p.value + log_unit - share * log_integral, splat(-1e307))
+    cdef Exponential raised = exp_weight(vmin(power * level, splat(LARGEST_LOG_WEIGHT)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
-    out.weight = raised.value
-    out.score = out.weight * slope
-    out.rho = -loss.inverse * raised.less_one if power > 0 else -level
-    out.irls_weight = out.weight * row.information
-    out.curvature = -(power * out.score * slope + out.weight * curvature)
-    if loss.penalty > 0 and power > 0:
-        raised = exp_pair(log_mass)
-        held = loss.penalty * raised.value
-        out.rho += loss.penalty * raised.less_one
-        out.score -= held * mass.log.slope
-        out.curvature += held * (mass.log.slope * mass.log.slope + mass.log.curvature)
-        out.irls_weight += held * mass.log.slope * mass.log.slope
+    cdef vec weight = raised.value, along_eta = log_p.eta - share * log_m.eta, along_s, held
+    cdef Terms terms
+    terms.weight, terms.rho = weight, -loss.inverse_power * raised.less_one
+    terms.score, terms.irls_weight = weight * along_eta, weight * density.information
+    terms.h_eta_eta = -(
+        power * terms.score * along_eta + weight * (log_p.eta_eta - share * log_m.eta_eta))
+    if has_dispersion:
+        along_s = log_p.s - share * log_m.s
+        terms.scale_score = weight * along_s
+        terms.irls_scale_weight = weight * density.dispersion_information
+        terms.h_eta_scale = -(
+            power * terms.score * along_s + weight * (log_p.eta_s - share * log_m.eta_s))
+        terms.h_scale_scale = -(
+            power * terms.scale_score * along_s + weight * (log_p.s_s - share * log_m.s_s))
+
+    if loss.integral_weight > 0:
+        raised = exp_pair(log_integral)
+        held = loss.integral_weight * raised.value
+        terms.rho += loss.integral_weight * raised.less_one
+        terms.score -= held * log_m.eta
+        terms.h_eta_eta += held * (log_m.eta * log_m.eta + log_m.eta_eta)
+        terms.irls_weight += held * log_m.eta * log_m.eta
+        if has_dispersion:
+            terms.scale_score -= held * log_m.s
+            terms.h_eta_scale += held * (log_m.eta * log_m.s + log_m.eta_s)
+            terms.h_scale_scale += held * (log_m.s * log_m.s + log_m.s_s)
+
+    out.rho, out.weight, out.score = terms.rho, terms.weight, terms.score
+    out.h_eta_eta, out.irls_weight = terms.h_eta_eta, terms.irls_weight
+    if has_dispersion:
+        out.scale_score, out.h_eta_scale = terms.scale_score, terms.h_eta_scale
+        out.h_scale_scale, out.irls_scale_weight = terms.h_scale_scale, terms.irls_scale_weight
 
 
-cdef inline double unit_factor(const Loss* loss, double log_unit) noexcept nogil:
-    """Takes derivatives of rho from the unit exp(log_unit) to the unit 1."""
-    return exp(-loss.decay * log_unit)
+cdef inline UnitChange unit_change(const Loss* loss, double log_unit) noexcept nogil:
+    """From the unit exp(log_unit) to the unit 1."""
+    if loss.unit_exponent == 0:
+        return UnitChange(1, log_unit)
+    cdef double exponent = min(-loss.unit_exponent * log_unit, 700.0), factor = exp(exponent)
+    # expm1 is slow, and is needed only near 0.
+    cdef double less_one = expm1(exponent) if fabs(exponent) < 0.01 else factor - 1
+    return UnitChange(factor, -less_one / (loss.unit_exponent * (1 + loss.power.value)))
 
 
-cdef inline double rescaled_loss(
-    const Loss* loss, double log_unit, double rho, double rows
+cdef inline Escort escort_law(
+    double power, double log_unit, const PowerIntegral* integral, bint first_is_s, bint second_is_s
 ) noexcept nogil:
-    """Takes a sum of rho over `rows` rows from the unit exp(log_unit) to the unit 1."""
-    if loss.decay == 0:
-        return rho + rows * log_unit
-    cdef double exponent = -loss.decay * log_unit
-    cdef double change = expm1(exponent) if fabs(exponent) < 0.01 else exp(exponent) - 1
-    return (1 + change) * rho - rows * change / (loss.decay * (1 + loss.power.value))
-
-
-cdef inline Tilted tilted(
-    double power, vec log_mass, vec slope, vec curvature, vec information
-) noexcept nogil:
+    """For the scores in eta and eta, eta and s, or s and s. They follow from log M."""
+    cdef const Derivatives* log_m = &integral.log
     cdef double share = 1 / (1 + power)
-    cdef Tilted result
-    result.log_mass = log_mass
-    result.mean = share * slope
-    result.variance = share * (share * curvature + information)
-    return result
+    cdef Escort law
+    law.log_integral = log_m.value + power * log_unit
+    law.first_mean = share * (log_m.s if first_is_s else log_m.eta)
+    law.second_mean = share * (log_m.s if second_is_s else log_m.eta)
+    if first_is_s:
+        law.covariance = share * (share * log_m.s_s + integral.information_s_s)
+    elif second_is_s:
+        law.covariance = share * (share * log_m.eta_s + integral.information_eta_s)
+    else:
+        law.covariance = share * (share * log_m.eta_eta + integral.information_eta_eta)
+    return law
 
 
 cdef inline vec expected_product(
-    const Loss* fitting, const Loss* judging, const Tilted* fit, const Tilted* judge,
-    const Tilted* joint,
+    const Loss* fitting, const Loss* judging, const Escort* fit, const Escort* judge,
+    const Escort* joint,
 ) noexcept nogil:
-    """The model's expectation of the product of two pulls; `joint` has the sum of the powers.
+    """The model's expectation of one loss's score times the other's, averaged over both orders.
 
-    With a judging power of 0 it is also the expected second derivative of rho.
+    `joint` has the sum of the powers. With a judging power of 0 this is also the expected second
+    derivative of rho.
     """
-    if fitting.tilt > 0:
+    if fitting.normalising > 0:
         return exp_pair(
-            joint.log_mass - fitting.decay * fit.log_mass - judging.decay * judge.log_mass
-        ).value * (joint.variance + (joint.mean - fit.mean) * (joint.mean - judge.mean))
-    return (
-        exp_pair(joint.log_mass).value * (joint.variance + joint.mean * joint.mean)
-        - exp_pair(fit.log_mass + judge.log_mass).value * fit.mean * judge.mean
-    )
+            joint.log_integral - fitting.unit_exponent * fit.log_integral
+            - judging.unit_exponent * judge.log_integral
+        ).value * (joint.covariance + 0.5 * (
+            (joint.first_mean - fit.first_mean) * (joint.second_mean - judge.second_mean)
+            + (joint.second_mean - fit.second_mean) * (joint.first_mean - judge.first_mean)))
+    return exp_pair(joint.log_integral).value * (
+        joint.covariance + joint.first_mean * joint.second_mean
+    ) - exp_pair(fit.log_integral + judge.log_integral).value * 0.5 * (
+        fit.first_mean * judge.second_mean + fit.second_mean * judge.first_mean)

@@ -1,243 +1,263 @@
-# The fills that apply a loss to the rows: for Newton steps, for reweighted steps, and for judging
-# a finished fit. One loop serves the Gaussian, with its scale, and one all other families.
+# The passes that apply a loss to the rows of any family. Each is a `Fill` for a sweep: it asks
+# the family for a block's derivatives, applies the chain rule, and says what is to be summed.
 
-from sums.sweep cimport BLOCK, Block, Rows
+from families.family cimport Density, Family, Observations, Passes, PowerIntegral
 from objective.divergences cimport (
-    Loss, Terms, Tilted, add_gaussian_mass, combine, expected_product, gaussian_terms,
-    gaussian_weight, tilted,
+    Escort, Loss, Terms, chain_rule, escort_law, expected_product, likelihood_terms
 )
-from families.family cimport (
-    GAUSSIAN, Density, Family, Mass, Observed, density, gaussian_density, if_inlier, mass,
-    standard_residual,
-)
-from simd.lanes cimport index, inlined, splat, vec
-from simd.vecmath cimport Exponential
+from simd.lanes cimport index, splat, vec
+from sums.products cimport Block
+from sums.rows cimport BLOCK, Rows
+
+# The totals of each pass. All are weighted by the rows' frequencies.
+
+cdef enum:
+    # newton: the matrix is H, and the vector the score.
+    NEWTON_H_SCALE_SCALE
+    NEWTON_SCALE_SCORE
+    NEWTON_LOSS
+    NEWTON_INLIERS
+
+cdef enum:
+    # irls: the matrix and vector are the normal equations of weighted least squares.
+    IRLS_SCALE_WEIGHT
+    IRLS_SCALE_SCORE
+    IRLS_LOSS
+    IRLS_ROBUSTNESS_WEIGHT
+
+cdef enum:
+    # gradient_products: the matrix is the symmetric part of G, which has the same trace against
+    # a symmetric matrix. judging_loss sums only the loss, and expected_products only the matrix.
+    G_SCALE_SCALE
+    JUDGING_LOSS
+
+cdef enum:
+    # term_moments
+    SUM_OF_WEIGHTS
+    SUM_OF_SQUARED_WEIGHTS
+    SUM_OF_CURVATURES
+    SUM_OF_SQUARED_SCORES
 
 
-cdef struct Weighed:
-    # A block of Gaussian rows: their standard residuals, and weights under the fitting loss.
-    vec z[BLOCK]
-    vec weight[BLOCK]  # times the frequency
-    vec less_one  # the sum of frequency * (weight - 1)
-    vec count
-
-
-cdef struct Point:
+cdef struct PassInput:
     # What a pass needs besides the coefficients.
-    Family family
-    double inverse_sigma  # 1 / sigma
-    double log_unit  # of the other families' densities
+    const Family* family
+    double dispersion
+    double log_unit  # densities are multiplied by exp(log_unit)
     const Loss* fitting
     const Loss* judging
-    const Loss* joint  # has the sum of those two powers
-    vec* column  # the output of `fill_weights`
-    Weighed* kept  # NULL, or where data of a single block is kept between passes
-    bint recalled  # `kept` already holds this point
+    const Loss* joint  # has the sum of those two powers; unused where the second is 0
+    void* cache  # NULL, or where a specialised pass may keep data of one block for the next
+    bint cached  # it already holds these parameters
 
 
-cdef enum Purpose:
-    NEWTON
-    REWEIGHTED
-    WEIGHTS
-    EMPIRICAL
-    JUDGED_LOSS
-    HYVARINEN
+cdef struct WeightsInput:
+    PassInput parameters
+    vec* out
 
 
-cdef inline inlined observe(const Rows* rows, index group, Observed* row) noexcept nogil:
-    row.y, row.saturated = rows.y[group], rows.saturated[group]
-    row.trials = rows.trials[group] if rows.trials != NULL else splat(1)
-
-
-cdef inline inlined terms_of(
-    Family family, const Loss* loss, double log_unit, const Observed* row, vec eta,
-    const Density* fitted, Terms* out,
+cdef inline Observations observe(
+    const Rows* rows, index first, index groups, const vec* eta, double dispersion
 ) noexcept nogil:
-    cdef Mass row_mass
-    mass(family, &loss.power, row, eta, fitted.information, &row_mass)
-    combine(loss, log_unit, fitted, &row_mass, out)
+    cdef Observations seen = Observations(groups, rows.y + first, NULL, NULL, eta, dispersion)
+    if rows.trials != NULL:
+        seen.trials = rows.trials + first
+    if rows.saturated != NULL:
+        seen.saturated = rows.saturated + first
+    return seen
 
 
-cdef inline inlined fill_unscaled(
-    Purpose purpose, const Point* point, const Rows* rows, Block* block
+cdef inline void apply_loss(
+    const PassInput* at, const Loss* loss, const Observations* seen, const Density* density,
+    Terms* out,
 ) noexcept nogil:
-    cdef Family family = point.family
-    cdef Observed row
-    cdef Density fitted
-    cdef Terms own, other
-    cdef vec f, eta
+    cdef PowerIntegral integral[BLOCK]
+    cdef Loss local = loss[0]  # so that the compiler knows that no store changes it
+    cdef double log_unit = at.log_unit
+    cdef bint has_dispersion = at.family.has_dispersion
+    cdef index g
+    if loss.power.value == 0:
+        for g in range(seen.groups):
+            likelihood_terms(has_dispersion, log_unit, density + g, out + g)
+        return
+    at.family.log_power_integral(seen, density, &loss.power, integral)
+    if has_dispersion:
+        for g in range(seen.groups):
+            chain_rule(True, &local, log_unit, density + g, integral + g, out + g)
+    else:
+        for g in range(seen.groups):
+            chain_rule(False, &local, log_unit, density + g, integral + g, out + g)
+
+
+cdef inline Observations block_density(
+    const PassInput* at, const Rows* rows, Block* block, Density* out
+) noexcept nogil:
+    """Every pass begins here. It also clears the block's weights."""
+    cdef Observations seen = observe(rows, block.first, block.groups, block.eta, at.dispersion)
     cdef index g
     for g in range(block.groups):
-        f, eta = rows.weight[block.first + g], block.eta[g]
-        observe(rows, block.first + g, &row)
-        density(family, &row, eta, &fitted)
-        block.square[g] = block.cross[g] = block.score[g] = splat(0)
-        if purpose != JUDGED_LOSS:
-            terms_of(family, point.fitting, point.log_unit, &row, eta, &fitted, &own)
-        if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
-            terms_of(family, point.judging, point.log_unit, &row, eta, &fitted, &other)
-            block.loss += f * other.rho
-            if purpose == EMPIRICAL:
-                block.square[g] = f * own.score * other.score
-        elif purpose == WEIGHTS:
-            point.column[block.first + g] = f * own.weight
-        else:
-            block.square[g] = f * (own.curvature if purpose == NEWTON else own.irls_weight)
-            block.score[g] = f * own.score
-            block.loss += f * own.rho
-            block.tally += if_inlier(family, &fitted, f)
-            block.corner += f * own.weight
-            block.scale_score += f * own.weight * own.weight
+        block.matrix_weight[g] = block.border_weight[g] = block.vector_weight[g] = splat(0)
+    at.family.log_density(&seen, out)
+    return seen
 
 
-cdef inline inlined weigh(
-    const Point* point, const Rows* rows, const Block* block, Weighed* out
-) noexcept nogil:
-    """Two short loops: the processor overlaps the long chains of exp only in a short body."""
-    cdef Loss loss = point.fitting[0]
-    cdef const vec* y = rows.y + block.first
+cdef inline void fill_newton(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms terms[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
     cdef const vec* f = rows.weight + block.first
-    cdef double inverse_sigma = point.inverse_sigma
-    cdef vec less_one = splat(0), count = splat(0)
-    cdef Exponential raised
-    cdef index g, groups = block.groups
-    for g in range(groups):
-        out.z[g] = standard_residual(y[g], block.eta[g], inverse_sigma)
-        count += f[g]
-    for g in range(groups):
-        raised = gaussian_weight(&loss, out.z[g])
-        out.weight[g] = f[g] * raised.value
-        less_one += f[g] * raised.less_one
-    out.less_one, out.count = less_one, count
-
-
-cdef inline inlined fill_gaussian(
-    Purpose purpose, const Point* point, const Rows* rows, Block* block
-) noexcept nogil:
-    # Local copies tell the compiler that stores to the block cannot change them.
-    cdef Loss fitting = point.fitting[0], judging = point.judging[0]
-    cdef const vec* f = rows.weight + block.first
-    cdef index g, groups = block.groups
-    cdef Weighed local
-    cdef Weighed* weighed = &local if point.kept == NULL else point.kept
-    cdef Density fitted
-    cdef Exponential raised
-    cdef Terms own, other, sums
-    cdef vec z, less_one = splat(0), tally = splat(0), squares = splat(0)
-    sums.scale_score = sums.h_scale_scale = splat(0)
-    if not point.recalled:
-        weigh(point, rows, block, weighed)
-
-    for g in range(groups):
-        z = weighed.z[g]
-        gaussian_terms(&fitting, z, weighed.weight[g], &own)
-        block.square[g] = block.cross[g] = block.score[g] = splat(0)
-        if purpose == NEWTON:
-            block.square[g], block.cross[g], block.score[g] = own.curvature, own.cross, own.score
-            sums.scale_score += own.scale_score
-            sums.h_scale_scale += own.h_scale_scale
-            gaussian_density(z, &fitted)
-            tally += if_inlier(GAUSSIAN, &fitted, f[g])
-        elif purpose == REWEIGHTED:
-            block.square[g], block.score[g] = own.irls_weight, own.score
-            sums.scale_score += own.scale_score
-            squares += own.score * z
-            tally += own.weight
-        elif purpose == WEIGHTS:
-            point.column[block.first + g] = own.weight
-        elif purpose == HYVARINEN:
-            squares += own.curvature
-            tally += own.score * gaussian_weight(&fitting, z).value * z
-        else:
-            raised = gaussian_weight(&judging, z)
-            less_one += f[g] * raised.less_one
-            if purpose == EMPIRICAL:
-                gaussian_terms(&judging, z, raised.value, &other)
-                add_gaussian_mass(&fitting, less_one, f[g], &own)
-                add_gaussian_mass(&judging, less_one, splat(1), &other)
-                # The symmetric part of G, which has the same trace against a symmetric matrix.
-                block.square[g] = own.score * other.score
-                block.cross[g] = 0.5 * (own.score * other.scale_score + own.scale_score * other.score)
-                squares += own.scale_score * other.scale_score
-
-    if purpose == EMPIRICAL or purpose == JUDGED_LOSS:
-        add_gaussian_mass(&judging, less_one, weighed.count, &sums)
-    else:
-        add_gaussian_mass(&fitting, weighed.less_one, weighed.count, &sums)
-    block.corner = sums.h_scale_scale if purpose == NEWTON else squares
-    block.scale_score, block.loss, block.tally = sums.scale_score, sums.rho, tally
-
-
-cdef inline inlined fill_family(
-    Purpose purpose, const void* point, const Rows* rows, Block* block
-) noexcept nogil:
-    if (<const Point*>point).family == GAUSSIAN:
-        fill_gaussian(purpose, <const Point*>point, rows, block)
-    else:
-        fill_unscaled(purpose, <const Point*>point, rows, block)
-
-
-cdef inline void fill_newton(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """The Hessian, minus the gradient, the loss, and the weight of the rows described.
-
-    Without a scale, its two sums hold those of the robustness weights and of their squares.
-    """
-    fill_family(NEWTON, point, rows, block)
-
-
-cdef inline void fill_reweighted(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """Weighted normal equations. The corner is sum(w z^2) and the tally is sum(w)."""
-    fill_family(REWEIGHTED, point, rows, block)
-
-
-cdef inline void fill_weights(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """Stores each row's robustness weight."""
-    fill_family(WEIGHTS, point, rows, block)
-
-
-cdef inline void fill_empirical(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """G and the judging loss."""
-    fill_family(EMPIRICAL, point, rows, block)
-
-
-cdef inline void fill_judged_loss(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    fill_family(JUDGED_LOSS, point, rows, block)
-
-
-cdef inline void fill_hyvarinen(const void* point, const Rows* rows, Block* block) noexcept nogil:
-    """The corner sums the bends, and the tally the squared pulls. Gaussian only."""
-    fill_gaussian(HYVARINEN, <const Point*>point, rows, block)
-
-
-cdef inline Tilted tilt_row(
-    const Point* point, const Loss* loss, const Observed* row, vec eta, vec information
-) noexcept nogil:
-    cdef double power = loss.power.value
-    cdef Mass row_mass
-    mass(point.family, &loss.power, row, eta, information, &row_mass)
-    return tilted(
-        power, row_mass.log.value + power * point.log_unit, row_mass.log.slope,
-        row_mass.log.curvature, row_mass.information,
-    )
-
-
-cdef inline vec expected_pulls(const Point* point, const Observed* row, vec eta) noexcept nogil:
-    """The product of the fitting and judging pulls, averaged over the fitted distribution."""
-    cdef Density fitted
-    density(point.family, row, eta, &fitted)
-    cdef Tilted fit = tilt_row(point, point.fitting, row, eta, fitted.information), joint = fit
-    cdef Tilted judge = tilt_row(point, point.judging, row, eta, fitted.information)
-    if point.joint != point.fitting:
-        joint = tilt_row(point, point.joint, row, eta, fitted.information)
-    return expected_product(point.fitting, point.judging, &fit, &judge, &joint)
-
-
-cdef inline void fill_expected(const void* context, const Rows* rows, Block* block) noexcept nogil:
-    """The expectation of the coefficients' block of G."""
-    cdef const Point* point = <const Point*>context
-    cdef Observed row
     cdef index g
+    apply_loss(at, at.fitting, &seen, density, terms)
     for g in range(block.groups):
-        observe(rows, block.first + g, &row)
-        block.square[g] = rows.weight[block.first + g] * expected_pulls(point, &row, block.eta[g])
-        block.cross[g] = block.score[g] = splat(0)
+        block.matrix_weight[g] = f[g] * terms[g].h_eta_eta
+        block.vector_weight[g] = f[g] * terms[g].score
+        block.totals[NEWTON_LOSS] += f[g] * terms[g].rho
+        block.totals[NEWTON_INLIERS] += f[g] * density[g].inlier
+    for g in range(block.groups if at.family.has_dispersion else 0):
+        block.border_weight[g] = f[g] * terms[g].h_eta_scale
+        block.totals[NEWTON_H_SCALE_SCALE] += f[g] * terms[g].h_scale_scale
+        block.totals[NEWTON_SCALE_SCORE] += f[g] * terms[g].scale_score
+
+
+cdef inline void fill_irls(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms terms[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
+    cdef const vec* f = rows.weight + block.first
+    cdef index g
+    apply_loss(at, at.fitting, &seen, density, terms)
+    for g in range(block.groups):
+        block.matrix_weight[g] = f[g] * terms[g].irls_weight
+        block.vector_weight[g] = f[g] * terms[g].score
+        block.totals[IRLS_LOSS] += f[g] * terms[g].rho
+        block.totals[IRLS_ROBUSTNESS_WEIGHT] += f[g] * terms[g].weight
+    for g in range(block.groups if at.family.has_dispersion else 0):
+        block.totals[IRLS_SCALE_WEIGHT] += f[g] * terms[g].irls_scale_weight
+        block.totals[IRLS_SCALE_SCORE] += f[g] * terms[g].scale_score
+
+
+cdef inline void fill_gradient_products(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms own[BLOCK]
+    cdef Terms other[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
+    cdef const vec* f = rows.weight + block.first
+    cdef index g
+    apply_loss(at, at.fitting, &seen, density, own)
+    apply_loss(at, at.judging, &seen, density, other)
+    for g in range(block.groups):
+        block.matrix_weight[g] = f[g] * own[g].score * other[g].score
+        block.totals[JUDGING_LOSS] += f[g] * other[g].rho
+    for g in range(block.groups if at.family.has_dispersion else 0):
+        block.border_weight[g] = 0.5 * (
+            f[g] * own[g].score * other[g].scale_score + f[g] * own[g].scale_score * other[g].score)
+        block.totals[G_SCALE_SCALE] += f[g] * own[g].scale_score * other[g].scale_score
+
+
+cdef inline void fill_judging_loss(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms terms[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
+    cdef index g
+    apply_loss(at, at.judging, &seen, density, terms)
+    for g in range(block.groups):
+        block.totals[JUDGING_LOSS] += rows.weight[block.first + g] * terms[g].rho
+
+
+cdef inline Passes general_passes() noexcept nogil:
+    return Passes(fill_newton, fill_irls, fill_gradient_products, fill_judging_loss, 0, NULL)
+
+
+cdef inline void fill_weights(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
+    """Sums nothing, but stores each row's frequency times its robustness weight."""
+    cdef const WeightsInput* task = <const WeightsInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms terms[BLOCK]
+    cdef Observations seen = block_density(&task.parameters, rows, block, density)
+    cdef index g
+    apply_loss(&task.parameters, task.parameters.fitting, &seen, density, terms)
+    for g in range(block.groups):
+        task.out[block.first + g] = rows.weight[block.first + g] * terms[g].weight
+
+
+cdef inline void fill_term_moments(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef Terms terms[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
+    cdef const vec* f = rows.weight + block.first
+    cdef index g
+    apply_loss(at, at.fitting, &seen, density, terms)
+    for g in range(block.groups):
+        block.totals[SUM_OF_WEIGHTS] += f[g] * terms[g].weight
+        block.totals[SUM_OF_SQUARED_WEIGHTS] += f[g] * terms[g].weight * terms[g].weight
+        block.totals[SUM_OF_CURVATURES] += f[g] * terms[g].h_eta_eta
+        block.totals[SUM_OF_SQUARED_SCORES] += f[g] * terms[g].score * terms[g].score
+
+
+cdef struct ExpectedProducts:
+    # Of the fitting and the judging scores, under the fitted law of one group of rows.
+    vec eta_eta
+    vec eta_s
+    vec s_s
+
+
+cdef inline vec expected_entry(
+    const PassInput* at, const PowerIntegral* fit, const PowerIntegral* judge,
+    const PowerIntegral* joint, bint first_is_s, bint second_is_s,
+) noexcept nogil:
+    cdef Escort laws[3]
+    cdef double beta = at.fitting.power.value, judging = at.judging.power.value
+    laws[0] = escort_law(beta, at.log_unit, fit, first_is_s, second_is_s)
+    laws[1] = escort_law(judging, at.log_unit, judge, first_is_s, second_is_s)
+    laws[2] = escort_law(beta + judging, at.log_unit, joint, first_is_s, second_is_s)
+    return expected_product(at.fitting, at.judging, &laws[0], &laws[1], &laws[2])
+
+
+cdef inline void expect_products(
+    const PassInput* at, const Observations* seen, const Density* density, ExpectedProducts* out
+) noexcept nogil:
+    cdef PowerIntegral fit[BLOCK]
+    cdef PowerIntegral judge[BLOCK]
+    cdef PowerIntegral summed[BLOCK]
+    cdef const PowerIntegral* joint = fit
+    cdef index g
+    at.family.log_power_integral(seen, density, &at.fitting.power, fit)
+    at.family.log_power_integral(seen, density, &at.judging.power, judge)
+    if at.judging.power.value > 0:
+        at.family.log_power_integral(seen, density, &at.joint.power, summed)
+        joint = summed
+    for g in range(seen.groups):
+        out[g].eta_eta = expected_entry(at, fit + g, judge + g, joint + g, False, False)
+        out[g].eta_s = out[g].s_s = splat(0)
+        if at.family.has_dispersion:
+            out[g].eta_s = expected_entry(at, fit + g, judge + g, joint + g, False, True)
+            out[g].s_s = expected_entry(at, fit + g, judge + g, joint + g, True, True)
+
+
+cdef inline void fill_expected_products(
+    const void* parameters, const Rows* rows, Block* block
+) noexcept nogil:
+    cdef const PassInput* at = <const PassInput*>parameters
+    cdef Density density[BLOCK]
+    cdef ExpectedProducts products[BLOCK]
+    cdef Observations seen = block_density(at, rows, block, density)
+    cdef const vec* f = rows.weight + block.first
+    cdef index g
+    expect_products(at, &seen, density, products)
+    for g in range(block.groups):
+        block.matrix_weight[g] = f[g] * products[g].eta_eta
+        block.border_weight[g] = f[g] * products[g].eta_s
+        block.totals[G_SCALE_SCALE] += f[g] * products[g].s_s

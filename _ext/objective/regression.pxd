@@ -1,203 +1,194 @@
-# The solver's workspace, and its weighted least-squares steps.
+# The sum of rho over a regression's rows, as an `Objective` for the optimiser.
 #
-# theta holds p coefficients in the basis, then sigma (1 outside the Gaussian family).
+# Its local coordinates are the coefficients, in sigmas for a location-scale family, and then the
+# log of the dispersion, where that is estimated. Its fallback is weighted least squares.
 
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt, trunc
+from libc.math cimport exp, fabs, log, sqrt
 
-from sums.sweep cimport (
-    BLOCK, Fill, Rows, Sweeper, entry, loss_at, new_sums, predict, pull_at, sweep, tally_at
+from objective.divergences cimport Loss, UnitChange, unit_change
+from objective.exact_fit cimport judge_vanished_scale
+from objective.model cimport (
+    IrlsStep, Model, estimates_dispersion, estimates_scale, eta_rounding, irls_step, pass_input,
+    resolution, run_pass, shift, weighted_squares,
 )
-from design.basis cimport Basis
-from runtime.context cimport Context, new_doubles, allocate
-from objective.divergences cimport Loss
-from families.family cimport GAUSSIAN, Family
-from simd.lanes cimport LANES, index, inlined, lane, vec
-from runtime.linalg cimport factor, largest_entry, solve
-from objective.passes cimport Point, Weighed, fill_newton, fill_reweighted
+from objective.passes cimport (
+    NEWTON_INLIERS, NEWTON_LOSS, SUM_OF_SQUARED_WEIGHTS, SUM_OF_WEIGHTS, PassInput,
+    fill_term_moments,
+)
+from optimize.newton cimport Optimiser, minimise, open_optimiser
+from optimize.objective cimport Evaluation, Objective, Step, StepRules
+from runtime.status cimport COLLAPSED, CONVERGED, RUNNING, Status
+from simd.lanes cimport index
+from sums.products cimport total_at, vector_at
+from sums.rows cimport Rows, majority
+from sums.sweep cimport new_sums
 
-cdef enum Status:
-    CONVERGED
-    EXACT_FIT
-    COLLAPSED
-    SEPARATED
-    NOT_CONVERGED
-    INVALID
-    RUNNING
-
-cdef enum:
-    ITERATIONS = 400
-
-
-cdef struct Solver:
-    Basis* basis
-    Sweeper* sweeper
-    Family family
-    double fixed_scale  # in standardised units; 0 where sigma is estimated
-    double min_inlier_share  # of the rows, that a fit outside the Gaussian family must describe
-    double* hessian  # the sums of the last Newton pass, with H factorised
-    double* normal  # the same for the last reweighted pass
-    double* step
-    double* origin  # where the last step began
-    double inflation  # of that H: see `factor`
-    Point point  # of that pass
-    Weighed* kept
-    index* distinct_rows
+cdef extern from * nogil:
+    # A Newton step could leave its basin if it moves the fit by a third of a sigma on average, or
+    # changes the dispersion by more than half.
+    const double SAFE_DECREMENT "0.1"  # per row
+    const double SAFE_SCALE_STEP "0.5"
+    # Basins are about one sigma wide, or two units of a link.
+    const double SCALED_RADIUS "1.0"
+    const double LINK_RADIUS "2.0"
+    # Where reweighting only creeps. On a link's scale the fallback is stretched, and so does less.
+    const double SCALED_FLAT_SIZE "0.1"
+    const double LINK_FLAT_SIZE "1e-3"
+    const double LEAST_VARIANCE_RATIO "1e-14"  # below it a difference of squares has no digits
+    # A spike has its weight on p rows and a few more. A poor model spreads it over more than this.
+    const double SPIKE_SHARE "0.15"
 
 
-cdef struct Step:
-    double size  # the largest change of a parameter, in sigmas
-    double decrement  # twice the predicted fall of the loss
-    double scale_ratio
+cdef struct Regression:
+    Model* model
+    Optimiser optimiser
+    double min_inlier_share  # that a fit must have, where the family's own rule is no majority
+
+    # Of the current or last descent
+    const Rows* rows
+    PassInput at  # the last point
+    double* newton_sums
+    double least_scale  # the resolution, when last computed
 
 
-cdef inline void open_solver(Solver* solver, Basis* basis, index p) noexcept nogil:
-    cdef Context* context = basis.data.context
-    solver.basis, solver.sweeper, solver.family = basis, basis.sweeper, basis.data.family
-    solver.hessian, solver.normal = new_sums(context, p), new_sums(context, p)
-    solver.step, solver.origin = new_doubles(context, p + 1), new_doubles(context, p + 1)
-    solver.distinct_rows = <index*>allocate(context, p, sizeof(index))
-    solver.kept = NULL
-    if solver.family == GAUSSIAN and basis.rows.groups <= BLOCK:
-        solver.kept = <Weighed*>allocate(context, 1, sizeof(Weighed))
+cdef inline void open_regression(Regression* fit, Model* model, index p) noexcept nogil:
+    fit.model, fit.newton_sums = model, new_sums(model.context, p)
+    open_optimiser(&fit.optimiser, model.context, p + 1)
 
 
-cdef inline bint has_free_scale(const Solver* solver) noexcept nogil:
-    return solver.family == GAUSSIAN and solver.fixed_scale == 0
+cdef inline double scale_of(const Regression* fit) noexcept nogil:
+    return fit.at.dispersion if fit.model.family.location_scale else 1
 
 
-cdef inline Point point_at(
-    const Solver* solver, Family family, const Loss* loss, double sigma
+cdef inline Status move_to(void* regression, double* theta) noexcept nogil:
+    cdef Regression* fit = <Regression*>regression
+    cdef index p = fit.rows.p
+    if not theta[p] > fit.least_scale and estimates_scale(fit.model):
+        fit.least_scale = resolution(fit.model, p, theta)
+        if not theta[p] > fit.least_scale:
+            theta[p] = fit.least_scale
+            return judge_vanished_scale(fit.model, fit.rows, theta)
+    fit.at.dispersion, fit.at.cached = theta[p], False
+    return RUNNING
+
+
+cdef inline void evaluate(void* regression, const double* theta, Evaluation* out) noexcept nogil:
+    cdef Regression* fit = <Regression*>regression
+    cdef double* sums = fit.newton_sums
+    cdef index p = fit.rows.p
+    run_pass(fit.model, fit.rows, theta, fit.at.family.passes.newton, &fit.at, sums)
+    fit.at.cached = fit.at.cache != NULL
+    out[0] = Evaluation(sums[total_at(p, NEWTON_LOSS)], scale_of(fit), sums, sums + vector_at(p))
+
+
+cdef inline double scale_ratio(const IrlsStep* step) noexcept nogil:
+    """The fixed-point update of sigma. Far from a solution its denominator can be negative."""
+    cdef double squares = weighted_squares(step) - step.decrement
+    cdef double effective_rows = weighted_squares(step) - step.scale_score
+    if not 4 * effective_rows > squares:
+        return 2
+    return sqrt(max(squares / effective_rows, LEAST_VARIANCE_RATIO))
+
+
+cdef inline Step fallback_step(
+    void* regression, const double* theta, double* direction, Evaluation* out
 ) noexcept nogil:
-    return Point(family, 1 / sigma, solver.basis.data.log_unit, loss, loss, loss, NULL, NULL, False)
+    cdef Regression* fit = <Regression*>regression
+    cdef IrlsStep step = irls_step(fit.model, fit.rows, &fit.at, theta, direction)
+    cdef double ratio
+    fit.at.cached = fit.at.cache != NULL
+    out.loss, out.scale = step.loss, scale_of(fit)
+    if estimates_scale(fit.model):
+        ratio = scale_ratio(&step)
+        # A falling scale has further to go than one step says.
+        direction[fit.rows.p] = (1.5 if 0.5 < ratio < 0.9 else 1) * log(ratio)
+        step.size = max(step.size, fabs(ratio - 1))
+    return Step(step.exists, step.size, step.decrement)
 
 
-cdef inline void visit_rows(
-    Solver* solver, const Rows* rows, const double* theta, Fill fill, const Point* point,
-    double* sums,
+cdef inline bint is_safe(
+    void* regression, const double* direction, double decrement
 ) noexcept nogil:
-    if point.recalled:
-        theta = NULL
-    sweep(solver.sweeper, rows, theta, fill, point, sums)
+    cdef const Regression* fit = <Regression*>regression
+    if estimates_dispersion(fit.model) and fabs(direction[fit.rows.p]) > SAFE_SCALE_STEP:
+        return False
+    return not fit.model.family.location_scale or (
+        decrement <= SAFE_DECREMENT * fit.rows.total_weight)
 
 
-cdef inline double majority(const Rows* rows) noexcept nogil:
-    return min(trunc(0.5 * (rows.total_weight + rows.p + 1)), rows.total_weight)
+cdef inline void advance(
+    void* regression, double* theta, const double* direction, double length
+) noexcept nogil:
+    cdef const Regression* fit = <Regression*>regression
+    cdef index p = fit.rows.p
+    cdef double change
+    shift(p, theta, direction, length * theta[p] if fit.model.family.location_scale else length)
+    if estimates_dispersion(fit.model):
+        # Newton's method needs exp only to the second order.
+        change = length * direction[p]
+        theta[p] *= 1 + change * (1 + 0.5 * change) if fabs(change) <= 0.5 else exp(change)
 
 
-cdef inline double resolution(const Solver* solver, index p, const double* theta) noexcept nogil:
-    """Residuals under this are the rounding of the data."""
-    cdef double size = solver.basis.data.rounding
-    cdef index j
+cdef inline void bisect(void* regression, double* theta, const double* other) noexcept nogil:
+    cdef index j, p = (<Regression*>regression).rows.p
     for j in range(p):
-        size += fabs(theta[j]) * solver.basis.noise[j]
-    return max(4 * DBL_EPSILON * size, 1e-300)
+        theta[j] = 0.5 * (theta[j] + other[j])
+    theta[p] = other[p] * sqrt(theta[p] / other[p])
 
 
-cdef inline double arithmetic_noise(index p, const double* theta) noexcept nogil:
-    """The rounding of eta."""
-    return 8 * DBL_EPSILON * largest_entry(theta, p)
-
-
-cdef inline bint is_same_row(const Rows* rows, index first, index second) noexcept nogil:
-    cdef index j
-    for j in range(rows.p - 1, -1, -1):
-        if entry(rows, first)[j * LANES] != entry(rows, second)[j * LANES]:
-            return False
-    return (<const double*>rows.y)[first] == (<const double*>rows.y)[second]
-
-
-cdef inline bint rests_on_few_rows(
-    Solver* solver, const Rows* rows, const double* theta
+cdef inline double loss_at_scale(
+    void* regression, const Evaluation* now, double scale
 ) noexcept nogil:
-    """At most p distinct rows are inliers, and some row is not. Any p rows lie on some fit."""
-    cdef index g, i, k, distinct = 0
-    cdef bint known, some_outlier = False
-    cdef vec eta
-    for g in range(rows.groups):
-        predict(rows, g, 1, theta, &eta)
-        for i in range(LANES):
-            if lane(rows.weight[g], i) == 0:
-                continue
-            if not fabs(lane(rows.y[g] - eta, i)) <= 3 * theta[rows.p]:
-                some_outlier = True
-                continue
-            known = False
-            for k in range(distinct):
-                known = known or is_same_row(rows, solver.distinct_rows[k], g * LANES + i)
-            if not known:
-                if distinct == rows.p:
-                    return False
-                solver.distinct_rows[distinct] = g * LANES + i
-                distinct += 1
-    return some_outlier
+    cdef const Regression* fit = <Regression*>regression
+    if now.scale == scale:
+        return now.loss
+    cdef UnitChange change = unit_change(fit.at.fitting, log(now.scale / scale))
+    return change.factor * now.loss + change.shift * fit.rows.total_weight
 
 
-cdef inline Status settle_vanished_scale(
-    Solver* solver, const Rows* rows, const Loss* loss, double* theta
+cdef inline double step_noise(void* regression, const double* theta) noexcept nogil:
+    cdef const Regression* fit = <Regression*>regression
+    return eta_rounding(fit.rows.p, theta) / scale_of(fit)
+
+
+cdef inline bint is_spike(Regression* fit, const double* theta) noexcept nogil:
+    """By Kish's effective sample size of the robustness weights."""
+    cdef double* sums = fit.model.spare_sums
+    cdef index p = fit.rows.p
+    run_pass(fit.model, fit.rows, theta, fill_term_moments, &fit.at, sums)
+    return not sums[total_at(p, SUM_OF_WEIGHTS)] ** 2 > (
+        (p + SPIKE_SHARE * fit.rows.total_weight) * sums[total_at(p, SUM_OF_SQUARED_WEIGHTS)])
+
+
+cdef inline Status verdict(void* regression, const double* theta) noexcept nogil:
+    """A robust fit with too few inliers has collapsed onto them."""
+    cdef Regression* fit = <Regression*>regression
+    cdef const Rows* rows = fit.rows
+    cdef double inliers = fit.newton_sums[total_at(rows.p, NEWTON_INLIERS)]
+    if fit.at.fitting.power.value == 0:
+        return CONVERGED
+    if fit.model.family.location_scale:
+        return CONVERGED if inliers >= majority(rows) else COLLAPSED
+    if inliers >= fit.min_inlier_share * rows.total_weight or not is_spike(fit, theta):
+        return CONVERGED
+    return COLLAPSED
+
+
+cdef inline Status descend(
+    Regression* fit, const Rows* rows, const Loss* loss, double* theta, double tolerance
 ) noexcept nogil:
-    """Sigma is down to rounding: either most rows lie on the fit, or it has collapsed."""
+    """To a local minimum of the loss on these rows, from theta and in place."""
+    cdef Model* model = fit.model
     cdef index p = rows.p
-    theta[p] = resolution(solver, p, theta)
-    if not arithmetic_noise(p, theta) < 1e-6 * solver.basis.data.typical:
-        return COLLAPSED  # a few huge rows have drowned the digits of the others
-    cdef Point point = point_at(solver, GAUSSIAN, loss, theta[p])
-    sweep(solver.sweeper, rows, theta, fill_newton, &point, solver.hessian)
-    if solver.hessian[tally_at(p)] < majority(rows) or rests_on_few_rows(solver, rows, theta):
-        return COLLAPSED
-    return EXACT_FIT
-
-
-cdef inline Step reweighted_step(
-    Solver* solver, const Rows* rows, const Point* point, const double* theta
-) noexcept nogil:
-    """Weighted least squares, and the scale that goes with it. A singular system gives size -1."""
-    cdef double* sums = solver.normal
-    cdef index p = rows.p
-    cdef Step step
-    visit_rows(solver, rows, theta, fill_reweighted, point, sums)
-    cdef double squares = sums[pull_at(p) - 1]
-    cdef double effective_rows = squares - sums[loss_at(p) - 1]
-    cdef bint singular = factor(p, sums) == INFINITY
-    step.decrement = solve(p, sums, sums + pull_at(p), solver.step)
-    step.size = -1 if singular else largest_entry(solver.step, p)
-    step.scale_ratio = 2
-    if 4 * effective_rows > squares - step.decrement:
-        # The floor is where the subtraction has lost its digits.
-        step.scale_ratio = sqrt(max((squares - step.decrement) / effective_rows, 1e-14))
-    return step
-
-
-cdef inline inlined advance(
-    index p, double* theta, const double* step, double length, double scale_ratio
-) noexcept nogil:
-    cdef index j
-    length *= theta[p]
-    theta[p] *= scale_ratio
-    for j in range(p):
-        theta[j] += length * step[j]
-
-
-cdef inline void least_squares(
-    Solver* solver, const Rows* rows, const Loss* likelihood, double* theta
-) noexcept nogil:
-    """The Gaussian maximum likelihood fit, refined until the scale has all its digits."""
-    cdef index j, p = rows.p
-    cdef double squares
-    cdef Point point
-    cdef Step step
-    for j in range(p):
-        theta[j] = 0
-    theta[p] = solver.basis.data.typical
-    for _ in range(ITERATIONS):
-        point = point_at(solver, GAUSSIAN, likelihood, theta[p])
-        step = reweighted_step(solver, rows, &point, theta)
-        squares = solver.normal[pull_at(p) - 1] / rows.total_weight
-        if squares > 1e8:  # residuals this large may have been clamped
-            theta[p] *= sqrt(squares)
-            continue
-        advance(p, theta, solver.step, 1, sqrt(max(squares - step.decrement / rows.total_weight, 1e-14)))
-        if squares - step.decrement / rows.total_weight > 1e-6 * squares or (
-            not theta[p] > resolution(solver, p, theta) or solver.sweeper.context.stopped
-        ):
-            break
+    cdef Objective objective = Objective(
+        fit, model.context, p + estimates_dispersion(model), p + 1, rows.total_weight,
+        StepRules(SCALED_RADIUS, SCALED_FLAT_SIZE, True, False, 0),
+        move_to, evaluate, fallback_step, is_safe, advance, bisect, loss_at_scale, step_noise,
+        verdict,
+    )
+    if not model.family.location_scale:
+        objective.rules = StepRules(LINK_RADIUS, LINK_FLAT_SIZE, False, loss.power.value == 0, p)
+    fit.rows, fit.at = rows, pass_input(model, model.family, loss, theta[p])
+    fit.at.cache = model.cache
+    fit.least_scale = resolution(model, p, theta) if estimates_scale(model) else 0
+    return minimise(&fit.optimiser, &objective, theta, tolerance)

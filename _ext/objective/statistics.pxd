@@ -1,148 +1,187 @@
-# What criteria need from a converged fit, in the standardised units of the response.
+# What criteria need from a fit: the judging loss, tr(G inverse(H)), and a few other sums.
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, NAN, log
 
-from sums.sweep cimport Rows, loss_at, new_sums, pull_at, tally_at
 from design.basis cimport Basis, to_columns
-from design.scaling cimport to_user
-from runtime.context cimport Context, new_doubles
-from objective.divergences cimport (
-    Loss, Tilted, expected_product, make_loss, rescaled_loss, tilted, unit_factor
+from design.scaling cimport response_spread, to_user
+from families.family cimport Density, Family, Observations
+from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
+from objective.gaussian_passes cimport LARGEST_RESIDUAL
+from objective.model cimport Model, estimates_dispersion, run_pass
+from objective.passes cimport (
+    JUDGING_LOSS, SUM_OF_CURVATURES, SUM_OF_SQUARED_SCORES, ExpectedProducts, PassInput,
+    expect_products, fill_expected_products, fill_term_moments, observe,
 )
-from families.family cimport GAUSSIAN
-from simd.lanes cimport index, lane, splat
+from runtime.context cimport new_doubles
 from runtime.linalg cimport factor, quadratic_form, solve, trace
-from objective.passes cimport Point, fill_empirical, fill_expected, fill_hyvarinen, fill_judged_loss
-from objective.regression cimport Solver, has_free_scale, visit_rows
+from simd.lanes cimport index, lane, splat, vec
+from sums.products cimport total_at
+from sums.rows cimport Rows
+from sums.sweep cimport new_sums
+
+cdef extern from * nogil:
+    const double HALF_LOG_TWO_PI "0.9189385332046728"
+
 
 cdef enum Measure:
     NOTHING
-    EMPIRICAL_TRACE  # the sum of rho_B; tr(G inverse(H))
-    EXPECTED_TRACE  # the sum of rho_B; the expected trace; that of one coefficient
-    H_SCORE  # the sum of D''; the sum of D'^2
-    TOTAL_VARIANCE  # the trace of the sandwich covariance of (coefficients, sigma), in user units
-
-cdef enum:
-    MARKS = 3
+    EMPIRICAL_TRACE
+    EXPECTED_TRACE
+    H_SCORE
+    TOTAL_VARIANCE
 
 
-cdef struct Judgement:
+cdef struct Statistics:
+    # In the units of the standardised response. Each measure sets some, and leaves the rest NaN.
+    double loss  # both traces: the sum of the judging rho
+    double empirical_trace
+    double expected_trace
+    double coefficient_trace  # EXPECTED_TRACE: the share of one coefficient
+    # H_SCORE: with D = (p^beta - 1) / beta as a function of y, the sums of D'' and of D'^2.
+    double second_derivative
+    double squared_derivative
+    # The trace of the sandwich covariance of (coefficients, sigma), in the user's units.
+    double total_variance
+
+
+cdef struct Request:
     Measure measure
     Loss judging
-    Loss joint
-    double coefficient_trace  # the Gaussian's expected traces, in units of sigma
+    Loss joint  # has the sum of the fitting and judging powers
+    # A location-scale family's expected traces do not depend on the data: those of one
+    # coefficient and of the scale, relative to sigma.
+    double coefficient_trace
     double scale_trace
 
 
-cdef struct Judge:
-    Solver* solver
-    Loss likelihood
-    double* sums
+cdef struct Assessor:
+    Model* model
+    double* products
     double* expected_hessian
     double* work
     double* jacobian  # of the user's coefficients in the basis's
 
 
-cdef inline void open_judge(Judge* judge, Solver* solver, index p, bint variances) noexcept nogil:
-    cdef Context* context = solver.sweeper.context
-    judge.solver = solver
-    judge.likelihood = make_loss(False, 0, NULL)
-    judge.sums, judge.expected_hessian = new_sums(context, p), new_sums(context, p)
-    judge.work = new_doubles(context, p + 1)
-    judge.jacobian = new_doubles(context, p * p if variances else 0)
-
-
-cdef inline Tilted gaussian_tilted(const Loss* loss, bint scale) noexcept nogil:
-    cdef double power = loss.power.value
-    return tilted(
-        power, splat(-0.5 * loss.power.log_one_plus), splat(-power if scale else 0), splat(0),
-        splat(2 / (1 + power) if scale else 1),
-    )
-
-
-cdef inline double gaussian_trace(
-    const Loss* fitting, const Judgement* judgement, bint scale
+cdef inline void open_assessor(
+    Assessor* assessor, Model* model, index p, bint variances
 ) noexcept nogil:
-    """The expected G and H are diagonal. This is one entry's share of the trace."""
+    assessor.model = model
+    assessor.products = new_sums(model.context, p)
+    assessor.expected_hessian = new_sums(model.context, p)
+    assessor.work = new_doubles(model.context, p + 1)
+    assessor.jacobian = new_doubles(model.context, p * p if variances else 0)
+
+
+cdef inline void prepare_request(
+    Request* request, const Family* family, const Loss* fitting
+) noexcept nogil:
+    """After its measure and losses are set. Any one row gives a location-scale family's traces."""
+    if request.measure != EXPECTED_TRACE or not family.location_scale:
+        return
     cdef Loss likelihood = make_loss(False, 0, NULL)
-    cdef Tilted fit = gaussian_tilted(fitting, scale)
-    cdef Tilted judge = gaussian_tilted(&judgement.judging, scale)
-    cdef Tilted joint = gaussian_tilted(&judgement.joint, scale)
-    cdef Tilted model = gaussian_tilted(&likelihood, scale)
-    return lane(
-        expected_product(fitting, &judgement.judging, &fit, &judge, &joint)
-        / expected_product(fitting, &likelihood, &fit, &model, &fit), 0)
+    cdef PassInput at = PassInput(
+        family, 1, 0, fitting, &request.judging, &request.joint, NULL, False)
+    cdef vec zero = splat(0)
+    cdef Rows rows
+    rows.y, rows.trials, rows.saturated = &zero, NULL, NULL
+    cdef Observations seen = observe(&rows, 0, 1, &zero, 1)
+    cdef Density density
+    cdef ExpectedProducts g, h
+    family.log_density(&seen, &density)
+    expect_products(&at, &seen, &density, &g)
+    at.judging = &likelihood
+    expect_products(&at, &seen, &density, &h)
+    request.coefficient_trace = lane(g.eta_eta / h.eta_eta, 0)
+    request.scale_trace = lane(g.s_s / h.s_s, 0)
 
 
-cdef inline double expected_trace(
-    Judge* judge, const Rows* rows, Point* point, const double* theta
+cdef inline Statistics no_statistics() noexcept nogil:
+    return Statistics(NAN, NAN, NAN, NAN, NAN, NAN, NAN)
+
+
+cdef inline void find_expected_traces(
+    Assessor* assessor, const Request* request, const Rows* rows, PassInput at,
+    const double* theta, Statistics* out,
 ) noexcept nogil:
-    visit_rows(judge.solver, rows, theta, fill_expected, point, judge.sums)
-    point.judging, point.joint = &judge.likelihood, point.fitting
-    visit_rows(judge.solver, rows, theta, fill_expected, point, judge.expected_hessian)
-    factor(rows.p, judge.expected_hessian)
-    return trace(rows.p, judge.expected_hessian, judge.sums, judge.work)
+    cdef Model* model = assessor.model
+    cdef index p = rows.p, k = p + estimates_dispersion(model)
+    if model.family.location_scale:
+        out.coefficient_trace = request.coefficient_trace
+        out.expected_trace = p * request.coefficient_trace + (k - p) * request.scale_trace
+        return
+    cdef double* g = assessor.products
+    cdef double* h = assessor.expected_hessian
+    run_pass(model, rows, theta, fill_expected_products, &at, g)
+    at.judging = &model.likelihood
+    run_pass(model, rows, theta, fill_expected_products, &at, h)
+    factor(k, h)
+    out.expected_trace = trace(k, h, g, assessor.work)
+    out.coefficient_trace = (out.expected_trace if k == p else trace(p, h, g, assessor.work)) / p
 
 
-cdef inline double total_variance(Judge* judge, index p, index width, double sigma) noexcept nogil:
-    """With the sum of the squared gradients in `sums`."""
-    cdef const Basis* basis = judge.solver.basis
-    cdef double* work = judge.work
+cdef inline double total_variance(
+    Assessor* assessor, const double* hessian, index p, index width, double sigma
+) noexcept nogil:
+    """With the sum of the squared gradients in `products`."""
+    cdef const Basis* basis = assessor.model.basis
+    cdef double* work = assessor.work
     cdef double variance, result = 0
-    cdef index i, j, k = p + has_free_scale(judge.solver)
+    cdef index i, j, k = p + estimates_dispersion(assessor.model)
     for j in range(p):
         for i in range(p):
             work[i] = i == j
-        to_columns(basis, p, work, width, judge.jacobian + j * width)
-        to_user(&basis.data.scaling, basis.columns, width, judge.jacobian + j * width, True)
+        to_columns(basis, p, work, width, assessor.jacobian + j * width)
+        to_user(&basis.data.scaling, basis.columns, width, assessor.jacobian + j * width, True)
     for i in range(k):
         for j in range(p):
-            work[j] = judge.jacobian[j * width + basis.kept[i]] if i < p else 0
-        work[p] = basis.data.scaling.spread[basis.data.scaling.predictors] if i == p else 0
-        solve(k, judge.solver.hessian, work, work)
-        quadratic_form(k, judge.sums, work, &variance)
+            work[j] = assessor.jacobian[j * width + basis.kept[i]] if i < p else 0
+        work[p] = response_spread(&basis.data.scaling) if i == p else 0
+        solve(k, hessian, work, work)
+        quadratic_form(k, assessor.products, work, &variance)
         result += variance
     return result * sigma * sigma
 
 
-cdef inline void pass_judgement(
-    Judge* judge, const Judgement* judgement, const Rows* rows, index width,
-    const double* theta, double* marks,
+cdef inline void find_statistics(
+    Assessor* assessor, const Request* request, const Rows* rows, index width, PassInput at,
+    const double* theta, const double* hessian, Statistics* out,
 ) noexcept nogil:
-    """Writes up to MARKS numbers. The solver still holds the fit's Hessian."""
-    cdef Solver* solver = judge.solver
-    cdef const Loss* judging = &judgement.judging
-    cdef double* sums = judge.sums
+    """Of the fit at theta, whose factorised Hessian is given. The model has `width` columns."""
+    cdef Model* model = assessor.model
+    cdef const Family* family = model.family
+    cdef Measure measure = request.measure
+    cdef double* sums = assessor.products
     cdef index p = rows.p
-    cdef bint gaussian = solver.family == GAUSSIAN, free = has_free_scale(solver)
-    cdef Point point = solver.point
-    if not point.recalled:
-        point.inverse_sigma = 1 / theta[p]
-    cdef double log_unit = 0.9189385332046728 - log(point.inverse_sigma) if gaussian else 0
-    cdef double size = unit_factor(judging, log_unit)
-    point.judging, point.joint = judging, &judgement.joint
+    if not at.cached:
+        at.dispersion = theta[p]
+    at.judging, at.joint = &request.judging, &request.joint
+    cdef UnitChange change = UnitChange(1, 0)
+    if family.location_scale:
+        change = unit_change(at.judging, HALF_LOG_TWO_PI + log(at.dispersion))
 
-    if judgement.measure == H_SCORE:
-        visit_rows(solver, rows, theta, fill_hyvarinen, &point, sums)
-        marks[0] = -sums[pull_at(p) - 1] * size * point.inverse_sigma ** 2
-        marks[1] = sums[tally_at(p)] * (size * point.inverse_sigma) ** 2
+    if measure == H_SCORE:
+        at.cached = False
+        run_pass(model, rows, theta, fill_term_moments, &at, sums)
+        change.factor /= at.dispersion
+        out.second_derivative = (
+            -sums[total_at(p, SUM_OF_CURVATURES)] * change.factor / at.dispersion)
+        out.squared_derivative = sums[total_at(p, SUM_OF_SQUARED_SCORES)] * change.factor ** 2
         return
-    if judgement.measure == EXPECTED_TRACE:
-        visit_rows(solver, rows, theta, fill_judged_loss, &point, sums)
+    if measure == EXPECTED_TRACE:
+        run_pass(model, rows, theta, family.passes.judging_loss, &at, sums)
     else:
-        visit_rows(solver, rows, theta, fill_empirical, &point, sums)
-    if judgement.measure == TOTAL_VARIANCE:
-        marks[0] = total_variance(judge, p, width, theta[p])
+        run_pass(model, rows, theta, family.passes.gradient_products, &at, sums)
+    if measure == TOTAL_VARIANCE:
+        out.total_variance = total_variance(assessor, hessian, p, width, theta[p])
         return
 
-    marks[0] = rescaled_loss(judging, log_unit, sums[loss_at(p)], rows.total_weight)
-    if judging.decay == 0 and marks[0] > 1e149:  # a residual was clamped, so the sum is unknown
-        marks[0] = INFINITY
-    if judgement.measure == EMPIRICAL_TRACE:
-        marks[1] = size * trace(p + free, solver.hessian, sums, judge.work)
-    elif gaussian:
-        marks[2] = size * judgement.coefficient_trace
-        marks[1] = p * marks[2] + size * judgement.scale_trace * free
+    out.loss = change.factor * sums[total_at(p, JUDGING_LOSS)] + change.shift * rows.total_weight
+    if request.judging.power.value == 0 and out.loss > 0.1 * LARGEST_RESIDUAL ** 2:
+        out.loss = INFINITY  # a residual was clamped, so the sum is unknown
+    if measure == EMPIRICAL_TRACE:
+        out.empirical_trace = change.factor * trace(
+            p + estimates_dispersion(model), hessian, sums, assessor.work)
     else:
-        marks[1] = expected_trace(judge, rows, &point, theta)
-        marks[2] = marks[1] / p
+        find_expected_traces(assessor, request, rows, at, theta, out)
+        out.expected_trace *= change.factor
+        out.coefficient_trace *= change.factor

@@ -1,275 +1,249 @@
-# Descent to a local minimum: Newton steps, and weighted least-squares steps where Newton's are
-# unsafe. A step that raises the loss is halved.
+# Descent to a local minimum of an `Objective`: Newton steps inside a trust region, and the
+# objective's fallback step where Newton's is unsafe. A step that raises the loss is halved.
 
-from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.math cimport INFINITY, fabs
 
-from sums.sweep cimport Rows, loss_at, pull_at, tally_at
-from objective.divergences cimport Loss, rescaled_loss
-from families.family cimport GAUSSIAN
-from simd.lanes cimport SPECIALISED, by_size, index, inlined
+from optimize.objective cimport Evaluation, Objective, Step
+from runtime.context cimport Context, new_doubles
 from runtime.linalg cimport (
     conjugate_direction, copy, dot, factor_sized, failed_pivot, largest_entry, solve_sized
 )
-from objective.passes cimport fill_newton
-from objective.regression cimport (
-    COLLAPSED, CONVERGED, ITERATIONS, NOT_CONVERGED, RUNNING, SEPARATED, Solver, Status, Step,
-    advance, arithmetic_noise, has_free_scale, majority, point_at, resolution, reweighted_step,
-    settle_vanished_scale, visit_rows,
-)
+from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, RUNNING, SEPARATED, Status
+from simd.lanes cimport SPECIALISED, by_size, index, inlined
+
+cdef enum:
+    MOST_STEPS = 400  # fits take about 4; this many can still cross the whole range of a double
+    STEPS_BEFORE_NOISE = 3  # until then, a step over the tolerance is not put down to rounding
+    STEPS_BEFORE_STRETCH = 8  # by then an ordinary convex fit has converged
+    SHRINKS_TO_COLLAPSE = 2  # steps in a row that narrow a fit which is already too narrow
+
+cdef extern from * nogil:
+    # Under both of these a Newton step is in its quadratic regime, and cannot raise the loss.
+    const double SURE_SIZE "0.01"
+    const double SURE_DECREMENT "1e-4"  # per row
+    const double LOSS_ROUNDING "1e-12"  # relative; a smaller rise is no rise
+    const double LARGEST_NOISE "0.1"  # a longer step is real, however noisy the data
+    # Far from its minimum an exponential loss allows Newton only steps of about 1.
+    const double CRAWLING_SIZE "0.5"
+    const double FAR_SIZE "0.3"  # after a longer fallback step, Newton's would be unsafe too
+    const double SHRINKING_RATIO "0.9"  # of the scale, in one step
+    # A real step with less curvature per row than this leads to infinity: the data is separated.
+    const double NO_CURVATURE "1e-10"
+    # Steps along negative curvature start short and stay under the width of a basin.
+    const double FIRST_SADDLE_STEP "0.1"
+    const double LONGEST_SADDLE_STEP "0.4"
+
+
+cdef struct Optimiser:
+    # After a descent that converged, these are from within the tolerance of the minimum.
+    Evaluation last  # with its Hessian factorised
+    double inflation  # of that Hessian: see `factor`
+
+    double* direction
+    double* origin  # where the last watched step began
 
 
 cdef struct Descent:
-    Solver* solver
-    const Rows* rows
-    const Loss* loss
+    Optimiser* optimiser
+    const Objective* objective
     double* theta
-    double tolerance  # at the end, the solver's `hessian` and `point` are this near the minimum
-    Status status
+    double tolerance
     Step step
-    double value  # of the loss at theta
-    double accepted  # the same where the last step began
-    bint watched  # that step was long enough to have raised the loss
+    double origin_loss
+    double origin_scale
+    bint watched  # the last step was long enough to have raised the loss
     bint far  # too far from a minimum to try Newton's step
     double stretch  # grows while steps along a flat loss succeed
-    double radius  # the longest step
-    double floor  # of sigma
+    double radius  # of the trust region
     index steps
-    index shrinking  # steps in a row towards a collapse
+    index shrinks
 
 
-cdef inline double near_exp(double change) noexcept nogil:
-    """To the second order that Newton's method needs."""
-    return 1 + change * (1 + 0.5 * change)
+cdef inline void open_optimiser(
+    Optimiser* optimiser, Context* context, index theta_length
+) noexcept nogil:
+    optimiser.direction = new_doubles(context, theta_length)
+    optimiser.origin = new_doubles(context, theta_length)
 
 
-cdef inline inlined newton_sized(index k, Solver* solver, index p, Step* step) noexcept nogil:
+cdef inline inlined newton_sized(index k, Optimiser* optimiser, Step* step) noexcept nogil:
     cdef double registers[SPECIALISED]
-    cdef double* x = &registers[0] if k <= SPECIALISED else solver.step
-    cdef double* hessian = solver.hessian
+    cdef double* x = &registers[0] if k <= SPECIALISED else optimiser.direction
+    cdef double* hessian = optimiser.last.hessian
     cdef double inflation, decrement
     cdef index j
     for j in range(k):
-        x[j] = hessian[pull_at(p) + j]
+        x[j] = optimiser.last.score[j]
     factor_sized(k, hessian, &inflation)
     solve_sized(k, hessian, x, x, &decrement)
-    step.size = largest_entry(x, k) if inflation + decrement < INFINITY else -1
-    step.decrement, solver.inflation = decrement, inflation
+    step.exists, step.size = inflation + decrement < INFINITY, largest_entry(x, k)
+    step.decrement, optimiser.inflation = decrement, inflation
     for j in range(k):
-        solver.step[j] = x[j]
+        optimiser.direction[j] = x[j]
 
 
-cdef inline inlined newton_step(Solver* solver, index p, Step* step) noexcept nogil:
-    """From the sums in `hessian`. Size -1 unless H is positive definite."""
-    cdef index k = p + has_free_scale(solver)
+cdef inline inlined find_newton_step(Descent* run) noexcept nogil:
+    cdef index k = run.objective.coordinates
     if k <= SPECIALISED:
-        by_size(newton_sized, k, solver, p, step)
+        by_size(newton_sized, k, run.optimiser, &run.step)
     else:
-        newton_sized(k, solver, p, step)
+        newton_sized(k, run.optimiser, &run.step)
 
 
-cdef inline void leave_saddle(
-    Solver* solver, index p, double* theta, double length
-) noexcept nogil:
-    """A short step downhill along a direction of negative curvature."""
-    cdef index k = p + has_free_scale(solver), pivot = failed_pivot(k, solver.hessian), j
-    for j in range(p + 1):
-        solver.step[j] = 0
-    conjugate_direction(pivot, solver.hessian, solver.step)
-    length /= largest_entry(solver.step, k)
-    if dot(solver.step, solver.hessian + pull_at(p), k) < 0:
-        length = -length
-    advance(p, theta, solver.step, length, near_exp(length * solver.step[p]))
+cdef inline inlined find_fallback_step(Descent* run) noexcept nogil:
+    run.step = run.objective.fallback_step(
+        run.objective.model, run.theta, run.optimiser.direction, &run.optimiser.last)
 
 
-cdef inline bint runs_away(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
-    """The step is real but the loss has no curvature along it."""
-    return step.decrement < 1e-10 * rows.total_weight * dot(solver.step, solver.step, rows.p)
+cdef inline inlined advance(Descent* run, double length) noexcept nogil:
+    run.objective.advance(run.objective.model, run.theta, run.optimiser.direction, length)
 
 
 cdef inline bint is_negligible(const Descent* run) noexcept nogil:
     """Both the Newton step and its effect on the loss are under the tolerance, or are rounding."""
-    cdef const Solver* solver = run.solver
-    cdef double size = run.step.size, tolerance = run.tolerance, count = run.rows.total_weight
-    if 0 <= size < tolerance and run.step.decrement < tolerance * tolerance * count:
-        return True
-    if not 0 <= size < 0.1 or run.steps < 3:
+    cdef const Objective* objective = run.objective
+    cdef double size = run.step.size, tolerance = run.tolerance, rows = objective.total_weight
+    if not run.step.exists:
         return False
-    cdef double noise = arithmetic_noise(run.rows.p, run.theta) * solver.point.inverse_sigma
-    return size < max(tolerance, noise) and run.step.decrement < noise * noise * (
-        count if solver.family == GAUSSIAN else 1 / solver.hessian[0])
-
-
-cdef inline bint describes_enough(
-    const Solver* solver, const Rows* rows, const Loss* loss
-) noexcept nogil:
-    """At the last Newton pass. A fit that does not has collapsed onto a few rows."""
-    cdef const double* sums = solver.hessian
-    cdef index p = rows.p
-    if loss.power.value == 0:
+    if size < tolerance and run.step.decrement < tolerance * tolerance * rows:
         return True
-    if solver.family == GAUSSIAN:
-        return sums[tally_at(p)] >= majority(rows)
-    # A poor model also describes few rows, but it does not put all its weight on them.
-    return sums[tally_at(p)] >= solver.min_inlier_share * rows.total_weight or (
-        sums[pull_at(p) - 1] ** 2 > (p + 0.15 * rows.total_weight) * sums[loss_at(p) - 1])
+    if not size < LARGEST_NOISE or run.steps < STEPS_BEFORE_NOISE:
+        return False
+    cdef double noise = objective.step_noise(objective.model, run.theta)
+    cdef double curvature = max(rows, 1 / run.optimiser.last.hessian[0])
+    return size < max(tolerance, noise) and run.step.decrement < noise * noise * curvature
 
 
-cdef inline bint is_safe(const Solver* solver, const Rows* rows, const Step* step) noexcept nogil:
-    """A long Newton step could carry a Gaussian fit out of its basin."""
-    if step.size < 0 or solver.family != GAUSSIAN:
-        return step.size >= 0
-    return step.decrement <= 0.1 * rows.total_weight and not (
-        has_free_scale(solver) and fabs(solver.step[rows.p]) > 0.5)
+cdef inline bint has_risen(const Descent* run) noexcept nogil:
+    cdef const Objective* objective = run.objective
+    cdef double slack = LOSS_ROUNDING + objective.step_noise(objective.model, run.theta)
+    cdef double loss = objective.loss_at_scale(
+        objective.model, &run.optimiser.last, run.origin_scale)
+    return not loss <= run.origin_loss + slack * (fabs(run.origin_loss) + objective.total_weight)
 
 
-cdef inline bint has_risen(
-    const Solver* solver, const Rows* rows, const Loss* loss, const double* theta, double value,
-    double before,
-) noexcept nogil:
-    cdef index p = rows.p
-    cdef double slack = 1e-12 + arithmetic_noise(p, theta) * solver.point.inverse_sigma
-    if theta[p] != solver.origin[p]:
-        value = rescaled_loss(loss, log(theta[p] / solver.origin[p]), value, rows.total_weight)
-    return not value <= before + slack * (fabs(before) + rows.total_weight)
-
-
-cdef inline void begin_descent(
-    Descent* run, Solver* solver, const Rows* rows, const Loss* loss, double* theta,
-    double tolerance,
-) noexcept nogil:
-    run.solver, run.rows, run.loss, run.theta = solver, rows, loss, theta
-    run.tolerance, run.status = tolerance, RUNNING
-    run.watched, run.far, run.shrinking = False, False, 0
-    run.stretch, run.radius = 1, 1 if solver.family == GAUSSIAN else 2
-    run.floor = resolution(solver, rows.p, theta) if has_free_scale(solver) else 0
-    solver.inflation = 1
-    solver.point = point_at(solver, solver.family, loss, 1)
-    solver.point.kept = solver.kept
-
-
-cdef inline inlined evaluate(Descent* run) noexcept nogil:
-    cdef Solver* solver = run.solver
-    cdef index p = run.rows.p
-    if not run.theta[p] > run.floor:
-        run.floor = resolution(solver, p, run.theta)
-        if not run.theta[p] > run.floor:
-            run.status = settle_vanished_scale(solver, run.rows, run.loss, run.theta)
-            return
-    solver.point.inverse_sigma, solver.point.recalled = 1 / run.theta[p], False
-    if run.far:
-        run.step = reweighted_step(solver, run.rows, &solver.point, run.theta)
-    else:
-        visit_rows(solver, run.rows, run.theta, fill_newton, &solver.point, solver.hessian)
-    solver.point.recalled = solver.kept != NULL
-    run.value = (solver.normal if run.far else solver.hessian)[loss_at(p)]
+cdef inline bint is_collapsing(Descent* run) noexcept nogil:
+    """Spares the long descent to a scale of 0."""
+    cdef const Objective* objective = run.objective
+    cdef bint shrinking = (
+        run.watched and run.optimiser.last.scale < SHRINKING_RATIO * run.origin_scale
+        and objective.verdict(objective.model, run.theta) == COLLAPSED)
+    run.shrinks = run.shrinks + 1 if shrinking else 0
+    return run.shrinks == SHRINKS_TO_COLLAPSE
 
 
 cdef inline void retreat(Descent* run) noexcept nogil:
-    cdef const double* origin = run.solver.origin
-    cdef index j, p = run.rows.p
-    for j in range(p):
-        run.theta[j] = 0.5 * (run.theta[j] + origin[j])
-    run.theta[p] = origin[p] * sqrt(run.theta[p] / origin[p])
+    run.objective.bisect(run.objective.model, run.theta, run.optimiser.origin)
     run.stretch, run.radius, run.far = 1, max(0.5 * run.radius, 1.0), False
 
 
-cdef inline inlined take_bounded_step(Descent* run) noexcept nogil:
-    cdef Solver* solver = run.solver
-    cdef index p = run.rows.p
+cdef inline void leave_saddle(Descent* run, index pivot) noexcept nogil:
+    """A short step downhill along a direction of negative curvature."""
+    cdef Optimiser* optimiser = run.optimiser
+    cdef index j, k = run.objective.coordinates
+    for j in range(k):
+        optimiser.direction[j] = 0
+    conjugate_direction(pivot, optimiser.last.hessian, optimiser.direction)
+    cdef double length = min(FIRST_SADDLE_STEP * run.stretch, LONGEST_SADDLE_STEP)
+    length /= largest_entry(optimiser.direction, k)
+    advance(run, -length if dot(optimiser.direction, optimiser.last.score, k) < 0 else length)
+    run.stretch *= 2
+
+
+cdef inline Status take_bounded_step(Descent* run) noexcept nogil:
+    cdef const Objective* objective = run.objective
+    cdef const double* direction = run.optimiser.direction
     cdef double length = max(1.0, 0.5 * run.stretch)
-    if solver.family != GAUSSIAN and runs_away(solver, run.rows, &run.step):
-        run.status = SEPARATED
-        return
+    if objective.rules.may_diverge and run.step.decrement < (
+        NO_CURVATURE * objective.total_weight
+        * dot(direction, direction, objective.rules.may_diverge)
+    ):
+        return SEPARATED
     if length * run.step.size > run.radius:
         length = run.radius / run.step.size
         run.radius *= 2
-    advance(
-        p, run.theta, solver.step, length,
-        near_exp(length * solver.step[p]) if has_free_scale(solver) else 1,
-    )
+    advance(run, length)
+    return RUNNING
 
 
-cdef inline void take_reweighted_step(Descent* run) noexcept nogil:
-    cdef Solver* solver = run.solver
-    cdef Step* step = &run.step
-    cdef index p = run.rows.p, k = p + has_free_scale(solver)
-    cdef bint gaussian = solver.family == GAUSSIAN
+cdef inline Status take_fallback_step(Descent* run) noexcept nogil:
+    cdef const Objective* objective = run.objective
+    cdef index pivot
     if not run.far:
-        step[0] = reweighted_step(solver, run.rows, &solver.point, run.theta)
-    if step.size < 0:
-        if not gaussian:
-            run.status = SEPARATED
-            return
-        step.size, solver.inflation = largest_entry(solver.step, p), INFINITY
-    if k == p:
-        step.scale_ratio = 1
-    step.size = max(step.size, fabs(step.scale_ratio - 1))
+        find_fallback_step(run)
+    if not run.step.exists and objective.rules.may_diverge:
+        return SEPARATED
 
-    if not run.far and step.size < (0.1 if gaussian else 1e-3) and (
-        failed_pivot(k, solver.hessian) < k
-    ):
-        # Reweighting only creeps where the loss is flat.
-        advance(p, run.theta, solver.step, 1, step.scale_ratio)
-        leave_saddle(solver, p, run.theta, min(0.1 * run.stretch, 0.4))
-        run.stretch *= 2
-    elif gaussian:
-        run.far = step.size > 0.3
-        if 0.5 < step.scale_ratio < 0.9:  # a falling scale has further to go than one step says
-            step.scale_ratio *= sqrt(step.scale_ratio)
-        advance(p, run.theta, solver.step, 1, step.scale_ratio)
-    else:
-        run.stretch *= 2
-        take_bounded_step(run)
+    if not run.far and run.step.size < objective.rules.flat_size:
+        pivot = failed_pivot(objective.coordinates, run.optimiser.last.hessian)
+        if pivot < objective.coordinates:
+            advance(run, 1)
+            leave_saddle(run, pivot)
+            return RUNNING
+    if objective.rules.fallback_majorises:
+        run.far = run.step.size > FAR_SIZE
+        advance(run, 1)
+        return RUNNING
+    run.stretch *= 2
+    return take_bounded_step(run)
 
 
-cdef inline inlined move(Descent* run) noexcept nogil:
-    cdef Solver* solver = run.solver
-    cdef const Rows* rows = run.rows
-    cdef double* theta = run.theta
-    cdef index p = rows.p
-    if run.watched and has_risen(solver, rows, run.loss, theta, run.value, run.accepted):
-        retreat(run)
-        return
-
-    if not run.far:
-        newton_step(solver, p, &run.step)
-        if is_negligible(run):
-            advance(p, theta, solver.step, 1, 1 + solver.step[p] if has_free_scale(solver) else 1)
-            run.status = CONVERGED if describes_enough(solver, rows, run.loss) else COLLAPSED
-            return
-        run.shrinking += 1
-        if not run.watched or theta[p] >= 0.9 * solver.origin[p] or (
-            describes_enough(solver, rows, run.loss)
-        ):
-            run.shrinking = 0
-        if run.shrinking == 2:
-            run.status = COLLAPSED
-            return
-
-    cdef bint crawling, safe = not run.far and is_safe(solver, rows, &run.step)
-    run.watched = not safe or run.step.size > 0.01 or run.step.decrement > 1e-4 * rows.total_weight
+cdef inline Status take_step(Descent* run) noexcept nogil:
+    cdef const Objective* objective = run.objective
+    cdef Optimiser* optimiser = run.optimiser
+    cdef bint crawling, safe = not run.far and run.step.exists and objective.is_safe(
+        objective.model, optimiser.direction, run.step.decrement)
+    run.watched = not safe or run.step.size > SURE_SIZE or (
+        run.step.decrement > SURE_DECREMENT * objective.total_weight)
     if run.watched:
-        run.accepted = run.value
-        copy(solver.origin, theta, p + 1)
-    if safe:
-        # Far from its minimum an exponential loss allows Newton only steps of about 1.
-        crawling = run.loss.power.value == 0 and run.steps > 8 and run.step.size > 0.5
-        run.stretch = 2 * run.stretch if crawling and solver.family != GAUSSIAN else 1
-        take_bounded_step(run)
+        run.origin_loss, run.origin_scale = optimiser.last.loss, optimiser.last.scale
+        copy(optimiser.origin, run.theta, objective.theta_length)
+    if not safe:
+        return take_fallback_step(run)
+    crawling = run.steps > STEPS_BEFORE_STRETCH and run.step.size > CRAWLING_SIZE
+    run.stretch = 2 * run.stretch if crawling and objective.rules.convex else 1
+    return take_bounded_step(run)
+
+
+cdef inline Status iterate(Descent* run) noexcept nogil:
+    """Evaluate, check the last step, test for convergence, and step."""
+    cdef const Objective* objective = run.objective
+    cdef Status status = objective.move_to(objective.model, run.theta)
+    if status != RUNNING:
+        return status
+    if run.far:
+        find_fallback_step(run)
     else:
-        take_reweighted_step(run)
+        objective.evaluate(objective.model, run.theta, &run.optimiser.last)
+
+    if run.watched and has_risen(run):
+        retreat(run)
+        return RUNNING
+
+    if not run.far:
+        find_newton_step(run)
+        if is_negligible(run):
+            status = objective.verdict(objective.model, run.theta)
+            advance(run, 1)
+            return status
+        if is_collapsing(run):
+            return COLLAPSED
+    return take_step(run)
 
 
-cdef inline Status descend(
-    Solver* solver, const Rows* rows, const Loss* loss, double* theta, double tolerance
+cdef inline Status minimise(
+    Optimiser* optimiser, const Objective* objective, double* theta, double tolerance
 ) noexcept nogil:
+    """From theta, in place, until the step is under the tolerance. It takes that step too."""
     cdef Descent run
-    begin_descent(&run, solver, rows, loss, theta, tolerance)
-    for run.steps in range(ITERATIONS):
-        if not solver.sweeper.context.stopped:
-            evaluate(&run)
-            if run.status == RUNNING:
-                move(&run)
-        if run.status != RUNNING:
-            return run.status
+    cdef Status status
+    run.optimiser, run.objective, run.theta, run.tolerance = optimiser, objective, theta, tolerance
+    run.watched, run.far, run.shrinks = False, False, 0
+    run.stretch, run.radius, optimiser.inflation = 1, objective.rules.radius, 1
+    for run.steps in range(MOST_STEPS):
+        if objective.context.stopped:
+            break
+        status = iterate(&run)
+        if status != RUNNING:
+            return status
     return NOT_CONVERGED

@@ -5,6 +5,11 @@ from libc.string cimport memcpy
 
 from simd.lanes cimport LANES, SPECIALISED, by_size, index, inlined, splat, total, vec
 
+cdef extern from * nogil:
+    # A pivot under this share of its diagonal entry is mostly the rounding of the sums.
+    const double LEAST_PIVOT_SHARE "1e-13"
+    const double LEAST_PIVOT "1e-290"  # its inverse is finite
+
 
 cdef inline index packed(index rows) noexcept nogil:
     """The length of a triangle, and so also where the next row starts."""
@@ -52,7 +57,7 @@ cdef inline inlined factor_sized(index k, double* a, double* inflation) noexcept
             ratio = row[j] * a[packed(j) + j]
             pivot -= ratio * row[j]
             row[j] = ratio
-        if pivot > 1e-13 * fabs(row[i]) + 1e-290:
+        if pivot > LEAST_PIVOT_SHARE * fabs(row[i]) + LEAST_PIVOT:
             ratio = 1 / pivot
             worst = max(worst, ratio * row[i])
             row[i] = ratio

@@ -1,17 +1,13 @@
-# Medians, quantiles and the fixed pseudo-random numbers that pick rows.
+# Medians and rough quantiles.
 
 from libc.math cimport sqrt
-from libc.stdint cimport uint64_t
 
 from simd.lanes cimport index, splat, total, vec, where_less
 
-
-cdef inline double uniform(uint64_t key) noexcept nogil:
-    """A number in [0, 1) that depends on `key` alone (the SplitMix64 mixing function)."""
-    key = (key + 1) * 0x9E3779B97F4A7C15ULL
-    key = (key ^ (key >> 30)) * 0xBF58476D1CE4E5B9ULL
-    key = (key ^ (key >> 27)) * 0x94D049BB133111EBULL
-    return <double><index>((key ^ (key >> 31)) >> 11) * 1.1102230246251565e-16
+cdef extern from * nogil:
+    const double QUANTILE_RATIO "1.2"  # good enough for a start, after about five passes
+    const double LONGEST_LEAP "1e20"
+    const double LARGEST_BOUND "1e280"  # one more leap cannot overflow
 
 
 cdef inline index move_to_front(
@@ -62,9 +58,10 @@ cdef inline double rough_quantile(
     const vec* values, const vec* weight, index groups, double target, double guess, double floor
 ) noexcept nogil:
     """The least bound >= floor > 0 with `target` of the weight at or under it, to within 20%."""
-    if not floor < 1e280:
+    if not floor < LARGEST_BOUND:
         return floor
-    cdef double middle, low = max(guess if guess < 1e280 else 1e280, floor), high = low, leap = 2
+    cdef double low = max(guess if guess < LARGEST_BOUND else LARGEST_BOUND, floor)
+    cdef double middle, high = low, leap = 2
     if weight_within(values, weight, groups, high) >= target:
         while True:
             if high <= floor:
@@ -73,15 +70,15 @@ cdef inline double rough_quantile(
             if weight_within(values, weight, groups, low) < target:
                 break
             high = low
-            leap = min(leap * leap, 1e20)
+            leap = min(leap * leap, LONGEST_LEAP)
     else:
-        while low < 1e280:
+        while low < LARGEST_BOUND:
             high = low * leap
             if weight_within(values, weight, groups, high) >= target:
                 break
             low = high
-            leap = min(leap * leap, 1e20)
-    while high > 1.2 * low:
+            leap = min(leap * leap, LONGEST_LEAP)
+    while high > QUANTILE_RATIO * low:
         middle = low * sqrt(high / low)
         if weight_within(values, weight, groups, middle) >= target:
             high = middle

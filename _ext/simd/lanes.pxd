@@ -1,5 +1,7 @@
 # The vector type. Cython takes `vec` for a double, so ordinary arithmetic on it becomes vector
 # code. Two rules follow: assign a scalar through `splat`, and divide only a vec by a vec.
+#
+# A "group" is LANES consecutive rows, and is the unit in which the kernels count rows.
 
 ctypedef Py_ssize_t index
 
@@ -31,14 +33,6 @@ cdef extern from "simd/lanes.h" nogil:
     vec exponent_to_low_bits(vec a)
 
 cdef extern from * nogil:
-    enum:
-        SEQUENTIAL "__ATOMIC_SEQ_CST"
-
-    index atomic_load "__atomic_load_n"(index* cell, int order)
-    index atomic_add "__atomic_fetch_add"(index* cell, index amount, int order)
-    void atomic_store "__atomic_store_n"(index* cell, index value, int order)
-    void* load_pointer "__atomic_load_n"(void** cell, int order)
-    bint swap_pointer "__sync_bool_compare_and_swap"(void** cell, void* expected, void* value)
     void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:

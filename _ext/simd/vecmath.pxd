@@ -5,6 +5,9 @@ from simd.lanes cimport (
     vec, vmax, vmin, where_less,
 )
 
+cdef extern from * nogil:
+    const double ATANH_RANGE "0.17"  # of `atanh_tail`
+
 
 cdef struct Exponential:
     vec value
@@ -91,4 +94,4 @@ cdef inline vec vlog(vec x) noexcept nogil:
 cdef inline vec vlog1p(vec x) noexcept nogil:
     """For 0 <= x <= 1e307."""
     cdef vec s = x / (2 + x)
-    return where_less(vabs(s), splat(0.17), 2 * (s + atanh_tail(s)), vlog(1 + x))
+    return where_less(vabs(s), splat(ATANH_RANGE), 2 * (s + atanh_tail(s)), vlog(1 + x))

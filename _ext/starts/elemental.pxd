@@ -1,24 +1,32 @@
-# Exact fits through random subsets of p rows, one subset per lane, and their scores.
+# Elemental fits: exact fits through random subsets of p rows, one per lane, and their scores.
 
 from libc.math cimport floor
 
-from sums.sweep cimport Rows, entry, new_column
-from runtime.context cimport Context, poll, new_doubles, allocate
+from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
+from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, SPECIALISED, by_size, gathered, index, inlined, lane, splat, totals, vec, vmin,
     where_less,
 )
-from runtime.quantiles cimport uniform
+from sums.rows cimport Rows, design_row
 
 cdef enum:
-    MOST_SUBSETS = 512
+    MOST_SUBSETS = 512  # about the number that robustbase's lmrob draws
+    # A subset costs p^3, and is ever less likely to be clean. Past the first width the total cost
+    # is held level, and past the second there are none.
+    WIDE = 100
     WIDEST = 256
+
+cdef extern from * nogil:
+    # A row adds no direction if orthogonalising leaves less of its squared length than this.
+    const double SINGULAR_SHARE "1e-14"
+    const double MOST_SLOTS "1e15"  # under 2 ** 53, so that draws are exact as doubles
 
 
 cdef struct Subsets:
-    index width  # of the table of tickets
+    index width  # of the table of draws
     index count
-    index slots  # that the tickets were drawn from
+    index slots  # that the draws are from; a row has one per unit of weight
     index* draws  # (count, width): distinct within a subset, and the same for every data set
     double* cumulative  # weights, where rows have unequal chances
     bint weighted
@@ -30,19 +38,21 @@ cdef inline index subset_count(index p) noexcept nogil:
     """A multiple of every vector width. With many columns few subsets are free of outliers."""
     if p > WIDEST:
         return 0
-    if p > 100:
-        return MOST_SUBSETS * 1000000 // (p * p * p) // 8 * 8
+    if p > WIDE:
+        return MOST_SUBSETS * (WIDE * WIDE * WIDE) // (p * p * p) // 8 * 8
     return min((p * (p + 8) + 7) // 8 * 8, <index>MOST_SUBSETS)
 
 
-cdef inline void open_subsets(Subsets* subsets, Context* context, index groups, index p) noexcept nogil:
+cdef inline void open_subsets(
+    Subsets* subsets, Context* context, index groups, index p
+) noexcept nogil:
     subsets.width = min(p, <index>WIDEST)
-    subsets.count = subset_count(min(p, <index>100))
+    subsets.count = subset_count(min(p, <index>WIDE))
     subsets.slots = 0
     subsets.draws = <index*>allocate(context, subsets.count * subsets.width, sizeof(index))
     subsets.cumulative = new_doubles(context, groups * LANES)
-    subsets.directions = new_column(context, subsets.width * (subsets.width + 1))
-    subsets.solution = new_column(context, subsets.width)
+    subsets.directions = new_vectors(context, subsets.width * (subsets.width + 1))
+    subsets.solution = new_vectors(context, subsets.width)
 
 
 cdef inline void make_draws(Subsets* subsets, index slots) noexcept nogil:
@@ -53,20 +63,20 @@ cdef inline void make_draws(Subsets* subsets, index slots) noexcept nogil:
     for subset in range(subsets.count):
         draws = subsets.draws + subset * subsets.width
         drawn, key = 0, subset << 32
-        while drawn < min(subsets.width, slots):
+        while drawn < subsets.width:
             draws[drawn] = <index>(uniform(key) * slots)
             key += 1
             repeated = False
             for i in range(drawn):
                 repeated |= draws[i] == draws[drawn]
-            drawn += not repeated
+            drawn += not repeated or drawn >= slots  # with too few rows, some must repeat
 
 
 cdef inline void prepare_subsets(
     Subsets* subsets, const Rows* rows, bint weighted, index live
 ) noexcept nogil:
-    """A row of weight 3 holds three tickets, so it is drawn just as three copies would be."""
-    cdef index i, slots = max(<index>min(floor(rows.total_weight + 0.5), 1e15), live)
+    """A row of weight 3 has three slots, so it is drawn just as three copies would be."""
+    cdef index i, slots = max(<index>min(floor(rows.total_weight + 0.5), MOST_SLOTS), live)
     cdef double running = 0
     if slots != subsets.slots:
         make_draws(subsets, slots)
@@ -115,7 +125,7 @@ cdef inline inlined solve_sized(
     for i in range(p):
         for k in range(LANES):
             picked = row_of_draw(subsets, rows, subsets.draws[(first + k) * subsets.width + i])
-            source[k] = entry(rows, picked)
+            source[k] = design_row(rows, picked)
             response[k] = <const double*>rows.y + picked
         stored = subsets.directions + i * (p + 1)
         row = &registers[0] if p <= SPECIALISED else stored
@@ -133,7 +143,7 @@ cdef inline inlined solve_sized(
             for j in range(p):
                 row[j] -= share * earlier[j]
         share = lanes_dot(p, row, row)
-        stored[p] = where_less(1e-14 * length, share, splat(1) / share, splat(0))
+        stored[p] = where_less(SINGULAR_SHARE * length, share, splat(1) / share, splat(0))
         share = residual * stored[p]
         for j in range(p):
             stored[j] = row[j]
@@ -165,7 +175,8 @@ cdef inline inlined score_sized(
 
 
 cdef inline void try_subsets(
-    Subsets* subsets, Context* context, const Rows* rows, index first, const double* pilot, vec* scores
+    Subsets* subsets, Context* context, const Rows* rows, index first, const double* pilot,
+    vec* scores,
 ) noexcept nogil:
     """Fits subsets first .. first + LANES - 1, and scores them by their truncated squares.
 

@@ -1,173 +1,157 @@
 # The regression S-estimate with 50% breakdown: the fit with the least s in
 # sum(1 - exp(-3 r^2 / 2 s^2)) = (n - p) / 2. It need only land in the right basin.
 #
-# Candidates are two least-absolute-deviation pilots, one of which ignores remote predictors, and
-# the best of many elemental fits. Each takes a few reweighted steps, and the best are polished.
+# Candidates are two least-absolute-deviation pilots, one of which ignores high leverage, and the
+# best of many elemental fits. Each takes a few reweighted steps, and the best are polished.
 
 from libc.math cimport INFINITY, exp, fabs
 
-from sums.sweep cimport Block, Rows, entry, new_column, predict, pull_at, sweep, tally_at
-from design.basis cimport Basis
-from runtime.context cimport Context, new_doubles
 from objective.divergences cimport Loss, make_loss
-from starts.elemental cimport Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
-from families.family cimport GAUSSIAN
-from simd.lanes cimport LANES, SPECIALISED, clamp, index, lane, splat, vabs, vec, vmax, vmin
-from runtime.linalg cimport conjugate_direction, copy, factor, failed_pivot, largest_entry, solve
-from objective.passes cimport Point
-from runtime.quantiles cimport lower_median, rough_quantile
-from starts.leverage cimport (
-    NO_CLOUD, TILTED, Leverage, mallows_rows, measure_tilt, open_leverage
+from objective.model cimport (
+    IrlsStep, Model, irls_step, pass_input, resolution, shift, weighted_squares
 )
-from objective.regression cimport Solver, Step, advance, majority, point_at, resolution, reweighted_step
+from objective.passes cimport PassInput
+from runtime.context cimport Context, new_doubles, new_vectors
+from runtime.linalg cimport conjugate_direction, copy, failed_pivot, largest_entry
+from runtime.quantiles cimport lower_median
+from runtime.status cimport CONVERGED, EXACT_FIT, NOT_CONVERGED, Status
+from simd.lanes cimport LANES, SPECIALISED, index, lane, vec
+from starts.elemental cimport (
+    Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
+)
+from starts.leverage cimport (
+    Leverage, Rivalry, compare_with_rival, has_cloud, mallows_rows, open_leverage
+)
+from starts.pilots cimport least_absolute_deviations, set_median_scale
+from sums.rows cimport Rows, at_row, design_row
 
 cdef enum:
     PILOTS = 2
-    MOST_BEST_SUBSETS = 24
+    MOST_BEST_SUBSETS = 24  # more find nothing further in the breakdown tests
+    MOST_CANDIDATES = PILOTS + MOST_BEST_SUBSETS
+    MOST_POLISHING_STEPS = 60  # ten are usual; a scale that falls to rounding takes about 40
+    QUICK_RESCUES = 2  # directions that a candidate may repair before it is ranked
+    RIVAL_STEPS = 4  # bring a pilot near enough to an efficient fit to be compared
+
+cdef extern from * nogil:
+    const double WELSCH_POWER "3.0"  # at which half of the loss is spent on clean normal rows
+    const double RIVAL_POWER "1.0"  # still rejects a cloud, and is 65% efficient
+    const double SETTLED "0.01"  # sigmas: far inside a basin
+    # Any stretch under 2 still lowers the loss, and this one halves the number of steps. It is
+    # unsafe while the scale falls fast.
+    const double STRETCH "1.8"
+    const double FAST_FALL "-0.3"
+    const double APART "0.5"  # sigmas between two fits, on average, in different basins
+    const double CONTESTED "1.25"  # polishing can gain this much on a rival's scale
+    const double HOPELESS "3.0"  # a pilot with so many times the best scale fits nothing well
+    const double CLOUD_SHARE "0.08"  # a smaller cloud cannot capture an S-estimate
+    const double INVOLVED "1e-4"  # a row's share in a direction, beyond rounding
 
 
-cdef struct Search:
-    Solver* solver
+cdef struct Candidate:
+    double* theta  # ends with s
+    Status status  # CONVERGED, or NOT_CONVERGED if its numbers overflowed
+
+
+cdef struct SSearch:
+    Model* model
     Subsets subsets
-    Leverage remote
+    Leverage leverage
     Loss welsch
-    Loss efficient
+    Loss rival_loss
     vec* column  # scratch, one value per row
-    double* pool  # candidates of p + 1 numbers each: the pilots, then the finalists
-    index size
-    double* central  # the second pilot, before any step on the remote rows
+    Candidate candidates[MOST_CANDIDATES]  # the pilots, then the best subsets
+    index count
+    double* mallows_pilot  # before any step on the rows of high leverage
 
 
 cdef inline index best_subset_count(index p) noexcept nogil:
+    """More with more columns, where a subset's first score says less."""
     return min(min(2 + p * (p + 6) // 16, <index>MOST_BEST_SUBSETS), subset_count(p))
 
 
-cdef inline void open_search(Search* search, Solver* solver, index groups, index p) noexcept nogil:
-    cdef Context* context = solver.sweeper.context
-    search.solver = solver
-    search.welsch = make_loss(False, 3, NULL)
-    search.efficient = make_loss(False, 1, NULL)
+cdef inline void open_s_search(SSearch* search, Model* model, index groups, index p) noexcept nogil:
+    cdef Context* context = model.context
+    cdef double* thetas = new_doubles(context, MOST_CANDIDATES * (p + 1))
+    cdef index i
+    search.model = model
+    search.welsch = make_loss(False, WELSCH_POWER, NULL)
+    search.rival_loss = make_loss(False, RIVAL_POWER, NULL)
     open_subsets(&search.subsets, context, groups, p)
-    open_leverage(&search.remote, solver.basis, groups, p)
-    search.column = new_column(context, groups)
-    search.pool = new_doubles(context, (PILOTS + MOST_BEST_SUBSETS) * (p + 1))
-    search.central = new_doubles(context, p + 1)
+    open_leverage(&search.leverage, model.basis, groups, p)
+    search.column, search.mallows_pilot = new_vectors(context, groups), new_doubles(context, p + 1)
+    for i in range(0 if context.stopped else MOST_CANDIDATES):
+        search.candidates[i].theta = thetas + i * (p + 1)
 
 
-cdef inline double* candidate(const Search* search, index p, index number) noexcept nogil:
-    return search.pool + number * (p + 1)
-
-
-cdef inline void set_median_scale(
-    const Solver* solver, const Rows* rows, vec* scratch, double* theta
-) noexcept nogil:
-    """Replaces the guess theta[p] by a scale from the majority's residuals."""
-    cdef index g, p = rows.p
-    cdef double floor = resolution(solver, p, theta)
-    predict(rows, 0, rows.groups, theta, scratch)
-    for g in range(rows.groups):
-        scratch[g] = vmin(vabs(rows.y[g] - scratch[g]), splat(1e290))
-    cdef double bound = rough_quantile(
-        scratch, rows.weight, rows.groups, majority(rows) * (1 - 1e-12), 0.7 * theta[p], floor)
-    theta[p] = floor if bound <= floor else 1.35 * bound
-
-
-cdef inline void fill_absolute(const void* context, const Rows* rows, Block* block) noexcept nogil:
-    """Reweighted least absolute deviations. The loss is the truncated squares."""
-    cdef double inverse_sigma = (<const double*>context)[0]
-    cdef vec z, f, loss = splat(0), tally = splat(0)
-    cdef index g
-    for g in range(block.groups):
-        f = rows.weight[block.first + g]
-        z = clamp((rows.y[block.first + g] - block.eta[g]) * inverse_sigma, 1e75)
-        block.square[g] = f / vmax(vabs(z), splat(0.25))
-        block.score[g] = block.square[g] * z
-        block.cross[g] = splat(0)
-        loss += f * vmin(z * z, splat(1))
-        tally += f
-    block.loss, block.tally = loss, tally
-
-
-cdef inline void fit_absolute(Solver* solver, const Rows* rows, double* theta) noexcept nogil:
-    """Unlike a redescending loss, this one finds the middle of every small group."""
-    cdef double* sums = solver.normal
-    cdef index iteration, p = rows.p
-    cdef double inverse_sigma, shrink
-    for iteration in range(0 if solver.sweeper.context.stopped else 60):
-        inverse_sigma = 1 / theta[p]
-        sweep(solver.sweeper, rows, theta, fill_absolute, &inverse_sigma, sums)
-        factor(p, sums)
-        solve(p, sums, sums + pull_at(p), solver.step)
-        shrink = min(max(2 * sums[tally_at(p) - 1] / sums[tally_at(p)], 0.1), 1.0)
-        advance(p, theta, solver.step, 1, shrink)
-        if solver.sweeper.context.stopped or not theta[p] > resolution(solver, p, theta) or (
-            iteration >= min(2 + p // 4, <index>10) and shrink > 0.8
-        ):
-            break
-
-
-cdef inline void rescue(Search* search, const Rows* rows, double* theta) noexcept nogil:
+cdef inline void rescue(SSearch* search, const Rows* rows, double* theta) noexcept nogil:
     """No weighted row depends on some direction. Move along it onto the median of those that do."""
-    cdef Solver* solver = search.solver
-    cdef double* direction = solver.step
+    cdef Model* model = search.model
+    cdef double* direction = model.irls_direction
     cdef double* moves = <double*>search.column
     cdef const double* z
-    cdef index row, j, count = 0, p = rows.p, pivot = failed_pivot(p, solver.normal)
+    cdef index row, j, count = 0, p = rows.p, pivot = failed_pivot(p, model.irls_sums)
     cdef double rate, size, residual
     for j in range(p):
         direction[j] = 0
-    conjugate_direction(pivot, solver.normal, direction)
-    cdef double threshold = 1e-4 * largest_entry(direction, p)
+    conjugate_direction(pivot, model.irls_sums, direction)
+    cdef double threshold = INVOLVED * largest_entry(direction, p)
     for row in range(rows.groups * LANES):
-        z = entry(rows, row)
-        rate, size, residual = 0, 0, (<const double*>rows.y)[row]
+        z = design_row(rows, row)
+        rate, size, residual = 0, 0, at_row(rows.y, row)
         for j in range(p):
             rate += z[j * LANES] * direction[j]
             size = max(size, fabs(z[j * LANES]))
             residual -= z[j * LANES] * theta[j]
-        if (<const double*>rows.weight)[row] > 0 and fabs(rate) > threshold * size:
+        if at_row(rows.weight, row) > 0 and fabs(rate) > threshold * size:
             moves[count] = residual / rate
             count += fabs(moves[count]) < 1e305
     if count:
-        rate = lower_median(moves, count)
-        for j in range(p):
-            theta[j] += rate * direction[j]
+        shift(p, theta, direction, lower_median(moves, count))
 
 
 cdef inline void refine(
-    Search* search, const Rows* rows, double* theta, index steps, index rescues
+    SSearch* search, const Rows* rows, Candidate* candidate, index steps, index rescues
 ) noexcept nogil:
-    """Reweighted steps, each with a Newton step for the scale, until they are short."""
-    cdef Solver* solver = search.solver
+    """Reweighted steps, each with a Newton step for log s, until they are short."""
+    cdef Model* model = search.model
+    cdef double* theta = candidate.theta
     cdef index p = rows.p, done = 0
-    cdef double excess, slope, change, floor, length = 1
-    cdef Point point
-    cdef Step step
-    while done < steps and not solver.sweeper.context.stopped:
-        point = point_at(solver, GAUSSIAN, &search.welsch, theta[p])
-        step = reweighted_step(solver, rows, &point, theta)
-        excess = 0.5 * (rows.total_weight + p) - solver.normal[tally_at(p)] - 1.5 * step.decrement
-        slope = 3 * solver.normal[pull_at(p) - 1]
-        change = excess / max(slope, fabs(excess) + 1e-300)
-        advance(p, theta, solver.step, length, exp(change))
-        if step.size < 0 and rescues > 0:
+    cdef double excess, change, least, length = 1
+    cdef PassInput at
+    cdef IrlsStep step
+    while done < steps and not model.context.stopped:
+        at = pass_input(model, model.gaussian, &search.welsch, theta[p])
+        step = irls_step(model, rows, &at, theta, model.irls_direction)
+        excess = 0.5 * (
+            rows.total_weight + p - WELSCH_POWER * step.decrement) - step.robustness_weight
+        change = excess / max(WELSCH_POWER * weighted_squares(&step), fabs(excess) + 1e-300)
+        shift(p, theta, model.irls_direction, length * theta[p])
+        theta[p] *= exp(change)
+        if not step.exists and rescues > 0:
             rescue(search, rows, theta)
             rescues -= 1
             continue
-        floor = resolution(solver, p, theta)
+        least = resolution(model, p, theta)
         done += 1
-        if not theta[p] > floor:
-            theta[p] = floor
+        if not theta[p] > least:
+            theta[p] = least
             if length == 1 and done > 1:
                 break
             length = 1
-        elif 0 <= step.size < 0.01 and fabs(change) < 0.01:
+        elif step.exists and step.size < SETTLED and fabs(change) < SETTLED:
             break
         else:
-            # Any factor under 2 still lowers the loss, and this one halves the number of steps.
-            length = 1.8 if change > -0.3 else 1
-    if not theta[p] + resolution(solver, p, theta) < INFINITY:
-        theta[p] = INFINITY
+            length = STRETCH if change > FAST_FALL else 1
+    candidate.status = (
+        CONVERGED if theta[p] + resolution(model, p, theta) < INFINITY else NOT_CONVERGED)
+
+
+cdef inline void refine_quickly(
+    SSearch* search, const Rows* rows, Candidate* candidate
+) noexcept nogil:
+    """Two steps rank the candidates, as in Salibian-Barrera and Yohai's fast-S; three if wide."""
+    refine(search, rows, candidate, 2 if rows.p <= SPECIALISED else 3, QUICK_RESCUES)
 
 
 cdef inline bint is_apart(index p, const double* theta, const double* rival) noexcept nogil:
@@ -175,107 +159,140 @@ cdef inline bint is_apart(index p, const double* theta, const double* rival) noe
     cdef index j
     for j in range(p):
         distance += ((theta[j] - rival[j]) / rival[p]) ** 2
-    return distance > 0.25
+    return distance > APART * APART
 
 
-cdef inline double* best_candidate(
-    const Search* search, index p, const double* rival
-) noexcept nogil:
-    """The least scale; or, with a rival, the least among those clearly apart from it."""
-    cdef double* best = NULL
-    cdef double* theta
+cdef inline Candidate* best_candidate(SSearch* search, index p, const double* rival) noexcept nogil:
+    """The least scale; or, with a rival, the least among those apart from it. NULL for none."""
+    cdef Candidate* best = NULL
+    cdef Candidate* each
     cdef index i
-    for i in range(search.size):
-        theta = candidate(search, p, i)
-        if (rival == NULL or is_apart(p, theta, rival)) and (best == NULL or theta[p] < best[p]):
-            best = theta
+    for i in range(search.count):
+        each = search.candidates + i
+        if each.status == CONVERGED and (rival == NULL or is_apart(p, each.theta, rival)) and (
+            best == NULL or each.theta[p] < best.theta[p]
+        ):
+            best = each
     return best
 
 
+cdef inline void add_pilots(SSearch* search, const Rows* rows, const double* origin) noexcept nogil:
+    cdef Rows mallows = mallows_rows(&search.leverage, rows)
+    cdef double* theta
+    cdef index i, p = rows.p
+    for i in range(PILOTS):
+        theta = search.candidates[i].theta
+        copy(theta, origin, p + 1)
+        least_absolute_deviations(search.model, <const Rows*>&mallows if i else rows, theta)
+        set_median_scale(search.model, rows, search.column, theta)
+        if i:
+            copy(search.mallows_pilot, theta, p + 1)
+        refine_quickly(search, rows, search.candidates + i)
+    search.count = PILOTS
+
+
 cdef inline void add_best_subsets(
-    Search* search, const Rows* rows, const double* pilot
+    SSearch* search, const Rows* rows, const double* pilot
 ) noexcept nogil:
-    cdef Context* context = search.solver.sweeper.context
+    cdef Context* context = search.model.context
+    cdef Candidate* kept = search.candidates + PILOTS
     cdef vec scores
-    cdef double kept[MOST_BEST_SUBSETS]
+    cdef double kept_scores[MOST_BEST_SUBSETS]
     cdef index batch, i, k, worst = 0, p = rows.p, count = best_subset_count(p)
     for i in range(count):
-        kept[i] = INFINITY
-        copy(candidate(search, p, PILOTS + i), pilot, p + 1)
+        kept_scores[i] = INFINITY
+        copy(kept[i].theta, pilot, p + 1)
     for batch in range(subset_count(p) // LANES):
         if context.stopped:
             break
         try_subsets(&search.subsets, context, rows, batch * LANES, pilot, &scores)
         for k in range(LANES):
-            if lane(scores, k) < kept[worst]:
-                kept[worst] = lane(scores, k)
-                subset_fit(&search.subsets, p, k, candidate(search, p, PILOTS + worst))
+            if lane(scores, k) < kept_scores[worst]:
+                kept_scores[worst] = lane(scores, k)
+                subset_fit(&search.subsets, p, k, kept[worst].theta)
                 for i in range(count):
-                    worst = i if kept[i] > kept[worst] else worst
-    search.size += count
+                    worst = i if kept_scores[i] > kept_scores[worst] else worst
+    for i in range(count):
+        set_median_scale(search.model, rows, search.column, kept[i].theta)
+        refine_quickly(search, rows, kept + i)
+    search.count += count
 
 
-cdef inline bint is_captured(Search* search, const Rows* rows, const double* best) noexcept nogil:
-    """Whether the central pilot, which this improves, shows that a remote cloud tilted `best`."""
-    cdef Solver* solver = search.solver
-    cdef double* rival = search.central
+cdef inline Candidate* polish_best(SSearch* search, const Rows* rows) noexcept nogil:
+    """The best candidate, and its rival if that is close. NULL if every candidate has failed."""
     cdef index p = rows.p
-    if not rival[p] < 3 * best[p] or not is_apart(p, rival, best) or (
-        measure_tilt(&search.remote, GAUSSIAN, rows, best, rival) == NO_CLOUD
-    ):
+    cdef Candidate* best = best_candidate(search, p, NULL)
+    cdef Candidate* second
+    cdef bint contested
+    while best != NULL:
+        second = best_candidate(search, p, best.theta)
+        contested = second != NULL and second.theta[p] < CONTESTED * best.theta[p]
+        refine(search, rows, best, MOST_POLISHING_STEPS, p)
+        if contested:
+            refine(search, rows, second, MOST_POLISHING_STEPS, p)
+            if second.status == CONVERGED and second.theta[p] < best.theta[p]:
+                return second
+        if best.status == CONVERGED:
+            break
+        best = best_candidate(search, p, NULL)
+    return best
+
+
+cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* best) noexcept nogil:
+    """Whether the Mallows pilot, which this improves, shows that a remote cloud tilted `best`."""
+    cdef Model* model = search.model
+    cdef double* rival = search.mallows_pilot
+    cdef index p = rows.p
+    if not rival[p] < HOPELESS * best[p] or not is_apart(p, rival, best):
         return False
-    cdef Point point = point_at(solver, GAUSSIAN, &search.efficient, rival[p])
-    for _ in range(4):
-        reweighted_step(solver, rows, &point, rival)
-        advance(p, rival, solver.step, 1, 1)
-    set_median_scale(solver, rows, search.column, rival)
-    return measure_tilt(&search.remote, GAUSSIAN, rows, best, rival) == TILTED
+    cdef Rivalry rivalry = compare_with_rival(&search.leverage, model.gaussian, rows, best, rival)
+    if not has_cloud(&rivalry, rows, CLOUD_SHARE):
+        return False
+    cdef PassInput at = pass_input(model, model.gaussian, &search.rival_loss, rival[p])
+    for _ in range(RIVAL_STEPS):
+        irls_step(model, rows, &at, rival, model.irls_direction)
+        shift(p, rival, model.irls_direction, rival[p])
+    set_median_scale(model, rows, search.column, rival)
+    rivalry = compare_with_rival(&search.leverage, model.gaussian, rows, best, rival)
+    # Were `best` right, the gain would be chi-squared on p degrees of freedom, times about 2.5
+    # for the inefficiency of an S-estimate. The bound is far into that tail.
+    return has_cloud(&rivalry, rows, CLOUD_SHARE) and (
+        rivalry.gain > rivalry.dispersion * (4 * p + 20))
 
 
-cdef inline double* s_estimate(Search* search, const Rows* rows, bint sampled) noexcept nogil:
-    """Returns the best of the pool. Its scale is at most `resolution` if the fit is exact."""
-    cdef Solver* solver = search.solver
-    cdef const Basis* basis = solver.basis
-    cdef index i, p = rows.p, steps = 2 if p <= SPECIALISED else 3
-    cdef double* theta = candidate(search, p, 0)
-    cdef Rows central = mallows_rows(&search.remote, rows)
-    for i in range(p):
-        theta[i] = 0
-    theta[p] = basis.data.typical if solver.family == GAUSSIAN else 1
-    set_median_scale(solver, rows, search.column, theta)
-    copy(candidate(search, p, 1), theta, p + 1)
-    search.size = 1
-    if theta[p] > resolution(solver, p, theta):
-        search.size = PILOTS
-        for i in range(PILOTS):
-            theta = candidate(search, p, i)
-            fit_absolute(solver, <const Rows*>&central if i else rows, theta)
-            set_median_scale(solver, rows, search.column, theta)
-            copy(search.central, theta, p + 1)
-            refine(search, rows, theta, steps, 2)
+cdef inline Status s_estimate(
+    SSearch* search, const Rows* rows, bint sampled, double typical, double* theta
+) noexcept nogil:
+    """`typical` is the size of y. EXACT_FIT means that the majority of the rows lies on theta."""
+    cdef Model* model = search.model
+    cdef index j, p = rows.p
+    cdef Candidate* best = search.candidates
+    for j in range(p):
+        theta[j] = 0
+    theta[p] = typical
+    cdef bint searched = not set_median_scale(model, rows, search.column, theta)
+    if searched:
+        add_pilots(search, rows, theta)
+        best = best_candidate(search, p, NULL)
         prepare_subsets(
-            &search.subsets, rows, sampled or basis.data.weight.base != NULL,
-            <index>rows.total_weight if sampled else basis.data.live,
+            &search.subsets, rows, sampled or model.basis.data.weight.base != NULL,
+            <index>rows.total_weight if sampled else model.basis.data.live,
         )
-        add_best_subsets(search, rows, best_candidate(search, p, NULL))
-        for i in range(PILOTS, search.size):
-            theta = candidate(search, p, i)
-            set_median_scale(solver, rows, search.column, theta)
-            refine(search, rows, theta, steps, 2)
+        add_best_subsets(search, rows, theta if best == NULL else best.theta)
+    else:
+        copy(best.theta, theta, p + 1)
+        best.status, search.count = CONVERGED, 1
 
-    cdef double* best = best_candidate(search, p, NULL)
-    cdef double* second = best_candidate(search, p, best)
-    cdef bint contested = second != NULL and second[p] < 1.25 * best[p]
-    refine(search, rows, best, 60, p)
-    if contested:
-        refine(search, rows, second, 60, p)
-        best = second if second[p] < best[p] else best
-    if search.size > 1 and is_captured(search, rows, best):
-        copy(best, search.central, p + 1)
+    best = polish_best(search, rows)
+    if best == NULL:
+        return NOT_CONVERGED
+    if searched and is_captured(search, rows, best.theta):
+        copy(best.theta, search.mallows_pilot, p + 1)
 
     # With exactly half of the spare rows on the fit, every small scale solves the equation.
-    cdef double scale = best[p]
-    set_median_scale(solver, rows, search.column, best)
-    if best[p] > resolution(solver, p, best):
-        best[p] = scale
-    return best
+    cdef double scale = best.theta[p]
+    cdef bint exact = set_median_scale(model, rows, search.column, best.theta)
+    if not exact:
+        best.theta[p] = scale
+    copy(theta, best.theta, p + 1)
+    return EXACT_FIT if exact else CONVERGED

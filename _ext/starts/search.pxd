@@ -1,67 +1,74 @@
-# Where descents begin: the maximum likelihood fit, the S-estimate, and for the other families a
-# contest between several outlier-resistant starts.
+# Where descents begin. A location-scale family has one robust start, the S-estimate. The others
+# have several, and the lowest of the minima that they lead to wins.
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
 
-from sums.sweep cimport Rows, loss_at, new_column, predict, tally_at
 from design.basis cimport Basis
-from runtime.context cimport Context, new_doubles
-from optimize.newton cimport descend
-from objective.divergences cimport Loss, make_loss
-from families.family cimport BERNOULLI, GAUSSIAN, can_collapse, linked
-from simd.lanes cimport LANES, index, splat, vec
-from runtime.linalg cimport copy
-from objective.passes cimport Point, fill_newton
-from runtime.quantiles cimport lower_median
-from starts.leverage cimport TILTED, mallows_rows, measure_tilt
-from starts.s_estimate cimport (
-    MOST_BEST_SUBSETS, PILOTS, Search, candidate, open_search, s_estimate, set_median_scale
-)
-from objective.regression cimport (
-    CONVERGED, Solver, Status, has_free_scale, least_squares, point_at, resolution,
-    rests_on_few_rows, visit_rows,
-)
 from design.subsample cimport Subsample, open_subsample, sampled_rows
+from objective.divergences cimport Loss
+from objective.exact_fit cimport rests_on_few_rows
+from objective.model cimport Model, estimates_dispersion, estimates_scale, pass_input, run_pass
+from objective.passes cimport NEWTON_INLIERS, PassInput
+from objective.regression cimport Regression, descend
+from runtime.context cimport Context, new_doubles, new_vectors
+from runtime.linalg cimport copy
+from runtime.status cimport CONVERGED, EXACT_FIT, Status
+from simd.lanes cimport index, splat, vec
+from starts.leverage cimport Rivalry, compare_with_rival, has_cloud, mallows_rows
+from starts.pilots cimport least_squares, set_median_scale, set_scale_of_outliers
+from starts.s_estimate cimport MOST_CANDIDATES, SSearch, open_s_search, s_estimate
+from sums.products cimport total_at
+from sums.rows cimport Rows
 
 cdef enum:
-    MOST_STARTS = PILOTS + MOST_BEST_SUBSETS + 2
+    LIKELIHOOD_STARTS = 2  # with all rows, and with Mallows weights
+    MOST_STARTS = LIKELIHOOD_STARTS + MOST_CANDIDATES
+
+cdef extern from * nogil:
+    const double ROUGH "1e-2"  # a tolerance that is enough to tell two minima apart
+    # A fit with a fifth fewer inliers than some start has lost more than noise explains.
+    const double KEPT_INLIERS "0.8"
+    # A mean that is exponential in x lets a smaller cloud capture a fit than a linear one does.
+    const double CLOUD_SHARE "0.04"
+    const double CLEAR_GAIN "8.0"  # chi-squared on one degree of freedom, at the 0.5% level
 
 
 cdef struct Starts:
-    Solver* solver
-    Search search
+    Regression* fit
+    Model* model
+    SSearch s_search
     Subsample sample
-    Loss likelihood
     vec* linked  # the response on the scale of eta
     Rows rows  # that the starts were found on
     double* thetas  # in the standard basis
     index count
-    double* trials  # the distinct minima that they led to at the last beta
-    index found
+    double* minima  # the distinct ones that they led to at the last beta
+    index minimum_count
 
 
-cdef inline void open_starts(Starts* starts, Solver* solver, index p, bint robust) noexcept nogil:
-    cdef Basis* basis = solver.basis
-    cdef Context* context = basis.data.context
-    starts.solver = solver
-    starts.likelihood = make_loss(False, 0, NULL)
-    if solver.family != GAUSSIAN:
-        starts.linked = new_column(context, basis.rows.groups)
+cdef inline void open_starts(Starts* starts, Regression* fit, index p, bint robust) noexcept nogil:
+    cdef Basis* basis = fit.model.basis
+    cdef Context* context = fit.model.context
+    starts.fit, starts.model = fit, fit.model
+    if not fit.model.family.location_scale:
+        starts.linked = new_vectors(context, basis.rows.groups)
     if robust:
         open_subsample(&starts.sample, basis, p)
-        open_search(&starts.search, solver, starts.sample.capacity, p)
+        open_s_search(&starts.s_search, fit.model, starts.sample.capacity, p)
         starts.thetas = new_doubles(context, MOST_STARTS * (p + 1))
-        starts.trials = new_doubles(context, MOST_STARTS * (p + 1))
+        starts.minima = new_doubles(context, MOST_STARTS * (p + 1))
 
 
 cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
     """A Gaussian problem whose fits are rough fits of the real one."""
     cdef Rows result = rows[0]
     cdef index g
+    if starts.model.family.location_scale:
+        return result
     for g in range(rows.groups):
-        starts.linked[g] = linked(
-            starts.solver.family, rows.y[g], rows.trials[g] if rows.trials != NULL else splat(1),
-            starts.solver.basis.data.typical,
+        starts.linked[g] = starts.model.family.link(
+            rows.y[g], rows.trials[g] if rows.trials != NULL else splat(1),
+            starts.model.basis.data.typical,
         )
         if rows.offset != NULL:
             starts.linked[g] -= rows.offset[g]
@@ -69,99 +76,106 @@ cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
     return result
 
 
-cdef inline void rough_likelihood_fit(
+cdef inline void set_dispersion(const Model* model, index p, double* theta) noexcept nogil:
+    """Turns a fit of the linked rows, which ends with its sigma, into a start for the model."""
+    if not estimates_dispersion(model):
+        theta[p] = model.known_scale if model.family.location_scale else 1
+
+
+cdef inline void least_squares_start(
     Starts* starts, const Rows* rows, double* theta
 ) noexcept nogil:
-    """Least squares: the answer for the Gaussian, and a place to descend from for the others."""
-    cdef Solver* solver = starts.solver
-    cdef Rows gaussian = rows[0] if solver.family == GAUSSIAN else linked_rows(starts, rows)
-    least_squares(solver, &gaussian, &starts.likelihood, theta)
-    if not has_free_scale(solver):
-        theta[rows.p] = solver.fixed_scale if solver.family == GAUSSIAN else 1
-
-
-cdef inline void raise_min_inlier_share(Starts* starts, const Rows* rows, const double* theta) noexcept nogil:
-    """A fit has collapsed if it describes far fewer rows than some start does."""
-    cdef Solver* solver = starts.solver
-    cdef Point point = point_at(solver, solver.family, &starts.likelihood, 1)
-    if can_collapse(solver.family):
-        visit_rows(solver, rows, theta, fill_newton, &point, solver.normal)
-        solver.min_inlier_share = max(
-            solver.min_inlier_share, 0.8 * (solver.normal[tally_at(rows.p)] - rows.p) / rows.total_weight)
+    cdef Rows linked = linked_rows(starts, rows)
+    least_squares(starts.model, &linked, theta)
+    set_dispersion(starts.model, rows.p, theta)
 
 
 cdef inline Status likelihood_start(Starts* starts, const Rows* rows, double* theta) noexcept nogil:
-    rough_likelihood_fit(starts, rows, theta)
-    if starts.solver.family == GAUSSIAN:
+    least_squares_start(starts, rows, theta)
+    if starts.model.family.location_scale:
         return CONVERGED
-    return descend(starts.solver, rows, &starts.likelihood, theta, 1e-2)
+    return descend(starts.fit, rows, &starts.model.likelihood, theta, ROUGH)
+
+
+cdef inline void raise_min_inlier_share(
+    Starts* starts, const Rows* rows, const double* theta
+) noexcept nogil:
+    """A fit has collapsed if it has far fewer inliers than some start has."""
+    cdef Model* model = starts.model
+    if model.family.location_scale or not model.family.unbounded_density:
+        return
+    cdef PassInput at = pass_input(model, model.family, &model.likelihood, theta[rows.p])
+    run_pass(model, rows, theta, model.family.passes.newton, &at, model.spare_sums)
+    cdef double inliers = model.spare_sums[total_at(rows.p, NEWTON_INLIERS)]
+    starts.fit.min_inlier_share = max(
+        starts.fit.min_inlier_share, KEPT_INLIERS * (inliers - rows.p) / rows.total_weight)
+
+
+cdef inline Status find_s_start(Starts* starts, const Rows* rows) noexcept nogil:
+    """For a location-scale family. If it has not failed, the start is the first of `thetas`."""
+    cdef Model* model = starts.model
+    cdef double* theta = starts.thetas
+    cdef vec* scratch = model.basis.leverage  # the subsample has been drawn
+    starts.rows = sampled_rows(&starts.sample, rows)
+    cdef Status status = s_estimate(
+        &starts.s_search, &starts.rows, starts.sample.partial, model.basis.data.typical, theta)
+    set_dispersion(model, rows.p, theta)
+    if status > EXACT_FIT or not estimates_scale(model):
+        return status
+    if status == EXACT_FIT and starts.sample.partial:
+        status = EXACT_FIT if set_median_scale(model, rows, scratch, theta) else CONVERGED
+    if (status == EXACT_FIT or model.basis.data.weight.base != NULL) and (
+        rests_on_few_rows(model, rows, theta)
+    ):
+        set_scale_of_outliers(rows, scratch, theta)
+        return CONVERGED
+    return status
 
 
 cdef inline void add_start(Starts* starts, const double* theta) noexcept nogil:
-    cdef index p = starts.rows.p
-    cdef double* start = starts.thetas + starts.count * (p + 1)
-    copy(start, theta, p)
-    start[p] = 1
+    cdef double* start = starts.thetas + starts.count * (starts.rows.p + 1)
+    copy(start, theta, starts.rows.p + 1)
     starts.count += 1
     raise_min_inlier_share(starts, &starts.rows, start)
 
 
-cdef inline void set_scale_of_the_rest(
-    const Rows* rows, vec* scratch, double* theta
-) noexcept nogil:
-    """The median residual of the outliers, where a few heavy rows have left no others."""
-    cdef double* distances = <double*>scratch
-    cdef double distance
-    cdef index row, count = 0
-    predict(rows, 0, rows.groups, theta, scratch)
-    for row in range(rows.groups * LANES):
-        distance = fabs((<const double*>rows.y)[row] - distances[row])
-        if (<const double*>rows.weight)[row] > 0 and 3 * theta[rows.p] < distance < 1e290:
-            distances[count] = distance
-            count += 1
-    if count:
-        theta[rows.p] = 1.4826 * lower_median(distances, count)
-
-
-cdef inline void find_robust_starts(Starts* starts, const Rows* rows) noexcept nogil:
-    cdef Solver* solver = starts.solver
-    cdef Search* search = &starts.search
-    cdef double* theta = starts.thetas
-    cdef index i, p = rows.p
-    cdef Rows subset
+cdef inline void find_rival_starts(Starts* starts, const Rows* rows) noexcept nogil:
+    """For the other families: two likelihood fits, and the S-search's candidates on the link."""
+    cdef SSearch* search = &starts.s_search
+    cdef double* theta = starts.minima
+    cdef index i
+    cdef Rows some
     starts.rows = sampled_rows(&starts.sample, rows)
-    if solver.family == GAUSSIAN:
-        copy(theta, s_estimate(search, &starts.rows, starts.sample.partial), p + 1)
-        if not has_free_scale(solver):
-            theta[p] = solver.fixed_scale
-            return
-        if starts.sample.partial and theta[p] <= resolution(solver, p, theta):
-            set_median_scale(solver, rows, solver.basis.row_weight, theta)
-        if (
-            solver.basis.data.weight.base != NULL or theta[p] <= resolution(solver, p, theta)
-        ) and rests_on_few_rows(solver, rows, theta):
-            set_scale_of_the_rest(rows, solver.basis.row_weight, theta)
-        return
-
-    starts.count = starts.found = 0
-    for i in range(2):
-        subset = mallows_rows(&search.remote, &starts.rows) if i else starts.rows
-        if likelihood_start(starts, &subset, starts.trials) == CONVERGED:
-            add_start(starts, starts.trials)
-    if solver.family != BERNOULLI:
-        subset = linked_rows(starts, &starts.rows)
-        s_estimate(search, &subset, starts.sample.partial)
-        for i in range(search.size):
-            if candidate(search, p, i)[p] < INFINITY:
-                add_start(starts, candidate(search, p, i))
+    starts.count = starts.minimum_count = 0
+    for i in range(LIKELIHOOD_STARTS):
+        some = mallows_rows(&search.leverage, &starts.rows) if i else starts.rows
+        if likelihood_start(starts, &some, theta) == CONVERGED:
+            add_start(starts, theta)
+    if starts.model.family.informative_link:
+        some = linked_rows(starts, &starts.rows)
+        s_estimate(search, &some, starts.sample.partial, 1, theta)
+        for i in range(search.count):
+            if search.candidates[i].status == CONVERGED:
+                set_dispersion(starts.model, rows.p, search.candidates[i].theta)
+                add_start(starts, search.candidates[i].theta)
 
 
-cdef inline bint same_minimum(index p, const double* a, const double* b) noexcept nogil:
+cdef inline bint is_same_minimum(index p, const double* a, const double* b) noexcept nogil:
     cdef index j
     for j in range(p):
-        if fabs(a[j] - b[j]) > 0.01:
+        if fabs(a[j] - b[j]) > ROUGH:
             return False
     return True
+
+
+cdef inline bint is_captured(
+    const Starts* starts, const double* theta, const double* rival
+) noexcept nogil:
+    """The rival rejects a cloud that theta follows, and fits the other rows clearly better."""
+    cdef Rivalry rivalry = compare_with_rival(
+        &starts.s_search.leverage, starts.model.family, &starts.rows, theta, rival)
+    return has_cloud(&rivalry, &starts.rows, CLOUD_SHARE) and (
+        rivalry.gain > CLEAR_GAIN * max(rivalry.dispersion, 1.0))
 
 
 cdef inline index best_minima(
@@ -170,38 +184,35 @@ cdef inline index best_minima(
     """Descends roughly from every start. Returns how many distinct minima it kept, at most two.
 
     As beta falls, minima merge, and the one that appears is the likelihood's. So where every start
-    agreed at the last beta, a `warm` search tries only that minimum and the two likelihoods.
+    agreed at the last beta, a `warm` search tries only that minimum and the likelihood fits.
     """
-    cdef Solver* solver = starts.solver
-    cdef double values[MOST_STARTS]
-    cdef double* minima[MOST_STARTS]  # lowest first
+    cdef double losses[MOST_STARTS]
+    cdef double* ranked[MOST_STARTS]  # lowest first
     cdef double* theta
+    cdef double reached
     cdef index i, place, found = 0, p = starts.rows.p
-    cdef bint carried = warm and starts.found == 1
-    cdef bint known
-    for i in range(min(starts.count, <index>2) + 1 if carried else starts.count):
-        theta = starts.trials + found * (p + 1)
+    cdef bint known, carried = warm and starts.minimum_count == 1
+    for i in range(min(starts.count, <index>LIKELIHOOD_STARTS) + 1 if carried else starts.count):
+        theta = starts.minima + found * (p + 1)
         if i >= carried:
             copy(theta, starts.thetas + (i - carried) * (p + 1), p + 1)
-        known = descend(solver, &starts.rows, loss, theta, 1e-2) != CONVERGED
+        known = descend(starts.fit, &starts.rows, loss, theta, ROUGH) != CONVERGED
         for place in range(found):
-            known |= same_minimum(p, theta, minima[place])
+            known |= is_same_minimum(p, theta, ranked[place])
         if known:
             continue
-        place = found
+        place, reached = found, starts.fit.optimiser.last.loss
         found += 1
-        while place > 0 and solver.hessian[loss_at(p)] < values[place - 1]:
-            values[place], minima[place] = values[place - 1], minima[place - 1]
+        while place > 0 and reached < losses[place - 1]:
+            losses[place], ranked[place] = losses[place - 1], ranked[place - 1]
             place -= 1
-        values[place], minima[place] = solver.hessian[loss_at(p)], theta
+        losses[place], ranked[place] = reached, theta
 
-    starts.found = found
+    starts.minimum_count = found
     for i in range(1, found):
-        if TILTED == measure_tilt(
-            &starts.search.remote, solver.family, &starts.rows, minima[0], minima[i]
-        ):
-            minima[0], found = minima[i], 1
+        if is_captured(starts, ranked[0], ranked[i]):
+            ranked[0], found = ranked[i], 1
             break
     for i in range(min(found, <index>2)):
-        copy(second if i else best, minima[i], p + 1)
+        copy(second if i else best, ranked[i], p + 1)
     return min(found, <index>2)

@@ -1,111 +1,151 @@
-"""The interface of every kernel build. Callers check shapes; the kernels check values."""
+"""The interface of every kernel build. Callers check shapes; the kernels check values.
+
+In shapes, R counts replicates, M models, S slots (fits per model), W the columns of the widest
+model, and P predictors. Numbers are standardised unless they are said to be the user's.
+"""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats = NDArray[np.float64]
-_Columns = NDArray[np.int32]
-_MassesOf = Callable[[float], Masses | None]
+from robic._input.problem import Problem
+from robic._typing import Codes, Columns, Floats, Indices, Mask
 
-class Masses:
-    """The table of log M for the count families at one power. It fills as it is used."""
+STATUS_CODES: dict[str, int]
+FAMILIES: dict[str, KernelFamily]
+
+class KernelFamily:
+    """`Family` in families/family.pxd describes the traits."""
+
+    @property
+    def location_scale(self) -> bool: ...
+    @property
+    def has_dispersion(self) -> bool: ...
+    def in_support(self, y: Floats, trials: Floats) -> Mask: ...
+    def without_specialisation(self) -> KernelFamily:
+        """The same family on the general passes, for tests."""
+    def log_power_integral(
+        self, power: float, eta: Floats, trials: Floats, dispersion: float
+    ) -> Floats:
+        """(n,): log M, for tests."""
+
+class Table:
+    """log M for the count families at one power. It fills as it is used."""
+
+class Divergence:
+    """A family with DPD or the gamma-divergence, at any power."""
+
+    def __init__(
+        self, family: KernelFamily, gamma: bool, table_of: Callable[[float], Table]
+    ) -> None: ...
 
 class Plan:
     """What to fit and measure for each model.
 
-    A stop is (beta, slot in the output, whether it may start from the stop before it,
-    judgements), and a judgement is (measure, power). Stops are visited in the order given.
+    A point is (beta, its slot in the output, whether it may start from the point before it,
+    requests), and a request is (measure or None, power). Points are visited in the order given.
     """
 
     def __init__(
         self,
-        family: int,
-        gamma: bool,
-        start: int,
-        stops: Sequence[tuple[float, int, bool, Sequence[tuple[int, float]]]],
-        masses: _MassesOf,
+        divergence: Divergence,
+        start: str,
+        points: Sequence[tuple[float, int, bool, Sequence[tuple[Any, float]]]],
     ) -> None: ...
+
+class FitArrays:
+    status: Codes  # (R, M, S)
+    coef: Floats  # (R, M, S, W)
+    dispersion: Floats  # (R, M, S)
+    statistics: NDArray[np.void]  # (R, M, S, requests): `Statistics` in objective/statistics.pxd
+    rank: Indices  # (R, M)
+    summary: NDArray[np.void]  # (R,): `DataSummary` in fitting/batch.pxd
+    scaling: Floats  # (R, 2, P + 1): centres, then spreads; the response is last
+    rows_off_centre: Indices  # (R, P)
 
 def fit(
     plan: Plan,
-    columns: _Columns,
-    intercept: bool,
+    problem: Problem,
+    columns: Columns,
     polynomial: bool,
-    x: _Floats,
-    y: _Floats,
-    weights: _Floats | None,
-    offset: _Floats | None,
-    trials: _Floats | None,
-    scale: float,
-    given: _Floats | None,
+    known_scale: float,
+    given: Floats | None,
     enlist: Callable[[Callable[[], None]], None] | None,
     check: Callable[[], None] | None,
-) -> tuple[NDArray[np.int8], _Floats, _Floats, _Floats, _Floats]:
-    """Fit every model to every replicate at every stop.
+) -> FitArrays:
+    """Fit every model to every replicate at every point.
 
-    `columns` is (M, W), padded with -1. `y` is (R, n); `x` is (R or 1, n, P) and the other
-    arrays are (R or 1, n). `enlist(task)` asks spare threads to call the task, and `check()`
-    may raise to stop the work. Returns:
-
-    - status, (R, M, stops);
-    - standardised coefficients, (R, M, stops, W);
-    - the standardised scale and then three marks per judgement, (1 + 3 judgements, R, M, stops);
-    - centres and spreads of the predictors and the response, (R, 2, P + 1);
-    - facts, (R, 3 + M + P): the total weight, the log unit of the densities, whether a value is
-      unusable, each model's rank, and each predictor's number of rows off its centre.
+    `columns` is (M, W), padded with -1. `known_scale` and the `given` start are the user's.
+    `enlist(task)` asks spare threads to call the task, and `check()` may raise to stop the work.
     """
 
-def user_coefficients(
-    coef: _Floats,
-    columns: _Columns,
-    frames: _Floats,
+def best_betas(
+    fits: FitArrays, values: Floats | None, first_slot: int, betas: tuple[float, ...]
+) -> tuple[Floats, Codes, Floats, Indices, Floats, Floats]:
+    """The leading fields of `Scores`. `values`, (R, M, betas), is overwritten."""
+
+def best_models(values: Floats, ranks: Indices) -> Indices:
+    """(R,), from contiguous arrays (R, M)."""
+
+def to_user_units(
+    values: Floats, gamma: bool, power: float, log_unit: Floats, rows: Floats
+) -> Floats:
+    """A copy of criterion values (R, ...), which are twice a sum of rho and a trace."""
+
+def to_user_coefficients(
+    coef: Floats,
+    columns: Columns,
+    scaling: Floats,
     intercept: bool,
     polynomial: bool,
     differences: bool,
 ) -> None:
-    """Convert standardised coefficients (R, m, W) in place. `differences` leaves out the shift."""
+    """Convert coefficients (R, m, W) in place. `differences` leaves out the shift."""
+
+def predict(
+    coef: Floats, columns: Columns, scaling: Floats, intercept: bool, polynomial: bool, x: Floats
+) -> Floats:
+    """(R, m), from coefficients (R, W) and the user's points (R or 1, m, P)."""
 
 def design(
-    x: _Floats, columns: _Columns, frames: _Floats, intercept: bool, polynomial: bool
-) -> _Floats:
-    """The standardised design, (n, W)."""
+    columns: Columns, scaling: Floats, intercept: bool, polynomial: bool, x: Floats
+) -> Floats:
+    """(m, W), from the user's points (m, P) and the first replicate's scaling."""
 
-def row_terms(
-    family: int,
-    gamma: bool,
-    power: float,
-    masses: _MassesOf,
-    log_unit: float,
-    y: _Floats,
-    eta: _Floats,
-    trials: _Floats,
-) -> _Floats:
-    """(8, n): the fields of `Terms` in `divergences.pxd`. A Gaussian y is in units of sigma."""
+class KernelEstimate:
+    """A finished fit on its one data set. No column may be aliased."""
 
-def expected_terms(
-    family: int,
-    gamma: bool,
-    power: float,
-    judging_power: float,
-    masses: _MassesOf,
-    log_unit: float,
-    eta: _Floats,
-    trials: _Floats,
-) -> _Floats:
-    """Per row, the model's expectation of the product of the two losses' slopes in eta."""
+    def __init__(
+        self,
+        divergence: Divergence,
+        beta: float,
+        problem: Problem,
+        columns: Columns,
+        polynomial: bool,
+        known_scale: float,
+        coef: Floats,
+        dispersion: float,
+    ) -> None: ...
+    def statistics(self, measure: str, power: float) -> dict[str, float]: ...
+    def basis(self) -> tuple[Floats, Floats]:
+        """Z, (n, W), and T, where Z is the design times T."""
+    def row_terms(self, power: float, y: Floats | None = None) -> dict[str, Floats]:
+        """The fields of `Terms` in objective/divergences.pxd, each (n,)."""
+    def expected_products(self, power: float, judging_power: float) -> Floats:
+        """(n,): the model's expectation of the product of the two losses' scores in eta."""
 
-def row_gradients(design: _Floats, slope: _Floats, scale: _Floats | None) -> _Floats:
+def row_gradients(design: Floats, slope: Floats, scale: Floats | None) -> Floats:
     """(n, k)."""
 
 def row_hessians(
-    design: _Floats, bend: _Floats, cross: _Floats | None, corner: _Floats | None
-) -> _Floats:
+    design: Floats, h_eta_eta: Floats, h_eta_scale: Floats | None, h_scale_scale: Floats | None
+) -> Floats:
     """(n, k, k)."""
 
-def products(design: _Floats, weights: _Floats) -> _Floats:
+def products(design: Floats, weights: Floats) -> Floats:
     """[[Z' diag(w0) Z, Z' w2], [w1' Z, unset]] for weights of shape (3, n)."""
 
-def trace_of_ratio(g: _Floats, h: _Floats) -> float:
-    """tr(g inverse(h)) for a positive definite h."""
+def elementary(name: str, x: Floats) -> Floats:
+    """One of the vector functions of simd/vecmath.pxd, for tests."""

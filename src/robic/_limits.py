@@ -3,15 +3,15 @@
 import math
 from numbers import Integral, Real
 
-MAX_COLUMNS = 1000  # in one model, besides the intercept
+MAX_COLUMNS = 1000  # in one model, besides the intercept: a pass costs its square
 MAX_TERMS = 5000  # from one product in a formula; a search may use more than one model holds
-MAX_DEGREE = 30
-MAX_MODELS = 2**20
-MAX_BETAS = 10_000
+MAX_DEGREE = 30  # higher raw powers cannot be told apart in double precision
+MAX_MODELS = 2**20  # every subset of 20 terms
+MAX_BETAS = 10_000  # a hundred times the finest published grid
 MAX_OUTPUT = 2**29  # numbers in one result array: 4 GiB
-MAX_POWER = 100.0
-MIN_POWER = 1e-100  # of a positive power
-MAX_TRIALS = 1e15
+MAX_POWER = 100.0  # the efficiency there is 0.3%
+MIN_POWER = 1e-100  # a smaller positive power is 0 to rounding
+MAX_TRIALS = MAX_WEIGHT = 1e15  # whole numbers are exact as doubles to a little past here
 
 
 def set_checked(frozen: object, **fields: object) -> None:

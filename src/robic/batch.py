@@ -1,23 +1,22 @@
 """`fit_many` and `select_many`: many data sets of one shape."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any, overload
 
 import numpy as np
 
 from robic import _limits
-from robic._core import parallel
-from robic._core.pipeline import DEFAULT_CRITERION, Scored, as_criteria, beta_rule, pick, search
+from robic._core import parallel, pipeline
+from robic._core.choice import Choice
+from robic._core.pipeline import DEFAULT_CRITERION, as_criteria, beta_rule
 from robic._input.candidates import Candidates, from_predictors, resolve
 from robic._input.problem import Problem, many_data_sets
-from robic._options import Method, make_method
+from robic._options import Method, read_options, takes_options
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID, warn
 from robic.models import Models, Stepwise, as_models
 from robic.results import Fits, Selections
 from robic.results.batch import count_statuses
-from robic.results.selection import admissible_values
 
 
 def _empty(count: int, candidates: Candidates, criterion: Criterion, valued: bool) -> Selections:
@@ -31,16 +30,13 @@ def _empty(count: int, candidates: Candidates, criterion: Criterion, valued: boo
     )  # fmt: skip
 
 
-def _store(result: Selections, scored: Scored, criterion: Criterion, method: Method) -> None:
-    span, replicates = scored.span, scored.scores.replicates
-    picks = pick(scored, criterion)
-    result.coef[span], result.scale[span], result.beta[span] = picks.coef, picks.scale, picks.beta
-    result._codes[span], result.model_index[span] = picks.status, picks.model_index
+def _store(result: Selections, span: slice, choice: Choice) -> None:
+    linear = choice.predictor()
+    result.coef[span], result.scale[span] = linear.to_user(linear.coef), choice.scale
+    result.beta[span], result._codes[span] = choice.beta, choice.status
+    result.model_index[span] = choice.model_index
     if len(result.values):
-        values = admissible_values(scored.scores.values)
-        result.values[span] = criterion.reported(
-            values, method, replicates.log_unit, replicates.rows
-        )
+        result.values[span] = choice.values()
 
 
 def _warn_once(data: Problem, method: Method, results: list[Selections]) -> None:
@@ -67,50 +63,71 @@ def _warn_once(data: Problem, method: Method, results: list[Selections]) -> None
 
 
 def _run(
+    call: str,
     X: Any,
     Y: Any,
     models: Models | None,
     criteria: tuple[Criterion, ...],
-    valued: bool,
-    *,
-    family: str = "gaussian",
-    divergence: str = "dpd",
-    intercept: bool = True,
-    scale: float | None = None,
-    start: Any = "robust",
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    missing: str = "raise",
-    n_jobs: int = -1,
-    progress: bool | str = "auto",
+    n_jobs: int,
+    progress: bool | str,
+    given: dict[str, Any],
 ) -> list[Selections]:
-    method, n_jobs = make_method(family, divergence, scale, start), parallel.check_n_jobs(n_jobs)
+    options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
+    method, valued = options.method(), models is not None
     parallel.check_progress(progress)
-    data = many_data_sets(X, Y, method.family, intercept, [weights, offset, trials], missing)
-    count, walks = len(data.y), isinstance(models, Stepwise)
-    # A walk's models are known only once it is over.
-    known = from_predictors(data.schema, [[0]]) if walks else resolve(models, data.schema)
+    data = many_data_sets(X, Y, options)
+    count, stepwise = len(data.y), isinstance(models, Stepwise)
+    # A stepwise search's models are known only once it is over.
+    known = from_predictors(data.schema, [[0]]) if stepwise else resolve(models, data.schema)
     results = [_empty(count, known, criterion, valued) for criterion in criteria]
-    chunks: Any = search(data, models, criteria, method, n_jobs, progress)
-    with closing(chunks):
-        for scored in chunks if count else ():
-            criterion = criteria[scored.number]
-            if walks:
-                results[scored.number] = _empty(count, scored.candidates, criterion, valued)
-            _store(results[scored.number], scored, criterion, method)
+
+    def store(span: slice, number: int, choice: Choice) -> None:
+        if stepwise:
+            results[number] = _empty(count, choice.candidates, choice.criterion, valued)
+        _store(results[number], span, choice)
+
+    if count:
+        pipeline.run(data, models, criteria, method, n_jobs, progress, store)
     _warn_once(data, method, results)
     return results
 
 
-def fit_many(X: Any, Y: Any, *, beta: float | str | Criterion = "auto", **options: Any) -> Fits:
-    """Fit one model to each row of `Y`, which is (R, n).
+@takes_options
+def fit_many(
+    X: Any,
+    Y: Any,
+    *,
+    beta: float | str | Criterion = "auto",
+    n_jobs: int = -1,
+    progress: bool | str = "auto",
+    **options: Any,
+) -> Fits:
+    """Fit one model to each of R data sets.
 
-    A 3-D `X`, (R, n, p), differs by replicate; a 1-D or 2-D one is shared. The options are those
-    of `fit`, and `progress`; `weights`, `offset` and `trials` are (n,) or (R, n). A replicate that
-    fails holds NaN and its status, and the batch warns once.
+    A replicate that fails holds NaN and its status, and the batch warns once.
+
+    Parameters
+    ----------
+    X : array of shape (R, n, p), (n, p) or (n,), frame, or None
+        The predictors of each replicate, or those that all share.
+    Y : array of shape (R, n)
+        One response per row.
+    progress : bool or "auto", default "auto"
+        "auto" shows a bar for long jobs in a terminal or notebook.
+    beta, n_jobs, **options
+        As for `fit`. `weights`, `offset` and `trials` may also have shape (R, n).
+
+    Returns
+    -------
+    Fits
+
+    Examples
+    --------
+    >>> Y = np.random.default_rng(0).normal(size=(1000, 50))
+    >>> robic.fit_many(np.arange(50), Y, beta=0.3).coef.shape
+    (1000, 2)
     """
-    (result,) = _run(X, Y, None, (beta_rule(beta),), False, **options)
+    (result,) = _run("fit_many", X, Y, None, (beta_rule(beta),), n_jobs, progress, options)
     return Fits(result.coef, result.scale, result.beta, result._codes, result._candidates)
 
 
@@ -122,15 +139,38 @@ def select_many(
 def select_many(
     X: Any, Y: Any, models: Any, criterion: Mapping[str, Criterion], **options: Any
 ) -> dict[str, Selections]: ...
+@takes_options
 def select_many(
     X: Any,
     Y: Any,
     models: Any,
     criterion: Criterion | Mapping[str, Criterion] = DEFAULT_CRITERION,
+    *,
+    n_jobs: int = -1,
+    progress: bool | str = "auto",
     **options: Any,
 ) -> Selections | dict[str, Selections]:
-    """`select` on each row of `Y`. Data and options are as for `fit_many`."""
-    results = _run(X, Y, as_models(models), as_criteria(criterion), True, **options)
+    """Choose a model and a beta on each of R data sets.
+
+    Parameters
+    ----------
+    X, Y, n_jobs, progress, **options
+        As for `fit_many`.
+    models, criterion
+        As for `select`.
+
+    Returns
+    -------
+    Selections, or a dict of them
+
+    Examples
+    --------
+    >>> Y = np.random.default_rng(0).normal(size=(1000, 50))
+    >>> robic.select_many(np.arange(50), Y, robic.polynomials([0, 1, 2])).values.shape
+    (1000, 3, 10)
+    """
+    criteria = as_criteria(criterion)
+    results = _run("select_many", X, Y, as_models(models), criteria, n_jobs, progress, options)
     if isinstance(criterion, Criterion):
         return results[0]
     return dict(zip(criterion, results, strict=True))

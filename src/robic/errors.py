@@ -4,9 +4,27 @@ import sys
 import warnings
 from enum import StrEnum
 
+from robic._core.backend import kernels
+
 
 class Status(StrEnum):
-    """The outcome of one fit. Only the first two can be selected."""
+    """The outcome of one fit. Only the first two can be selected.
+
+    Attributes
+    ----------
+    CONVERGED
+        A local minimum that describes most of the rows.
+    EXACT_FIT
+        Most rows lie on the fit, to rounding.
+    COLLAPSED
+        The fit describes a minority of the rows.
+    SEPARATED
+        Some coefficients run to infinity.
+    NOT_CONVERGED
+        No minimum was reached.
+    INVALID
+        There are too few rows, or a value is not finite or is outside the support.
+    """
 
     CONVERGED = "converged"
     EXACT_FIT = "exact_fit"
@@ -16,13 +34,20 @@ class Status(StrEnum):
     INVALID = "invalid"
 
 
-# The kernels' codes are positions in this tuple.
-STATUSES = tuple(Status)
-CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID = range(len(STATUSES))
+# Arrays hold the kernels' codes, which are positions in STATUSES.
+_CODES = kernels.STATUS_CODES
+STATUSES = tuple(sorted(Status, key=_CODES.__getitem__))
+CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID = map(_CODES.__getitem__, Status)
 
 
 class FitError(ValueError):
-    """No candidate has an admissible minimum on this data. `status` is the reason."""
+    """No candidate has an admissible minimum on this data.
+
+    Attributes
+    ----------
+    status : Status
+        The reason.
+    """
 
     def __init__(self, message: str, status: Status = Status.INVALID) -> None:
         super().__init__(message)

@@ -5,26 +5,19 @@ from typing import Any, overload
 
 import numpy as np
 
-from robic._core import parallel
-from robic._core.pipeline import (
-    DEFAULT_CRITERION,
-    Scored,
-    as_criteria,
-    beta_rule,
-    candidates_of,
-    search,
-)
-from robic._core.scores import SHARED_ROWS, best_models, run_fits
-from robic._core.solve import FACTS, Replicates, make_plan
-from robic._input.candidates import Candidates
+from robic._core import parallel, pipeline
+from robic._core.choice import Choice
+from robic._core.pipeline import DEFAULT_CRITERION, as_criteria, beta_rule
+from robic._core.predictor import LinearPredictor
+from robic._core.solve import SHARED_ROWS
 from robic._input.problem import Problem, frame_for_formulas, is_formula_list, one_data_set
-from robic._options import Method, make_method
+from robic._options import read_options, takes_options
 from robic._typing import Floats
-from robic.criteria import Criterion, FixedBeta
-from robic.errors import EXACT_FIT, STATUSES
-from robic.models import as_models
+from robic.criteria import Criterion
+from robic.errors import STATUSES
+from robic.models import Models, as_models
 from robic.results import Fit, Selection, diagnostics
-from robic.results.predictor import LinearPredictor
+from robic.results.estimate import Estimate
 
 
 def _copied(array: Floats, n_jobs: int) -> Floats:
@@ -37,122 +30,100 @@ def _copied(array: Floats, n_jobs: int) -> Floats:
     return copy
 
 
-def _detach(data: Problem, n_jobs: int) -> None:
-    """Results are computed lazily, so they must not see later changes to the caller's arrays.
-
-    The kernels have freed their workspace by now, so the copy does not raise the peak memory.
-    """
-    for name, array in data.arrays().items():
-        setattr(data, name, _copied(array, n_jobs))
-
-
-def _make_fit(
-    curve: LinearPredictor,
-    data: Problem,
-    method: Method,
-    beta: float,
-    code: int,
-    scale: float,
-    rank: float,
-    facts: Floats,
-) -> Fit:
-    off_centre = Replicates(curve.frames, facts).rows_off_centre(data.schema.width)[0]
-    diagnostics.warn_about_fit(curve, data, beta, code == EXACT_FIT, rank, off_centre)
-    return Fit(curve, data, method, beta, STATUSES[code], float(scale), float(facts[0, 1]))
-
-
-def _fit_once(
-    data: Problem, candidates: Candidates, rule: Criterion, method: Method, n_jobs: int
-) -> Fit:
-    """One model at one beta leaves nothing to choose."""
-    plan = make_plan(method, data.trials is not None, (rule,))
-    status, coef, marks, frames, facts = run_fits(
-        data, candidates, candidates.columns, plan, n_jobs
-    )
-    if (code := status.item()) > EXACT_FIT:
-        diagnostics.raise_failure(data, candidates, method, status, facts[0, 0])
-    curve = LinearPredictor(data.reader(), candidates, candidates.model(0), frames, coef[0, 0, 0])
-    return _make_fit(curve, data, method, rule.betas[0], code, marks.item(), facts[0, FACTS], facts)
-
-
-def _selection(data: Problem, scored: Scored, criterion: Criterion, method: Method) -> Selection:
-    candidates, scores = scored.candidates, scored.scores
-    facts, index = scores.replicates.facts, int(best_models(scores)[0])
-    if scores.best[0, index] == np.inf:
-        diagnostics.raise_failure(data, candidates, method, scores.status, facts[0, 0])
-    diagnostics.warn_about_skipped(candidates, scores.status[0], facts[0, 0])
-    columns, at = candidates.model(index), scores.beta_index[0, index]
-    coef = scores.coef[0, index, : len(columns)]
-    curve = LinearPredictor(data.reader(), candidates, columns, scores.replicates.frames, coef)
-    best = _make_fit(
-        curve, data, method, criterion.betas[at], scores.status[0, index, at],
-        scores.scale[0, index], scores.rank[0, index], facts,
-    )  # fmt: skip
-    return Selection(best, index, criterion, candidates, scores)
-
-
-def fit(
+def _choose(
+    call: str,
     X: Any,
     y: Any,
-    *,
-    beta: float | str | Criterion = "auto",
-    family: str = "gaussian",
-    divergence: str = "dpd",
-    intercept: bool = True,
-    scale: float | None = None,
-    start: Any = "robust",
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    missing: str = "raise",
-    n_jobs: int = -1,
+    models: Models | None,
+    criteria: tuple[Criterion, ...],
+    n_jobs: int,
+    progress: bool | str,
+    given: dict[str, Any],
+) -> tuple[Problem, list[Choice]]:
+    options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
+    method, choices = options.method(), []
+    data = one_data_set(X, y, options, models)
+    pipeline.run(
+        data, models, criteria, method, n_jobs, progress,
+        lambda span, number, choice: choices.append(choice),
+    )  # fmt: skip
+    # Results are lazy, so they must not see later changes to the caller's arrays. The kernels have
+    # freed their workspace by now, so the copy does not raise the peak memory.
+    for name, array in data.arrays().items():
+        setattr(data, name, _copied(array, n_jobs))
+    return data, choices
+
+
+def _best_fit(data: Problem, choice: Choice) -> Fit:
+    scores, candidates, model = choice.scores, choice.candidates, choice.winner.item()
+    if choice.totals.item(model) == np.inf:
+        diagnostics.raise_failure(data, choice)
+    columns, at = candidates.model(model), scores.beta_index.item(model)
+    linear = LinearPredictor(
+        candidates, columns, scores.data.scaling, scores.coef[:, model, : len(columns)]
+    )
+    rows, log_unit, _ = scores.data.numbers.item()
+    estimate = Estimate(
+        linear, data, choice.method, choice.criterion.betas[at], scores.dispersion.item(model),
+        log_unit, rows,
+    )  # fmt: skip
+    result = Fit(estimate, data.reader(), STATUSES[scores.status.item(0, model, at)])
+    diagnostics.warn_about(result, choice)
+    return result
+
+
+@takes_options
+def fit(
+    X: Any, y: Any, *, beta: float | str | Criterion = "auto", n_jobs: int = -1, **options: Any
 ) -> Fit:
     """Fit one model robustly.
 
     Parameters
     ----------
-    X, y
-        Predictors, (n, p), (n,), a data frame or None, and the response; or a formula and a frame.
-    beta
+    X : array of shape (n, p) or (n,), frame, None, or str
+        The predictors, or a formula.
+    y : array of shape (n,), str, or frame
+        The response, or the name of its column in X. After a formula, the data.
+    beta : float, "auto" or a criterion, default "auto"
         The robustness level: 0 is maximum likelihood. "auto" lets `ICB()` choose it, and any
         other criterion may stand here too.
-    family
-        "gaussian", "poisson", "binomial" or "exponential".
-    divergence
-        "dpd", the density power divergence, or "gamma".
-    intercept
-        Whether to add one.
-    scale
-        A known sigma. By default it is estimated.
-    start
-        "robust", "mle", or a vector of the coefficients and then log(scale). The estimate is the
-        local minimum reached from there.
-    weights, offset, trials
-        Per row: frequencies, a term added to the linear predictor, and the binomial denominator.
-        With a frame, each may name a column.
-    missing
-        "raise", or "drop" to leave out rows with NaN or masked values.
-    n_jobs
+    n_jobs : int, default -1
         Threads; -1 is one per core. It never changes a result.
+    family : {"gaussian", "poisson", "binomial", "exponential"}, default "gaussian"
+    divergence : {"dpd", "gamma"}, default "dpd"
+        The density power divergence, or the gamma-divergence.
+    intercept : bool, default True
+        Whether to add one.
+    scale : float, optional
+        A known sigma. By default it is estimated.
+    start : {"robust", "mle"} or array, default "robust"
+        The estimate is the local minimum reached from here. An array holds the coefficients, and
+        then log(scale) where that is estimated.
+    weights, offset, trials : array of shape (n,), float or str, optional
+        Frequencies, a term added to the linear predictor, and the binomial denominator. With a
+        frame, each may name a column.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with rows that hold NaN, null or masked values.
+
+    Returns
+    -------
+    Fit
 
     Raises
     ------
     FitError
         If there is no admissible minimum.
+
+    Examples
+    --------
+    >>> hbk = robic.datasets.hbk()
+    >>> robic.fit(hbk, "y").outlier_labels
+    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     """
-    method, rule = make_method(family, divergence, scale, start), beta_rule(beta)
-    n_jobs = parallel.check_n_jobs(n_jobs)
-    data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing)
-    candidates = candidates_of(data, None)
-    if len(candidates) > 1:
+    if is_formula_list(X) and len(X) > 1:
         raise TypeError("fit takes one formula; robic.select chooses among several")
-    if type(rule) is FixedBeta:
-        result = _fit_once(data, candidates, rule, method, n_jobs)
-    else:
-        (scored,) = search(data, None, (rule,), method, n_jobs, False)
-        result = _selection(data, scored, rule, method).best
-    _detach(data, n_jobs)
-    return result
+    data, (choice,) = _choose("fit", X, y, None, (beta_rule(beta),), n_jobs, False, options)
+    return _best_fit(data, choice)
 
 
 @overload
@@ -163,23 +134,16 @@ def select(
 def select(
     X: Any, y: Any, models: Any, criterion: Mapping[str, Criterion], **options: Any
 ) -> dict[str, Selection]: ...
-def select(  # type: ignore[misc]
+@takes_options
+def select(
     X: Any,
     y: Any,
     models: Any = None,
     criterion: Criterion | Mapping[str, Criterion] = DEFAULT_CRITERION,
     *,
-    family: str = "gaussian",
-    divergence: str = "dpd",
-    intercept: bool = True,
-    scale: float | None = None,
-    start: Any = "robust",
-    weights: Any = None,
-    offset: Any = None,
-    trials: Any = None,
-    missing: str = "raise",
     n_jobs: int = -1,
     progress: bool | str = "auto",
+    **options: Any,
 ) -> Selection | dict[str, Selection]:
     """Fit every candidate model at every beta of the criterion, and choose both.
 
@@ -187,27 +151,38 @@ def select(  # type: ignore[misc]
     ----------
     X, y
         As for `fit`. X may also be a list of formulas, which are then the candidates.
-    models
+    models : optional
         `polynomials(...)`, `nested()`, `all_subsets()`, `stepwise()`, a list of lists of column
         numbers or names, or a list of formulas. By default, only the model with every column.
-    criterion
-        A rule such as `ICB()`. A dict of rules shares the fits and returns a dict of selections.
-    progress
+    criterion : a criterion, or a dict of them, default ICB()
+        The criteria of a dict share the fits.
+    progress : bool or "auto", default "auto"
         "auto" shows a bar for long searches in a terminal or notebook.
+    n_jobs, **options
+        As for `fit`.
 
-    The other options are those of `fit`.
+    Returns
+    -------
+    Selection, or a dict of them
+
+    Raises
+    ------
+    FitError
+        If no candidate has an admissible minimum.
+
+    Examples
+    --------
+    >>> phones = robic.datasets.phones()
+    >>> robic.select(phones["year"], phones["calls"], robic.polynomials([0, 1])).model
+    1
     """
-    method, criteria = make_method(family, divergence, scale, start), as_criteria(criterion)
-    n_jobs = parallel.check_n_jobs(n_jobs)
+    criteria = as_criteria(criterion)
     parallel.check_progress(progress)
     if is_formula_list(models):
         X, y, models = models, frame_for_formulas(X, y, models), None
     models = None if models is None else as_models(models)
-    data = one_data_set(X, y, method.family, intercept, [weights, offset, trials], missing, models)
-    selections = []
-    for scored in list(search(data, models, criteria, method, n_jobs, progress)):
-        selections.append(_selection(data, scored, criteria[scored.number], method))
-    _detach(data, n_jobs)
+    data, choices = _choose("select", X, y, models, criteria, n_jobs, progress, options)
+    selections = [Selection(_best_fit(data, choice), choice) for choice in choices]
     if isinstance(criterion, Criterion):
         return selections[0]
     return dict(zip(criterion, selections, strict=True))

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._core.solve import make_plan, run
+from robic._core.plan import make_plan
+from robic._core.solve import fit_models
 from robic._files import replacing
 from robic.criteria import FixedBeta
-from robic.families import Unscaled
 from robic.results import Fit, Selection
 from robic.results.inference import norms
 from robic.results.tables import model_text, printable
@@ -87,12 +87,12 @@ def fit(
     matplotlib.axes.Axes
     """
     ax, result = _axes(ax), _best(result)
-    curve, estimate = result._curve, result._estimate
-    data, used = estimate.data, curve.candidates.predictors(curve.columns)
+    predictor, estimate = result._predictor, result._estimate
+    data, used = estimate.data, estimate.linear.candidates.predictors(estimate.linear.columns)
     y = data.y[0] / estimate.trials
     if len(used) == 1 and data.offset is None:
         x = data.x[0, :, used[0]]
-        name = curve.candidates.names(curve.columns)[data.schema.intercept]
+        name = result.names[data.schema.intercept]
         points = np.zeros((200, data.schema.width))
         points[:, used[0]] = line = np.linspace(np.nanmin(x), np.nanmax(x), len(points))
         offsets, trials = (
@@ -106,7 +106,7 @@ def fit(
         offsets, trials = estimate.offset[order], estimate.trials[order]
     band = result._interval(points, offsets, trials, level, kind) / trials[:, None]
     ax.fill_between(line, *band.T, alpha=0.2, linewidth=0, label=f"{100 * level:g}% for the {kind}")
-    mean = result._family.mean(curve.eta(points, offsets), 1)
+    mean = predictor.family.mean(predictor.eta(points, offsets), 1)
     ax.plot(line, mean, color="C0", label=f"fit at β = {result.beta:g}")
     _scatter(ax, result, x, y)
     ax.set(
@@ -136,7 +136,7 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     ax, order = _axes(ax), np.argsort(selection.betas)
     values = np.where(np.isfinite(selection.values), selection.values, np.nan)
     series = []
-    for index in np.sort(np.argsort(selection._scores.best[0], kind="stable")[:top]):
+    for index in np.sort(np.argsort(selection._choice.totals[0], kind="stable")[:top]):
         label = _text(model_text(selection._candidates.label(index)))
         series += ax.plot(selection.betas[order], values[index, order], ".-", label=label)
     chosen = values[selection.model_index, selection.criterion.betas.index(selection.beta)]
@@ -167,14 +167,15 @@ def path(
     matplotlib.axes.Axes
     """
     ax, result = _axes(ax), _best(result)
-    curve, data, method = result._curve, result._data, result._estimate.method
+    linear, data, method = result._estimate.linear, result._estimate.data, result._estimate.method
     rule = FixedBeta(
         tuple(sorted(np.linspace(0, max(1, result.beta), 51) if betas is None else betas))
     )
-    model = replace(curve.candidates, columns=curve.columns[None])
-    fits = run(data, model, model.columns, make_plan(method, data.trials is not None, (rule,)))
+    model = replace(linear.candidates, columns=linear.columns[None])
+    plan = make_plan(method, data.trials is not None, (rule,))
+    along_beta = linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
     series = []
-    for name, coef in zip(result.names, curve.to_user(fits.coef[0, 0]).T, strict=True):
+    for name, coef in zip(result.names, along_beta.T, strict=True):
         series += ax.plot(rule.betas, coef, label=_text(name))
     series.append(ax.axvline(result.beta, color="0.5", linestyle=":", label=f"β = {result.beta:g}"))
     ax.set(xlabel="β", ylabel="coefficient")
@@ -201,14 +202,10 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     from scipy.special import chdtri
 
     ax, result = _axes(ax), _best(result)
-    curve, estimate = result._curve, result._estimate
-    design = np.clip(curve.design(estimate.data.x[0]), -1e100, 1e100) @ estimate.basis[1]
+    estimate = result._estimate
+    design = np.clip(estimate.linear.design(estimate.data.x[0]), -1e100, 1e100) @ estimate.basis[1]
     distance = norms(design[:, int(estimate.data.schema.intercept) :])
-    distance *= np.sqrt(estimate.frequency @ estimate.own.weight)
-    y, eta = estimate.response_and_eta
-    if isinstance(result._family, Unscaled):
-        y = result.residuals / np.sqrt(result._family.variance(eta, estimate.trials))
-    _scatter(ax, result, distance, y)
+    _scatter(ax, result, distance, estimate.pearson_residuals())
     for bound in (-3, 3):
         ax.axhline(bound, color="0.5", linestyle=":")
     ax.axvline(chdtri(max(design.shape[1] - 1, 1), 0.025) ** 0.5, color="0.5", linestyle=":")

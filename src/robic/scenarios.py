@@ -18,7 +18,7 @@ from numpy.polynomial.polynomial import polyval
 
 from robic import _limits
 from robic._typing import Floats, ModelLabel
-from robic.families import FAMILIES, Unscaled
+from robic.families import FAMILIES, Law
 from robic.models import Models, all_subsets, polynomials
 
 Rng = np.random.Generator
@@ -284,8 +284,8 @@ class Scenario(ABC):
         y : ndarray of shape (count, n)
         """
         x, family = self.draw_x(rng, count), FAMILIES[self.family]
-        if isinstance(family, Unscaled):
-            y = family.draw(rng, self.eta(x), self.trials)
+        if not family.location_scale:
+            y = family.draw(rng, Law(self.eta(x), self.trials))
         else:
             law = self.noise_law if callable(self.noise_law) else NOISE_LAWS[self.noise_law]
             y = self.eta(x) + self.noise * law(rng, (count, self.n))
@@ -310,8 +310,8 @@ class Scenario(ABC):
         (x, weights), family = self.quadrature(), FAMILIES[self.family]
         weights, eta = weights / weights.sum(), self.eta(x)
         floor = self.noise**2
-        if isinstance(family, Unscaled):
-            floor = float(weights @ family.variance(eta, self.trials))
+        if not family.location_scale:
+            floor = float(weights @ family.variance(Law(eta, self.trials)))
         return x, family.mean(eta, self.trials), weights, floor
 
 

@@ -12,8 +12,8 @@ from robic import _limits
 from robic._core.pipeline import beta_rule
 from robic._input.arrays import as_frame
 from robic._typing import Floats
+from robic.errors import warn
 from robic.families import FAMILIES
-from robic.results.diagnostics import warn
 from robic.results.without_rows import without_rows
 
 try:
@@ -46,7 +46,9 @@ class _LinearModel(BaseEstimator):
         self.start = start
         self.n_jobs = n_jobs
 
-    def _select(self, given: Any, X: Floats, y: Any, weights: Any, beta: Any, family: str) -> None:
+    def _select(
+        self, given: Any, X: Floats, y: Any, weights: Any, beta: Any, family: str, **options: Any
+    ) -> None:
         """`X` holds the validated numbers of `given`, which is what the user passed."""
         if weights is not None and not (weights := np.asarray(weights)).any():
             raise ValueError("sample_weight must hold at least one weight that is not zero")
@@ -57,10 +59,11 @@ class _LinearModel(BaseEstimator):
         self.selection_ = selection = robic.select(
             design, y, self.models, beta_rule(beta), family=family, divergence=self.divergence,
             intercept=self.fit_intercept, start=self.start, weights=weights, n_jobs=self.n_jobs,
+            **options,
         )  # fmt: skip
         self.beta_, self.scale_ = selection.beta, selection.best.scale
         coef = np.zeros(len(selection._candidates.all_columns))
-        coef[selection._curve.columns] = np.nan_to_num(selection.coef)
+        coef[selection._predictor.linear.columns] = np.nan_to_num(selection.coef)
         self.intercept_ = coef[0] if self.fit_intercept else 0.0
         self.coef_ = coef[int(self.fit_intercept) :]
 
@@ -73,7 +76,7 @@ class _LinearModel(BaseEstimator):
     def _eta(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        eta = self.selection_._curve.eta
+        eta = self.selection_._predictor.eta
         if not issparse(X):
             return eta(X, 0.0)
         batches = gen_batches(X.shape[0], max(DENSE_NUMBERS // X.shape[1], 1))
@@ -188,9 +191,16 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
         -------
         self
         """
-        self._select(
-            X, *self._training(X, y, y_numeric=True), sample_weight, self.beta, self.family
-        )
+        x, y = self._training(X, y, y_numeric=True)
+        try:
+            self._select(X, x, y, sample_weight, self.beta, self.family)
+        except robic.FitError as error:
+            if error.status != robic.Status.INVALID or not FAMILIES[self.family].location_scale:
+                raise
+            # scikit-learn asks that weights act as repeated rows, even as few as the coefficients.
+            self._select(X, x, y, sample_weight, 0.0, self.family, scale=1.0)
+            self.scale_ = np.nan
+            warn("the fit passes through every row of positive weight, so it has no scale")
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -24,13 +24,16 @@ else:
 
 
 @lru_cache(maxsize=256)
-def masses(power: float) -> "kernels.Masses":
-    """The count families' table for one power, shared by all calls."""
-    return kernels.Masses()
+def integral_table(power: float) -> "kernels.Table":
+    """The count families' table of log M at one power, shared by all calls."""
+    return kernels.Table()
 
 
 def show_config() -> None:
-    """Print the kernel build in use and the versions that matter to a bug report."""
+    """Print the kernel build in use and the versions that matter to a bug report.
+
+    The environment variable ROBIC_SIMD picks another build: "baseline", "avx2" or "avx512".
+    """
     from importlib.metadata import version
 
     print(f"robic {version('robic')}")

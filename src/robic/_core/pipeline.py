@@ -1,42 +1,28 @@
-"""Joins the two ways to search, a fixed set of models and a stepwise walk, behind one call."""
+"""The one way from a problem to a result, for `fit`, `select`, the batches and `simulate`:
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+candidates -> plan -> fits -> scores -> choice
+"""
+
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from robic import _limits
-from robic._core.scores import Scores, choose, finish, score_in_chunks
-from robic._core.solve import make_plan, user_coefficients
+from robic._core.choice import Choice
+from robic._core.chunks import score_in_chunks
+from robic._core.plan import make_plan
+from robic._core.scores import Scores
 from robic._core.stepwise import StepwiseSearch
 from robic._input.candidates import Candidates, from_predictors, resolve
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Codes, Floats, Indices
-from robic.criteria import ICB, Averaged, Criterion, FixedBeta
-from robic.errors import EXACT_FIT
+from robic.criteria import ICB, Criterion, FixedBeta
 from robic.models import Models, Stepwise
 
 DEFAULT_CRITERION = ICB()
 
-
-class Scored(NamedTuple):
-    span: slice  # of the replicates
-    number: int  # of the criterion
-    candidates: Candidates
-    scores: Scores
-
-
-class Picks(NamedTuple):
-    """Each replicate's choice, in the user's units."""
-
-    coef: Floats
-    scale: Floats
-    beta: Floats
-    status: Codes
-    model_index: Indices
+# Takes some replicates, the number of a criterion, and that criterion's choice on them.
+Deliver = Callable[[slice, int, Choice], None]
 
 
 def as_criteria(criterion: Any) -> tuple[Criterion, ...]:
@@ -57,12 +43,12 @@ def _fixed_beta(beta: float) -> Criterion:
 
 def beta_rule(beta: Any) -> Criterion:
     """What the `beta` argument stands for."""
-    if isinstance(beta, Criterion):
-        return beta
     if isinstance(beta, str):
         if beta != "auto":
             raise ValueError(f"beta must be a number, 'auto' or a criterion, not {beta!r}")
         return DEFAULT_CRITERION
+    if type(beta) is not float and isinstance(beta, Criterion):
+        return beta
     return _fixed_beta(_limits.power(beta, "beta"))
 
 
@@ -73,38 +59,39 @@ def candidates_of(data: Problem, models: Models | None) -> Candidates:
     return resolve(models, data.schema)
 
 
-def search(
+def run(
     data: Problem,
     models: Models | None,
     criteria: tuple[Criterion, ...],
     method: Method,
     n_jobs: int,
     progress: bool | str,
-) -> Iterator[Scored]:
-    """Close the iterator to stop its threads."""
-    has_trials = data.trials is not None
+    deliver: Deliver,
+) -> None:
+    """Choices are delivered as they are made, so that a batch need not hold every fit."""
+    trials_given = data.trials is not None
     if isinstance(models, Stepwise):
         for number, criterion in enumerate(criteria):
-            plan = make_plan(method, has_trials, (criterion,))
-            candidates, scores = StepwiseSearch(data, models, plan, n_jobs, progress).run()
-            yield Scored(
-                slice(0, len(data.y)), number, candidates, finish(scores, criterion, method)
-            )
+            plan = make_plan(method, trials_given, (criterion,))
+            _check_comparable(plan.criteria)
+            visited, scores = StepwiseSearch(data, models, plan, n_jobs, progress).run()
+            deliver(slice(0, len(data.y)), number, Choice(method, criterion, visited, scores))
         return
-    candidates, plan = candidates_of(data, models), make_plan(method, has_trials, criteria)
-    _limits.check_output(len(candidates) * plan.stops, "the values", "use fewer models or betas")
-    chunks: Any = score_in_chunks(data, candidates, plan, n_jobs, progress)
-    with closing(chunks):
-        for span, all_scores in chunks:
-            for number, scores in enumerate(all_scores):
-                yield Scored(span, number, candidates, finish(scores, criteria[number], method))
+
+    candidates, plan = candidates_of(data, models), make_plan(method, trials_given, criteria)
+    if (count := len(candidates.columns)) > 1:
+        _check_comparable(criteria)
+        _limits.check_output(count * plan.slots, "the values", "use fewer models or betas")
+
+    def choose(span: slice, scored: list[Scores]) -> None:
+        for number, scores in enumerate(scored):
+            deliver(span, number, Choice(method, criteria[number], candidates, scores))
+
+    score_in_chunks(data, candidates, plan, n_jobs, progress, choose)
 
 
-def pick(scored: Scored, criterion: Criterion) -> Picks:
-    candidates, replicates = scored.candidates, scored.scores.replicates
-    choice = choose(scored.scores, candidates, isinstance(criterion, Averaged))
-    coef = user_coefficients(candidates, candidates.all_columns, replicates.frames, choice.coef)
-    scale = np.where(choice.status == EXACT_FIT, 0, choice.scale * replicates.spread)
-    beta = np.take(criterion.betas, choice.beta_index)
-    beta[choice.model_index < 0] = np.nan
-    return Picks(coef, scale, beta, choice.status, choice.model_index)
+def _check_comparable(criteria: tuple[Criterion, ...]) -> None:
+    for criterion in criteria:
+        if not criterion.compares_models:
+            name = type(criterion).__name__
+            raise ValueError(f"{name} chooses beta for one model; it cannot compare models")

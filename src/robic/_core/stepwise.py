@@ -1,17 +1,17 @@
 """Stepwise search. Replicates that stand on the same model take their next step together."""
 
 from collections import defaultdict
-from contextlib import closing
-from typing import Any
 
 import numpy as np
 
 from robic import _limits
-from robic._core.scores import Scores, score_in_chunks
-from robic._core.solve import FACTS, Plan, Replicates
+from robic._core.chunks import score_in_chunks
+from robic._core.plan import Plan
+from robic._core.scores import DataSummary, Scores
 from robic._input.candidates import Candidates, SearchSpace
 from robic._input.problem import Problem
 from robic._typing import Floats, Indices
+from robic.criteria.base import Contenders
 from robic.errors import INVALID, STATUSES, FitError
 from robic.models import Stepwise
 
@@ -43,8 +43,11 @@ class StepwiseSearch:
         self.space, self.direction = SearchSpace(search, data.schema), search.direction
         self.visits: list[tuple[Indices, list[Terms], Scores]] = []
         self.seen: set[Terms] = set()
-        # Per replicate: the lowest unfinished value so far, and the price of a parameter there.
-        self.lowest, self.price = np.full(len(data.y), np.inf), np.zeros(len(data.y))
+        # Per replicate, as (value, parameters, coefficient trace): the model that it stands on, and
+        # the lowest that it has seen, which a joint penalty may refer to.
+        self.current = np.tile([np.inf, 0.0, 0.0], (len(data.y), 1))
+        self.lowest = self.current.copy()
+        self.rows = np.zeros((len(data.y), 1))
 
     def _check_rows(self, start: Terms) -> None:
         """Among models that cannot be fitted, a backward search would drop terms blindly."""
@@ -57,25 +60,34 @@ class StepwiseSearch:
                 STATUSES[INVALID],
             )
 
-    def _score(self, who: Indices, models: list[Terms]) -> tuple[Floats, Floats]:
-        """The unfinished value and the rank of each model, on each of the replicates."""
+    def _score(self, who: Indices, models: list[Terms]) -> Floats:
+        """(replicates, models, 3): each model as `current` would hold it."""
         self.seen.update(models)
-        size = len(self.data.y) * len(self.seen) * max(self.plan.stops, len(max(models, key=len)))
+        size = len(self.data.y) * len(self.seen) * max(self.plan.slots, len(max(models, key=len)))
         _limits.check_output(size, "the stepwise search", "pass fewer replicates at a time")
+        found = np.zeros((len(who), len(models), 3))
+
+        def keep(span: slice, scored: list[Scores]) -> None:
+            (scores,) = scored
+            self.visits.append((who[span], models, scores))
+            self.rows[who[span], 0] = scores.data.rows
+            found[span, :, 0], found[span, :, 1] = scores.best, scores.rank
+            if scores.coefficient_trace is not None:
+                found[span, :, 2] = scores.coefficient_trace
+
         data, candidates = self.data.replicates(who), self.space.candidates(models)
-        chunks: Any = score_in_chunks(data, candidates, self.plan, self.n_jobs, self.progress)
-        with closing(chunks):
-            parts = [(who[span], models, scores) for span, (scores,) in chunks]
-        self.visits += parts
-        for some, _, scores in parts:
-            price = self.plan.criteria[0].price(scores.replicates.rows[:, 0, 0])
-            if price is not None:
-                lowest, at = scores.best.min(1), scores.best.argmin(1)
-                unit, new = scores.unit[np.arange(len(at)), at], lowest < self.lowest[some]
-                self.lowest[some[new]] = lowest[new]
-                self.price[some[new]] = np.nan_to_num(price * unit)[new]
-        best, rank = zip(*((scores.best, scores.rank) for _, _, scores in parts), strict=True)
-        return np.concatenate(best), np.concatenate(rank)
+        score_in_chunks(data, candidates, self.plan, self.n_jobs, self.progress, keep)
+        return found
+
+    def _totals(self, who: Indices, options: Floats) -> tuple[Floats, Floats]:
+        """The whole criterion of the current model, and of each option."""
+        table = np.concatenate([self.lowest[who, None], self.current[who, None], options], 1)
+        value, parameters, trace = table.transpose(2, 0, 1)
+        self.lowest[who] = table[np.arange(len(who)), value.argmin(1)]
+        contenders = Contenders(value, parameters, trace, self.rows[who])
+        penalty = self.plan.criteria[0].joint_penalty(contenders)
+        totals = value if penalty is None else value + penalty
+        return totals[:, 1], totals[:, 2:]
 
     def run(self) -> tuple[Candidates, Scores]:
         space, count = self.space, len(self.data.y)
@@ -83,9 +95,8 @@ class StepwiseSearch:
         if start and count:
             self._check_rows(start)
         standing = {start: np.arange(count)}
-        value, rank = np.full(count, np.inf), np.zeros(count)
         if space.least <= len(start) <= space.most:
-            value[:], rank[:] = (a[:, 0] for a in self._score(standing[start], [start]))
+            self.current[:] = self._score(standing[start], [start])[:, 0]
         while standing:
             moved = defaultdict(list)
             for model, who in standing.items():
@@ -93,47 +104,47 @@ class StepwiseSearch:
                 options = sorted(_neighbours(space, model, self.direction), key=len)
                 if not options:
                     continue
-                values, ranks = self._score(who, options)
-                totals = values + self.price[who, None] * ranks
+                scored = self._score(who, options)
+                here, totals = self._totals(who, scored)
                 step, reached = totals.argmin(1), totals.min(1)
-                here = value[who] + self.price[who] * rank[who]
                 shrinks = np.array([len(option) < len(model) for option in options])[step]
                 ties = shrinks & (reached == here) & (reached < np.inf)
                 better = (reached < here) | ties | (len(model) > space.most)
-                value[who[better]] = values[better, step[better]]
-                rank[who[better]] = ranks[better, step[better]]
+                self.current[who[better]] = scored[better, step[better]]
                 for option in np.unique(step[better]):
                     moved[options[option]].append(who[better & (step == option)])
             standing = {model: np.concatenate(parts) for model, parts in moved.items()}
         return self._gather()
 
     def _gather(self) -> tuple[Candidates, Scores]:
-        """Every model that any replicate visited, by size."""
+        """Every model that any replicate visited, by size. The others' visits count as invalid."""
         allowed = (model for model in self.seen if len(model) <= self.space.most)
         models = sorted(allowed, key=lambda model: (len(model), sorted(model)))
         position = {model: index for index, model in enumerate(models)}
         candidates = self.space.candidates(models)
-        shape, stops = (len(self.data.y), len(models)), self.plan.stops
-        first = self.visits[0][2].replicates
-        predictors = self.data.schema.width
-        replicates = Replicates(
-            np.empty((shape[0], *first.frames.shape[1:])), np.zeros((shape[0], FACTS + predictors))
+        count, width, first = len(self.data.y), candidates.columns.shape[1], self.visits[0][2]
+
+        unvisited = {"values": np.inf, "best": np.inf, "status": INVALID}
+        merged = {
+            name: np.full(
+                (count, len(models), *((width,) if name == "coef" else array.shape[2:])),
+                unvisited.get(name, 0), array.dtype,
+            )
+            for name, array in first.per_model().items()
+        }  # fmt: skip
+        data = DataSummary(
+            *(np.zeros((count, *array.shape[1:]), array.dtype) for array in first.data.arrays())
         )
-        merged = Scores(
-            np.full((*shape, stops), np.inf), np.full((*shape, stops), INVALID, np.int8),
-            np.full(shape, np.inf), np.zeros(shape, np.intp),
-            np.zeros((*shape, candidates.columns.shape[1])), np.zeros(shape), np.zeros(shape),
-            np.zeros(shape), replicates,
-        )  # fmt: skip
         for who, visited, scores in self.visits:
             kept = [index for index, model in enumerate(visited) if model in position]
             cells = np.ix_(who, np.array([position[visited[index]] for index in kept], np.intp))
-            for name in ("values", "status", "best", "beta_index", "scale", "rank", "unit"):
-                getattr(merged, name)[cells] = getattr(scores, name)[:, kept]
-            width = min(scores.coef.shape[2], merged.coef.shape[2])
-            merged.coef[..., :width][cells] = scores.coef[:, kept, :width]
-            replicates.frames[who] = scores.replicates.frames
-            replicates.facts[who, :2] = scores.replicates.facts[:, :2]
-            replicates.facts[who, FACTS:] = scores.replicates.rows_off_centre(predictors)
-            replicates.unusable[who] += scores.replicates.unusable
-        return candidates, merged
+            for name, array in scores.per_model().items():
+                if name == "coef":
+                    merged[name][..., : array.shape[2]][cells] = array[:, kept, :width]
+                else:
+                    merged[name][cells] = array[:, kept]
+            unusable = data.unusable[who] | scores.data.unusable
+            for whole, part in zip(data.arrays(), scores.data.arrays(), strict=True):
+                whole[who] = part
+            data.unusable[who] = unusable
+        return candidates, Scores(**merged, data=data)

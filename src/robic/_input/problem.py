@@ -22,8 +22,9 @@ from robic._input.arrays import (
 )
 from robic._input.new_rows import Reader
 from robic._input.schema import Schema, plain_schema
+from robic._options import Options
 from robic._typing import Floats, Indices, Mask
-from robic.families import Family
+from robic.families import FAMILIES, Family
 from robic.models import Models
 
 if TYPE_CHECKING:
@@ -48,8 +49,11 @@ class Problem:
     categories: dict[str, Any] | None = None  # a formula's categorical variables, row by row
 
     def arrays(self) -> dict[str, Floats]:
-        names = ("x", "y", *PER_ROW)
-        return {name: array for name in names if (array := getattr(self, name)) is not None}
+        found = {"x": self.x, "y": self.y}
+        for name in PER_ROW:
+            if (array := getattr(self, name)) is not None:
+                found[name] = array
+        return found
 
     def reader(self) -> Reader:
         needs_offset = self.offset is not None and not self.offset_in_formula
@@ -114,15 +118,15 @@ def _refuse(data: Problem, name: str, wrong: Mask, rule: str) -> None:
 
 
 def _attach(data: Problem, extras: Sequence[Any]) -> None:
-    for name, value in zip(PER_ROW, extras, strict=True):
+    for position, value in enumerate(extras):
         if value is not None:
-            setattr(data, name, per_row(value, name, data.y.shape))
+            setattr(data, PER_ROW[position], per_row(value, PER_ROW[position], data.y.shape))
 
 
 def _check_per_row(data: Problem, family: Family, drop: bool) -> None:
     if (weights := data.weights) is not None:
-        wrong = (weights < 0) | (weights > 1e15) | (np.isnan(weights) & (not drop))
-        _refuse(data, "weights", wrong, "non-negative and at most 1e15")
+        wrong = (weights < 0) | (weights > _limits.MAX_WEIGHT) | (np.isnan(weights) & (not drop))
+        _refuse(data, "weights", wrong, f"non-negative and at most {_limits.MAX_WEIGHT:g}")
     if (trials := data.trials) is not None:
         if not family.has_trials:
             raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
@@ -130,14 +134,16 @@ def _check_per_row(data: Problem, family: Family, drop: bool) -> None:
         _refuse(data, "trials", wrong, f"a whole number from 1 to {_limits.MAX_TRIALS:g}")
 
 
-def _checked_options(intercept: Any, missing: str) -> bool:
+def _drops_rows(options: Options) -> bool:
+    """Also checks `intercept`."""
+    intercept, missing = options.intercept, options.missing
     if intercept not in (True, False):
         raise TypeError(f"intercept must be True or False, not {intercept!r}")
     return missing != "raise" and _limits.one_of(missing, "missing", "raise", "drop") == "drop"
 
 
 def _design(X: Any, n: int, intercept: bool, most_axes: int) -> tuple[Floats, Schema]:
-    frame = as_frame(X)
+    frame = None if type(X) is np.ndarray else as_frame(X)
     x = np.empty((n, 0)) if X is None else to_floats(X, "X")
     if not 1 <= x.ndim <= most_axes:
         shapes = "(n,) or (n, p)" if most_axes == 2 else "(n,), (n, p) or (R, n, p)"
@@ -195,7 +201,7 @@ def _from_formulas(*arguments: Any) -> Problem:
 
 def is_formula_list(value: Any) -> bool:
     return (
-        isinstance(value, list | tuple)
+        isinstance(value, (list, tuple))
         and len(value) > 0
         and all(isinstance(item, str) and "~" in item for item in value)
     )
@@ -217,17 +223,10 @@ def frame_for_formulas(X: Any, y: Any, formulas: Sequence[str]) -> Any:
     return X
 
 
-def one_data_set(
-    X: Any,
-    y: Any,
-    family: Family,
-    intercept: bool,
-    extras: list[Any],
-    missing: str,
-    models: Models | None = None,
-) -> Problem:
-    """`extras` is [weights, offset, trials]. A formula is encoded for the `models` to come."""
-    drop = _checked_options(intercept, missing)
+def one_data_set(X: Any, y: Any, options: Options, models: Models | None = None) -> Problem:
+    """After `options.method()`. A formula is encoded for the `models` to come."""
+    family, intercept, drop = FAMILIES[options.family], options.intercept, _drops_rows(options)
+    extras = [options.weights, options.offset, options.trials]
     if isinstance(X, str) or is_formula_list(X):
         formulas = [X] if isinstance(X, str) else X
         data = _from_formulas(formulas, y, family, intercept, extras, drop, models)
@@ -244,10 +243,10 @@ def one_data_set(
     return data
 
 
-def many_data_sets(
-    X: Any, Y: Any, family: Family, intercept: bool, extras: list[Any], missing: str
-) -> Problem:
-    drop = _checked_options(intercept, missing)
+def many_data_sets(X: Any, Y: Any, options: Options) -> Problem:
+    """After `options.method()`. Dropped rows get a weight of 0, which keeps the shape."""
+    family, intercept, drop = FAMILIES[options.family], options.intercept, _drops_rows(options)
+    extras = [options.weights, options.offset, options.trials]
     y = to_floats(Y, "Y")
     if y.ndim != 2:
         raise ValueError(f"Y must have shape (R, n), one row per replicate, not {y.shape}")

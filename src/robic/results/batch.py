@@ -18,9 +18,20 @@ def count_statuses(codes: Codes) -> str:
 
 @dataclass(repr=False, eq=False)
 class Fits:
-    """A failed replicate has NaN, and its status says why."""
+    """One model on each of R data sets, as `robic.fit_many` returns it.
 
-    coef: Floats  # (R, columns); 0 for absent terms
+    A failed replicate has NaN, and its status says why.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (R, columns)
+        Intercept first. NaN where aliased.
+    scale : ndarray of shape (R,)
+        Sigma for the Gaussian family, and 1 for the others.
+    beta : ndarray of shape (R,)
+    """
+
+    coef: Floats
     scale: Floats
     beta: Floats
     _codes: Codes
@@ -28,10 +39,12 @@ class Fits:
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
+        """The `Status` of each replicate, (R,), as text."""
         return np.array(STATUSES)[self._codes]
 
     @property
     def names(self) -> list[str]:
+        """The name of each column of `coef`."""
         return list(self._candidates.names(self._candidates.all_columns))
 
     def __len__(self) -> int:
@@ -43,10 +56,25 @@ class Fits:
 
 @dataclass(repr=False, eq=False)
 class Selections(Fits):
-    model_index: Indices  # into `models`; -1 if none is admissible
-    values: Floats  # (R, models, betas); NaN where not admissible, or not visited
+    """A chosen model on each of R data sets, as `robic.select_many` returns it.
+
+    It is a `Fits` whose `coef` has all of the candidates' columns, with 0 for absent ones.
+
+    Attributes
+    ----------
+    model_index : ndarray of int, of shape (R,)
+        Into `models`; -1 where none is admissible.
+    values : ndarray of shape (R, models, betas)
+        The criterion; NaN where not admissible, or not visited.
+    betas : ndarray of shape (betas,)
+        The criterion's grid.
+    """
+
+    model_index: Indices
+    values: Floats
     betas: Floats
 
     @cached_property
     def models(self) -> list[ModelLabel]:
+        """Every candidate, named as `Selection.model` is."""
         return list(map(self._candidates.label, range(len(self._candidates))))

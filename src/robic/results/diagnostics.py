@@ -4,19 +4,30 @@ from typing import NoReturn
 
 import numpy as np
 
+from robic._core.choice import Choice
+from robic._core.predictor import LinearPredictor
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Codes, Floats
-from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, warn
-from robic.results.predictor import LinearPredictor
+from robic._typing import Codes
+from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, Status, warn
+from robic.results.fit import Fit
 from robic.results.tables import model_text
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 LISTED = 5  # items of a list in a message
 
 
-def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
+def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
+    weights = np.ones(1) if data.weights is None else np.sort(data.weights[0])
+    weighted, live = data.weights is not None, np.count_nonzero(weights)
+    if code == INVALID and weighted and live <= p < rows:
+        return f"too few rows: only {live} have a positive weight, for p = {p} coefficients"
+    if code == COLLAPSED and weighted and weights[-p:].sum() > rows / 2:
+        return (
+            f"the fit collapsed: the {p} heaviest rows hold most of the weight, and weights are "
+            "frequencies; even them out, or use beta=0"
+        )
     if code == INVALID and rows > p:
         return "every column of the model is zero, so there is nothing to fit"
     if code == INVALID:
@@ -24,9 +35,9 @@ def _why(code: int, method: Method, rows: float, p: int, weighted: bool) -> str:
             f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p"
             + "; weights are frequencies, so n is their total" * weighted
         )
-    if code == COLLAPSED and method.scale:
+    if code == COLLAPSED and method.known_scale:
         return (
-            f"the fit collapsed: most rows lie beyond 3 times scale={method.scale:g}; "
+            f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}; "
             "try a larger scale, or let it be estimated"
         )
     if code == COLLAPSED:
@@ -70,29 +81,26 @@ def _separating(data: Problem, candidates: Candidates, method: Method) -> list[s
     return found
 
 
-def raise_failure(
-    data: Problem, candidates: Candidates, method: Method, status: Codes, rows: float
-) -> NoReturn:
+def raise_failure(data: Problem, choice: Choice) -> NoReturn:
+    candidates, method, status = choice.candidates, choice.method, choice.scores.status
     data.check_values(method.family)
     code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
     causes = _separating(data, candidates, method) if code == SEPARATED else []
     if code == INVALID:
         levels = {name: len(values.categories) for name, values in (data.categories or {}).items()}
         causes = [f"{name!r} has {count} levels" for name, count in levels.items()]
-    message = _why(code, method, rows, p, data.weights is not None)
+    message = _why(code, method, data, choice.scores.data.rows.item(), p)
     if causes:
         message += ". Here " + "; ".join(causes[:LISTED]) + "; ..." * (len(causes) > LISTED)
     raise FitError(message, STATUSES[code])
 
 
-def _rare_levels(curve: LinearPredictor, data: Problem, off_centre: Floats) -> list[str]:
+def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) -> list[str]:
     """Columns that vary in very few rows, and factors whose reference level has very few."""
     schema = data.schema
-    if schema.formula_terms is None and min(off_centre.tolist(), default=np.inf) > UNCHECKABLE:
-        return []
-    x, used = data.x[0], curve.candidates.predictors(curve.columns)
+    x, used = data.x[0], linear.candidates.predictors(linear.columns)
     levels = {
-        schema.name(column): x[:, column] != curve.frames[0, 0, column]
+        schema.name(column): x[:, column] != linear.scaling[0, 0, column]
         for column in used
         if off_centre[column] <= UNCHECKABLE
     }
@@ -109,19 +117,23 @@ def _rare_levels(curve: LinearPredictor, data: Problem, off_centre: Floats) -> l
     return rare
 
 
-def warn_about_fit(
-    curve: LinearPredictor, data: Problem, beta: float, exact: bool, rank: float, off_centre: Floats
-) -> None:
-    candidates = curve.candidates
-    if rank < len(curve.columns):
-        names = ", ".join(map(repr, candidates.names(curve.columns[np.isnan(curve.coef)])))
+def warn_about(fit: Fit, choice: Choice) -> None:
+    """The chosen fit, and the models that it could not be compared with."""
+    linear, data, scores = fit._estimate.linear, fit._estimate.data, choice.scores
+    if len(choice.candidates.columns) > 1:
+        _warn_about_skipped(choice.candidates, scores.status[0, :, 0], fit.n)
+    if scores.rank.item(choice.winner.item()) < len(linear.columns):
+        aliased = linear.candidates.names(linear.columns[np.isnan(linear.coef[0])])
+        names = ", ".join(map(repr, aliased))
         warn(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
-    if beta and (rare := _rare_levels(curve, data, off_centre)):
+    (off_centre,) = scores.data.rows_off_centre.tolist()
+    suspect = data.categories or (off_centre and min(off_centre) <= UNCHECKABLE)
+    if fit.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):
         warn(
             f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
             "so an outlier among them cannot be told from the truth"
         )
-    if exact:
+    if fit.status is Status.EXACT_FIT:
         weights = None if data.weights is None else data.weights[0]
         totals = np.bincount(np.unique(data.y[0], return_inverse=True)[1], weights)
         if totals.sum() / 2 < totals.max() < totals.sum():
@@ -131,8 +143,8 @@ def warn_about_fit(
             )
 
 
-def warn_about_skipped(candidates: Candidates, status: Codes, rows: float) -> None:
-    skipped = np.flatnonzero(status[:, 0] == INVALID)
+def _warn_about_skipped(candidates: Candidates, status: Codes, rows: float) -> None:
+    skipped = np.flatnonzero(status == INVALID)
     if len(skipped):
         listed = "; ".join(
             f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"

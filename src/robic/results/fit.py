@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._input.arrays import to_floats
-from robic._input.problem import Problem
-from robic._options import Method
+from robic._input.new_rows import Reader
 from robic._typing import Floats, Mask
+from robic.criteria import ICB
 from robic.errors import Status
-from robic.families import Unscaled
-from robic.results.derivatives import Estimate
+from robic.results.estimate import Estimate
 from robic.results.inference import KINDS, Inference, WaldTest, norms
-from robic.results.predictor import LinearPredictor
+from robic.results.predictor import Predictor
+from robic.results.restrictions import read_restrictions
 from robic.results.tables import Report, Table
 
-LISTED_OUTLIERS = 30
+LISTED_OUTLIERS = 30  # about two lines of a summary
+FARTHEST_EXACT_ROW = 1e9  # in spreads; a row beyond has too few digits left to be called exact
 
 
 def _level(level: float) -> float:
@@ -27,27 +27,40 @@ def _level(level: float) -> float:
 
 
 class Fit:
-    """A model at one beta. It keeps its own copy of the data.
+    """A model at one beta, as `robic.fit` returns it. It keeps its own copy of the data.
 
-    theta is the coefficients that are not aliased, then log(scale) where that is estimated.
+    In shapes, n counts the rows, p the coefficients and k the entries of theta. That is the
+    coefficients that are not aliased, then log(scale) where it is estimated.
+
+    Attributes
+    ----------
+    beta : float
+        The robustness level.
+    status : Status
+        "converged" or "exact_fit".
+    family : str
+    divergence : str
+
+    Examples
+    --------
+    >>> fit = robic.fit("log_light ~ log_temperature", robic.datasets.stars(), beta=0.5)
+    >>> fit.coef.round(1)
+    array([-8.6,  3.1])
+    >>> fit.predict({"log_temperature": [4.3, 4.5]}).round(1)
+    array([4.6, 5.2])
     """
 
-    def __init__(
-        self,
-        curve: LinearPredictor,
-        data: Problem,
-        method: Method,
-        beta: float,
-        status: Status,
-        sigma: float,
-        unit: float,
-    ) -> None:
-        self._estimate = Estimate(curve, data, method, beta, sigma, unit)
-        self._curve, self._data, self._family = curve, data, method.family
-        self.beta = beta
+    def __init__(self, estimate: Estimate, reader: Reader, status: Status) -> None:
+        method = estimate.method
+        self._estimate, self._reader = estimate, reader
+        self.beta = estimate.beta
         self.status = status
         self.family = method.family_name
         self.divergence = "gamma" if method.gamma else "dpd"
+
+    @property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._reader, self._estimate.method.family, self._estimate.linear)
 
     @cached_property
     def _inference(self) -> Inference:
@@ -55,24 +68,26 @@ class Fit:
 
     @cached_property
     def coef(self) -> Floats:
-        """Intercept first, in the user's units. An aliased column has NaN."""
-        return self._curve.to_user(self._curve.coef)
+        """The coefficients, (p,): intercept first, in the user's units, and NaN where aliased."""
+        linear = self._estimate.linear
+        return linear.to_user(linear.coef)[0]
 
     @property
     def names(self) -> list[str]:
-        return list(self._curve.candidates.names(self._curve.columns))
+        """The name of each coefficient."""
+        return self._predictor.names()
 
     @property
     def scale(self) -> float:
-        """Sigma for the Gaussian family, and 1 for the others."""
+        """Sigma for the Gaussian family, and 1 for the others. An exact fit has 0."""
         if self.status is Status.EXACT_FIT:
             return 0.0
-        return self._estimate.method.scale or self._estimate.step
+        return self._estimate.method.known_scale or self._estimate.user_sigma
 
     @property
     def n(self) -> float:
         """The number of rows; with weights, their total."""
-        return self._estimate.count
+        return self._estimate.total_weight
 
     @property
     def efficiency(self) -> float:
@@ -83,45 +98,54 @@ class Fit:
 
     @property
     def row_labels(self) -> Any:
-        """The frame's index, or positions in the input. Dropped rows are left out."""
-        data = self._data
+        """The frame's index, or positions in the input, (n,). Dropped rows are left out."""
+        data = self._estimate.data
         return np.arange(data.y.shape[1]) if data.labels is None else data.labels
 
     @cached_property
     def fitted(self) -> Floats:
-        """The mean of each row's response."""
+        """The mean of each row's response, (n,)."""
         estimate = self._estimate
-        eta = self._curve.eta(self._data.x[0], estimate.offset)
-        return self._family.mean(eta, estimate.trials)
+        eta = estimate.linear.eta(estimate.data.x, estimate.offset)[0]
+        return estimate.method.family.mean(eta, estimate.trials)
 
     @cached_property
     def residuals(self) -> Floats:
+        """Each row's response less its fitted mean, (n,)."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._data.y[0] - self.fitted
+            return self._estimate.data.y[0] - self.fitted
 
     @cached_property
     def robustness_weights(self) -> Floats:
-        """(p(y) / p(the likeliest y)) ** beta: 1 for a row on the fit, near 0 for an outlier."""
+        """(p(y) / p(the likeliest y)) ** beta, (n,): 1 on the fit, and near 0 for an outlier."""
         if self.status is Status.EXACT_FIT:
             return np.where(self.outliers, 0.0, 1.0)
         return self._estimate.relative_weights()
 
     @cached_property
     def outliers(self) -> Mask:
-        """Gaussian: beyond 3 sigma. Otherwise: as far into a tail as that, p < 0.0027."""
+        """Which rows lie beyond 3 sigma, (n,); in other families, as far into a tail as that."""
         estimate = self._estimate
-        y, eta = estimate.response_and_eta
+        y, law = estimate.response_and_law
         if self.status is Status.EXACT_FIT:
             # Sigma is the rounding of a typical row; a remote row's is larger.
-            y = y / np.abs(self._curve.design(self._data.x[0])).max(1, initial=1).clip(max=1e9)
-        return self._family.is_outlier(y, eta, estimate.trials)
+            reach = np.abs(estimate.linear.design(estimate.data.x[0])).max(1, initial=1)
+            law = law._replace(dispersion=law.dispersion * reach.clip(max=FARTHEST_EXACT_ROW))
+        return estimate.method.family.is_outlier(y, law)
 
     @property
     def outlier_labels(self) -> list[Any]:
+        """The labels of the outlying rows."""
         return self.row_labels[self.outliers].tolist()
 
     def rows(self) -> Table:
-        """The per-row results beside their labels."""
+        """The results for each row.
+
+        Returns
+        -------
+        Table
+            With the columns row (its label), fitted, residual, weight and outlier.
+        """
         return Table(
             row=self.row_labels.tolist(), fitted=self.fitted, residual=self.residuals,
             weight=self.robustness_weights, outlier=self.outliers,
@@ -138,99 +162,190 @@ class Fit:
         return self.beta if power is None else _limits.power(power, "power")
 
     def ic(self, B: float = 1.0) -> float:
-        """IC_B = 2 sum(rho_B) + 2 tr(G inverse(H)). An exact fit has minus infinity."""
-        B = _limits.power(B, "B")
-        return -np.inf if self.status is Status.EXACT_FIT else self._estimate.criterion(B)
+        """The criterion IC_B = 2 sum(rho_B) + 2 tr(G inverse(H)).
+
+        Parameters
+        ----------
+        B : float, default 1.0
+            The power of the judging loss.
+
+        Returns
+        -------
+        float
+            Minus infinity for an exact fit.
+        """
+        criterion, estimate = ICB(B, (self.beta,)), self._estimate
+        if self.status is Status.EXACT_FIT:
+            return -np.inf
+        value = criterion.formula(estimate.statistics(criterion.requests[0]), self.n)
+        value, log_unit, rows = np.array([[value], [estimate.log_unit], [self.n]])
+        return criterion.in_user_units(value, estimate.method, log_unit, rows).item()
 
     def trace(self, B: float = 1.0) -> float:
-        """tr(G inverse(H))."""
-        estimate, B = self._smooth(), _limits.power(B, "B")
-        return estimate.size(B) * estimate.trace(estimate.terms(B))
+        """The criterion's penalty, tr(G inverse(H)).
+
+        Parameters
+        ----------
+        B : float, default 1.0
+            The power of the judging loss.
+
+        Returns
+        -------
+        float
+        """
+        estimate, criterion = self._smooth(), ICB(B, (self.beta,))
+        trace = estimate.statistics(criterion.requests[0])["empirical_trace"]
+        return trace * estimate.unit_factor(criterion.B, of_terms=False)
 
     def gradients(self, power: float | None = None) -> Floats:
-        """(n, k): each row's gradient of rho in theta. The default power is beta."""
+        """Each row's gradient of rho in theta.
+
+        Parameters
+        ----------
+        power : float, optional
+            Of the loss; by default beta.
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+        """
         return self._smooth().row_gradients(self._power(power))
 
     def hessians(self, power: float | None = None) -> Floats:
-        """(n, k, k): each row's Hessian of rho in theta."""
-        size = self._data.y.shape[1] * (len(self.coef) + 1) ** 2
+        """Each row's Hessian of rho in theta.
+
+        Parameters
+        ----------
+        power : float, optional
+            Of the loss; by default beta.
+
+        Returns
+        -------
+        ndarray of shape (n, k, k)
+        """
+        size = self._estimate.data.y.shape[1] * (len(self.coef) + 1) ** 2
         _limits.check_output(size, "hessians()", "H() gives their mean")
         return self._smooth().row_hessians(self._power(power))
 
     def G(self, B: float = 1.0) -> Floats:
-        """The mean of gradient(beta) gradient(B)'."""
+        """The mean over the rows of gradient(beta) gradient(B)'.
+
+        Parameters
+        ----------
+        B : float, default 1.0
+            The power of the judging loss.
+
+        Returns
+        -------
+        ndarray of shape (k, k)
+            Symmetric only where B is beta.
+        """
         estimate, B = self._smooth(), _limits.power(B, "B")
         total = estimate.gradient_products(estimate.user_design, estimate.own, estimate.terms(B))
         with np.errstate(all="ignore"):
-            return total * (estimate.size(self.beta) / self.n) * estimate.size(B)
+            return total * (estimate.unit_factor(self.beta) / self.n) * estimate.unit_factor(B)
 
     def H(self) -> Floats:
-        """The mean Hessian."""
+        """The mean over the rows of the Hessian of rho.
+
+        Returns
+        -------
+        ndarray of shape (k, k)
+        """
         estimate = self._smooth()
         with np.errstate(all="ignore"):
-            return estimate.hessian(estimate.user_design) * (estimate.size(self.beta) / self.n)
+            total = estimate.hessian(estimate.user_design)
+            return total * (estimate.unit_factor(self.beta) / self.n)
 
     # Inference. None of it accounts for a selection that led to this fit.
 
     def cov(self, kind: str = "robust") -> Floats:
-        """Of `coef`. "robust" holds its level in small samples and under unequal variance,
-        "sandwich" is the plain sandwich, and "model" trusts the family's variance."""
+        """The covariance of `coef`.
+
+        Parameters
+        ----------
+        kind : {"robust", "sandwich", "model"}, default "robust"
+            "robust" holds its level in small samples and under unequal variance, "sandwich" is
+            the plain sandwich, and "model" trusts the family's variance.
+
+        Returns
+        -------
+        ndarray of shape (p, p)
+            NaN in the row and column of an aliased coefficient.
+        """
         root = self._inference.user_root(_limits.one_of(kind, "kind", *KINDS))
         with np.errstate(over="ignore", invalid="ignore"):
             return root @ root.T
 
     @cached_property
     def stderr(self) -> Floats:
+        """The standard error of each coefficient, (p,), from the default covariance."""
         with np.errstate(invalid="ignore"):
             return norms(self._inference.user_root("robust"))
 
     def conf_int(self, level: float = 0.95) -> Floats:
-        """(p, 2)."""
+        """Confidence intervals for the coefficients.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of each, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (p, 2)
+            The lower and the upper ends.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             margin = self._inference.quantile(_level(level)) * self.stderr
             return np.column_stack([self.coef - margin, self.coef + margin])
 
     def wald_test(self, restrictions: Any, value: Any = 0.0, *, kind: str = "robust") -> WaldTest:
-        """Tests `restrictions @ coef == value`.
+        """Test that `restrictions @ coef` equals `value`.
 
-        `restrictions` is a matrix with a column per coefficient, or the names of coefficients or
-        formula terms, each of which is then tested against `value`.
+        Parameters
+        ----------
+        restrictions : str, list of str, or array of shape (m, p)
+            Names of coefficients or of formula terms, or a matrix of contrasts.
+        value : float or array of shape (m,), default 0.0
+        kind : {"robust", "sandwich", "model"}, default "robust"
+            The covariance, as for `cov`.
+
+        Returns
+        -------
+        WaldTest
+
+        Examples
+        --------
+        >>> carrots = robic.datasets.carrots()
+        >>> formula = "damaged ~ logdose + block"
+        >>> robic.fit(formula, carrots, family="binomial", trials="trials").wald_test("block").df
+        2
         """
-        if np.asarray(restrictions).dtype.kind == "U":
-            matrix = np.eye(len(self.coef))[self._positions(np.atleast_1d(restrictions).tolist())]
-        else:
-            matrix = np.atleast_2d(to_floats(restrictions, "restrictions"))
-        if matrix.shape[1:] != self.coef.shape or not (matrix.size and np.isfinite(matrix).all()):
-            raise ValueError(
-                f"restrictions must be names, or a finite matrix with {len(self.coef)} columns"
-            )
-        if matrix[:, np.isnan(self.coef)].any():
-            raise ValueError("restrictions involve an aliased column, which has no estimate")
-        target = to_floats(value, "value")
-        if target.shape not in ((), (len(matrix),)) or not np.isfinite(target).all():
-            raise ValueError(f"value must be one finite number, or {len(matrix)}")
+        matrix, target = read_restrictions(
+            restrictions, value, self._reader.schema, self.names, self.coef
+        )
         distance = matrix @ np.nan_to_num(self.coef) - target
         return self._inference.wald(matrix, distance, _limits.one_of(kind, "kind", *KINDS))
 
-    def _positions(self, wanted: list[str]) -> list[int]:
-        schema, names = self._data.schema, self.names
-        terms = {}
-        for term in schema.formula_terms or ():
-            codings = [list(map(schema.name, columns)) for _, columns in term.codings]
-            held = [coding for coding in codings if set(coding) <= set(names)]
-            terms[term.label] = max(held, key=len, default=codings[0])
-        expanded = [name for item in wanted for name in terms.get(item, [item])]
-        for name in expanded:
-            if name not in names:
-                raise ValueError(f"the fit has no coefficient {name!r}; it has {names}")
-        return [names.index(name) for name in expanded]
-
     def predict(self, X: Any = None, *, offset: Any = None, trials: Any = None) -> Floats:
-        """The mean response. For the binomial that is a probability, unless `trials` is given.
+        """The mean response at new rows.
 
-        Frames and Series are matched by name. A row that lacks a value the model needs gets NaN.
+        Parameters
+        ----------
+        X : array of shape (m, columns), frame or Series, optional
+            Frames and Series are matched by name. A model without predictors needs none.
+        offset : float, array of shape (m,) or str, optional
+            Needed if the fit had one. A string names a column of X.
+        trials : float, array of shape (m,) or str, optional
+            For the binomial. Without it the mean is a probability.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+            NaN for a row that lacks a value which the model needs.
         """
-        return self._curve.predict(X, offset, trials, self._family)
+        return self._predictor.predict(X, offset, trials)
 
     def predict_interval(
         self,
@@ -241,45 +356,71 @@ class Fit:
         offset: Any = None,
         trials: Any = None,
     ) -> Floats:
-        """(m, 2): for a new clean observation, or with `kind="mean"` for its mean."""
-        rows = self._curve.read(X, offset, trials, self._family)
+        """Intervals at new rows.
+
+        Parameters
+        ----------
+        X, offset, trials
+            As for `predict`.
+        level : float, default 0.95
+            The coverage of each, between 0 and 1.
+        kind : {"observation", "mean"}, default "observation"
+            For a new response that is not an outlier, or for its mean.
+
+        Returns
+        -------
+        ndarray of shape (m, 2)
+            The lower and the upper ends.
+        """
+        rows = self._predictor.read(X, offset, trials)
         return rows.with_gaps(self._interval(rows.x, rows.offset, rows.trials, level, kind))
 
     def _interval(
-        self, x: Floats, offsets: Floats, sizes: Floats, level: float, kind: str
+        self, x: Floats, offset: Floats, trials: Floats, level: float, kind: str
     ) -> Floats:
-        _limits.one_of(kind, "kind", "observation", "mean")
-        family, level = self._family, _level(level)
-        eta, error = self._curve.eta(x, offsets), self._inference.eta_stderr(x)
-        if kind == "observation" and isinstance(family, Unscaled):
-            nodes, weights = np.polynomial.hermite_e.hermegauss(31)
-            etas, tails = eta + nodes[:, None] * error, ((1 - level) / 2, (1 + level) / 2)
-            ends = [family.quantile(tail, etas, weights / weights.sum(), sizes) for tail in tails]
-            return np.column_stack(ends)
-        if kind == "observation":
-            error = np.hypot(error, self.scale * self._inference.noise_correction())
-        margin = self._inference.quantile(level) * error
-        return np.column_stack([family.mean(eta + sign * margin, sizes) for sign in (-1, 1)])
+        of_mean = _limits.one_of(kind, "kind", "observation", "mean") == "mean"
+        return self._inference.interval(x, offset, trials, _level(level), of_mean)
 
     # Display
 
     def table(self, level: float = 0.95) -> Table:
-        """The coefficients with their standard errors, intervals and two-sided p-values."""
-        from scipy.special import stdtr
+        """The coefficients with their standard errors, intervals and two-sided p-values.
 
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Table
+            With the columns term, coef, stderr, low, high and p.
+        """
         low, high = self.conf_int(level).T
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(self.stderr > 0, np.abs(self.coef / self.stderr), np.nan)
-        p = 2 * stdtr(min(self._inference.dof, 1e12), -distance)
+        p = self._inference.two_sided_p(distance)
         return Table(term=self.names, coef=self.coef, stderr=self.stderr, low=low, high=high, p=p)
 
     def summary(self, level: float = 0.95) -> Report:
-        flagged = self.outlier_labels
+        """The settings, the coefficients and the outlying rows.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        Report
+            It prints as text, and shows as HTML in a notebook.
+        """
+        flagged, estimate = self.outlier_labels, self._estimate
         listed = ", ".join(map(str, flagged[:LISTED_OUTLIERS]))
         listed += ", ..." * (len(flagged) > LISTED_OUTLIERS)
-        scale = f", scale {self.scale:.5g}" * self._family.has_scale
+        scale = f", scale {self.scale:.5g}" * estimate.method.family.location_scale
         return Report(
-            f"Fit of {self._data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
+            f"Fit of {estimate.data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
             [
                 f"beta {self.beta:g} (efficiency {self.efficiency:.1%}){scale}, "
                 f"status {self.status}",

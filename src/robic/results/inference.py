@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._typing import Floats, Mask
-from robic.results.derivatives import Estimate
+from robic.families import Law
+from robic.results.estimate import Estimate
 
 KINDS = ("robust", "sandwich", "model")
 MILD_BETA = 0.07
@@ -17,7 +18,16 @@ SMALL_SAMPLE = 100  # rows per coefficient
 
 
 class WaldTest(NamedTuple):
-    """`statistic` is chi-squared with `df` degrees of freedom in large samples."""
+    """The outcome of `Fit.wald_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        Chi-squared with `df` degrees of freedom in large samples.
+    df : int
+        The number of restrictions.
+    pvalue : float
+    """
 
     statistic: float
     df: int
@@ -53,18 +63,18 @@ class Inference:
 
     @property
     def rank(self) -> int:
-        return int((~np.isnan(self.estimate.curve.coef)).sum())
+        return self.estimate.rank
 
     @cached_property
     def _inliers(self) -> Mask:
         estimate = self.estimate
-        return ~estimate.method.family.is_outlier(*estimate.response_and_eta, estimate.trials)
+        return ~estimate.method.family.is_outlier(*estimate.response_and_law)
 
     @cached_property
     def dof(self) -> float:
         """For t quantiles; infinite where the family has no scale to estimate."""
         estimate = self.estimate
-        if not estimate.method.free_scale:
+        if not estimate.method.estimates_dispersion:
             return np.inf
         inliers = self._inliers if estimate.beta else True
         return max(float((estimate.frequency * inliers).sum()) - self.rank, 1.0)
@@ -83,19 +93,19 @@ class Inference:
     def _sandwich(self, inflation: Floats | float) -> Floats:
         estimate, design, p = self.estimate, self.estimate.basis[0], self.rank
         own = estimate.own
-        scores = own._replace(pull=own.pull * inflation)
+        scores = own._replace(score=own.score * inflation)
         bread = np.linalg.pinv(estimate.hessian(design), 1e-30, hermitian=True)[:p]
         return bread @ estimate.gradient_products(design, scores, scores) @ bread.T
 
     def _model_based(self) -> Floats:
         estimate, design = self.estimate, self.estimate.basis[0]
         own, beta, f = estimate.own, estimate.beta, estimate.frequency
-        if estimate.method.family.has_scale:
-            inflation = (f @ own.pull**2) * (f @ own.weight) / (f @ own.bend) ** 2
-            inflation *= estimate.count / (estimate.count - self.rank)
+        if estimate.method.family.location_scale:
+            inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
+            inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
             return inflation * np.linalg.inv(estimate.products(design, own.weight))
         bend, square = (
-            np.where(self._inliers | (beta == 0), estimate.expected(beta, power), 0)
+            np.where(self._inliers | (beta == 0), estimate.kernel.expected_products(beta, power), 0)
             for power in (0, beta)
         )
         bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
@@ -108,24 +118,25 @@ class Inference:
         though they move the estimate from sample to sample; a milder fit still does.
         """
         estimate, design = self.estimate, self.estimate.basis[0]
-        z, f = estimate.response_and_eta[0], estimate.frequency
+        z, f = estimate.pearson_residuals(), estimate.frequency
+        y, law = estimate.response_and_law
         if estimate.beta > MILD_BETA:
-            z = np.where(np.abs(z) < CLEAR_OUTLIER, z, 1e70)
-        mild = estimate.terms(min(estimate.beta, MILD_BETA), np.where(f > 0, z, 0))
+            y = np.where(np.abs(z) < CLEAR_OUTLIER, y, np.copysign(1e300, -law.eta))
+        mild = estimate.terms(min(estimate.beta, MILD_BETA), np.where(f > 0, y, 0))
         leverage, inverse = self._leverage(mild.weight)
-        bread = inverse * (f @ mild.weight) / max(f @ mild.bend, 0.5 * (f @ mild.weight))
-        pull = mild.pull
+        bread = inverse * (f @ mild.weight) / max(f @ mild.h_eta_eta, 0.5 * (f @ mild.weight))
+        score = mild.score
         if estimate.data.schema.intercept:  # outliers on one side only shift the mild fit
-            pull = pull - mild.weight * (f @ pull) / (f @ mild.weight)
-        distance = bread @ (design.T @ (f * pull))
-        meat = estimate.products(design, (mild.pull / np.maximum(1 - leverage, 0.05)) ** 2)
+            score = score - mild.weight * (f @ score) / (f @ mild.weight)
+        distance = bread @ (design.T @ (f * score))
+        meat = estimate.products(design, (mild.score / np.maximum(1 - leverage, 0.05)) ** 2)
         return bread @ meat @ bread + np.outer(distance, distance)
 
     def _robust(self) -> Floats:
-        room = np.maximum(1 - self._leverage(self.estimate.own.working)[0], 1e-3)
-        sandwich, gaussian = self._sandwich(room**-0.5), self.estimate.method.family.has_scale
+        room = np.maximum(1 - self._leverage(self.estimate.own.irls_weight)[0], 1e-3)
+        sandwich, gaussian = self._sandwich(room**-0.5), self.estimate.method.family.location_scale
         # Both corrections fade with the rows per coefficient, and leave the sandwich.
-        smallness = SMALL_SAMPLE * self.rank / self.estimate.count
+        smallness = SMALL_SAMPLE * self.rank / self.estimate.total_weight
         steadied = sandwich + min(0.25 * smallness, 0.5) * (self._model_based() - sandwich)
         if not gaussian:
             return _raised(steadied, sandwich, 2)
@@ -145,30 +156,46 @@ class Inference:
 
     def user_root(self, kind: str) -> Floats:
         """The same for the user's coefficients, with rows of NaN for aliased ones."""
-        curve = self.estimate.curve
-        padded = np.full((self.rank, len(curve.coef)), np.nan)
-        padded[:, ~np.isnan(curve.coef)] = (
-            self.default_root if kind == "robust" else self.root(kind)
-        ).T
-        return curve.to_user(padded, differences=True).T
+        linear = self.estimate.linear
+        padded = np.full((1, self.rank, len(linear.columns)), np.nan)
+        root = self.default_root if kind == "robust" else self.root(kind)
+        padded[0][:, ~np.isnan(linear.coef[0])] = root.T
+        return linear.to_user(padded, differences=True)[0].T
 
-    def noise_correction(self) -> float:
-        """An estimated sigma is too small by the share of the rows that the fit used up."""
-        return float(np.sqrt(1 + self.rank / self.dof))
+    def two_sided_p(self, t: Floats) -> Floats:
+        from scipy.special import stdtr
 
-    def eta_stderr(self, x: Floats) -> Floats:
-        curve = self.estimate.curve
-        return curve.spread * norms(curve.design(x) @ self.default_root)
+        return 2 * stdtr(min(self.dof, 1e12), -t)
+
+    def interval(
+        self, x: Floats, offset: Floats, trials: Floats, level: float, of_mean: bool
+    ) -> Floats:
+        estimate, linear, family = self.estimate, self.estimate.linear, self.estimate.method.family
+        eta = linear.eta(x[None], offset)[0]
+        error = linear.spread.item() * norms(linear.design(x) @ self.default_root)
+        if not of_mean and not family.location_scale:
+            nodes, weights = np.polynomial.hermite_e.hermegauss(31)
+            laws = Law(eta + nodes[:, None] * error, trials, estimate.dispersion)
+            tails = (1 - level) / 2, (1 + level) / 2
+            ends = [family.mixture_quantile(tail, laws, weights / weights.sum()) for tail in tails]
+            return np.column_stack(ends)
+        if not of_mean and not self.exact:
+            # An estimated sigma is too small by the share of the rows that the fit used up.
+            error = np.hypot(error, estimate.user_sigma * np.sqrt(1 + self.rank / self.dof))
+        margin = self.quantile(level) * error
+        return np.column_stack([family.mean(eta + sign * margin, trials) for sign in (-1, 1)])
 
     def efficiency(self) -> float:
         """Of the coefficients on clean data, relative to maximum likelihood."""
         estimate, beta = self.estimate, self.estimate.beta
-        if estimate.method.family.has_scale:
+        if estimate.method.family.location_scale:
             return (1 + beta**2 / (1 + 2 * beta)) ** -1.5
         design = estimate.basis[0]
         information, bend, square = (
             np.linalg.slogdet(
-                estimate.products(design, np.where(self._inliers, estimate.expected(*pair), 0))
+                estimate.products(
+                    design, np.where(self._inliers, estimate.kernel.expected_products(*pair), 0)
+                )
             )
             for pair in ((0, 0), (beta, 0), (beta, beta))
         )

@@ -1,103 +1,124 @@
 """The outcome of a choice among models on one data set."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from robic._core.scores import Scores, choose, model_weights, score_in_chunks
-from robic._core.solve import make_plan
-from robic._input.candidates import Candidates
+from robic._core.choice import Choice
 from robic._typing import Floats, ModelLabel
-from robic.criteria import Averaged, Criterion, Penalised
-from robic.errors import EXACT_FIT, INVALID, STATUSES
+from robic.criteria import Averaged, InformationCriterion
+from robic.errors import CONVERGED, INVALID, STATUSES, Status
 from robic.results.fit import Fit
+from robic.results.predictor import Predictor
 from robic.results.tables import Report, Table, model_text
 
-SHOWN_MODELS = 10
-
-
-def admissible_values(values: Floats) -> Floats:
-    return np.where(values == np.inf, np.nan, values)
+SHOWN_MODELS = 10  # a summary fits on one screen
 
 
 class Selection:
-    """`best` is the chosen `Fit`. With `Averaged` it is the heaviest, and `coef` the average."""
+    """A chosen model and beta, with the values of all the others, as `robic.select` returns it.
 
-    def __init__(
-        self, best: Fit, index: int, criterion: Criterion, candidates: Candidates, scores: Scores
-    ) -> None:
+    Attributes
+    ----------
+    best : Fit
+        The chosen fit. With `Averaged`, the one with the most weight.
+    beta : float
+        Its beta.
+    model_index : int
+        Its position in `models`.
+    criterion : Criterion
+
+    Examples
+    --------
+    >>> phones = robic.datasets.phones()
+    >>> selection = robic.select(phones["year"], phones["calls"], robic.polynomials([0, 1]))
+    >>> selection.model, selection.values.shape
+    (1, (2, 10))
+    """
+
+    def __init__(self, best: Fit, choice: Choice) -> None:
         self.best = best
-        self.criterion = criterion
+        self.criterion = choice.criterion
         self.beta = best.beta
-        self.model_index = index
-        self._candidates, self._scores = candidates, scores
+        self.model_index = int(choice.winner[0])
+        self._choice, self._candidates = choice, choice.candidates
 
     @property
     def model(self) -> ModelLabel:
-        """A degree, a formula, or a tuple of names or 0-based columns."""
+        """The chosen model: a degree, a formula, or a tuple of names or 0-based columns."""
         return self._candidates.label(self.model_index)
 
     @cached_property
     def models(self) -> list[ModelLabel]:
+        """Every candidate, named as `model` is. For a stepwise search, those visited."""
         return list(map(self._candidates.label, range(len(self._candidates))))
 
     @property
     def betas(self) -> Floats:
+        """The criterion's grid."""
         return np.array(self.criterion.betas)
 
     @cached_property
     def values(self) -> Floats:
-        """(models, betas): the criterion; NaN where not admissible, and -inf where exact."""
-        replicates, method = self._scores.replicates, self.best._estimate.method
-        values = admissible_values(self._scores.values)
-        return self.criterion.reported(values, method, replicates.log_unit, replicates.rows)[0]
+        """The criterion, (models, betas): NaN where not admissible, and -inf where exact."""
+        return self._choice.values()[0]
 
     @property
     def statuses(self) -> Any:
-        """(models, betas): the status of every fit, as text."""
-        return np.array(STATUSES)[self._scores.status[0]]
+        """The status of every fit, (models, betas), as text."""
+        return np.array(STATUSES)[self._choice.scores.status[0]]
 
     @cached_property
-    def _curve(self) -> Any:
-        curve = self.best._curve
-        if not isinstance(self.criterion, Averaged):
-            return curve
-        coef = choose(self._scores, self._candidates, averaged=True).coef[0]
-        return replace(curve, columns=self._candidates.all_columns, coef=coef)
+    def _predictor(self) -> Predictor:
+        if self._choice.averaging_weights is None:
+            return self.best._predictor
+        return self.best._predictor._replace(linear=self._choice.predictor())
 
     @property
     def coef(self) -> Floats:
-        """That of `best`; with `Averaged`, the average, over all the candidates' columns."""
-        return self._curve.to_user(self._curve.coef)
+        """The coefficients of `best`; with `Averaged`, the average, over all the columns."""
+        return self._predictor.coefficients()
 
     @property
     def names(self) -> list[str]:
-        return list(self._candidates.names(self._curve.columns))
+        """The name of each coefficient."""
+        return self._predictor.names()
 
     def predict(self, X: Any = None, *, offset: Any = None, trials: Any = None) -> Floats:
-        """As `Fit.predict`. With `Averaged`, linear predictors are averaged."""
-        return self._curve.predict(X, offset, trials, self.best._family)
+        """The mean response at new rows. With `Averaged`, linear predictors are averaged.
+
+        Parameters
+        ----------
+        X, offset, trials
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        return self._predictor.predict(X, offset, trials)
 
     @cached_property
     def weights(self) -> Floats:
-        """Each model's share of the evidence: the weights that `Averaged` gives this criterion."""
-        criterion, unit = self.criterion, self._scores.unit[:, self.model_index]
-        if criterion.unit_need is None and isinstance(criterion, Penalised):
-            curve, data, method = self.best._curve, self.best._data, self.best._estimate.method
-            plan = make_plan(method, data.trials is not None, (Averaged(criterion),))
-            winner = replace(self._candidates, columns=curve.columns[None])
-            ((_, (scores,)),) = score_in_chunks(data, winner, plan, -1)
-            unit = scores.unit[:, 0]
-        elif criterion.unit_need is None:
-            unit = np.zeros(1)  # not an information criterion, so the winner takes all
-        return model_weights(self._scores.best, np.array([self.model_index]), unit)[0]
+        """Each model's share of the evidence, (models,): what `Averaged` gives this criterion."""
+        choice, criterion = self._choice, self.criterion
+        if choice.averaging_weights is not None:
+            return choice.averaging_weights[0]
+        if not isinstance(criterion, InformationCriterion) or self.best.status is Status.EXACT_FIT:
+            return 1.0 * (np.arange(len(self._candidates)) == self.model_index)
+        averaged = Averaged(criterion)
+        if choice.contenders is not None:
+            unit = choice.contenders.unit()
+        else:
+            statistics = self.best._estimate.statistics(averaged.unit_request)
+            unit = np.array(statistics["coefficient_trace"])
+        return averaged.averaging_weights(choice.totals, choice.winner, unit)[0]
 
     @property
     def inclusion(self) -> dict[Hashable, float]:
-        """Each column's total weight over the models that hold it."""
+        """Each column's total weight over the models that hold it, by its name or number."""
         candidates = self._candidates
         schema, width = candidates.schema, len(candidates.all_columns)
         totals = np.zeros(width + 1)
@@ -108,16 +129,17 @@ class Selection:
             labels = candidates.names(candidates.all_columns[schema.intercept :])
         return dict(zip(labels, np.minimum(totals[schema.intercept : -1], 1).tolist(), strict=True))
 
-    def _note(self, index: int) -> str:
-        """Why some or all of a model's fits were skipped."""
-        codes, values = self._scores.status[0, index], self._scores.values[0, index]
+    def _why_skipped(self, index: int) -> str:
+        """For some or all of a model's fits."""
+        scores = self._choice.scores
+        codes, values = scores.status[0, index], scores.values[0, index]
         if codes[0] == INVALID:
             p = len(self._candidates.model(index))
             return f"invalid: too few rows (n = {self.best.n:g}, p = {p})"
         skipped: dict[str, list[str]] = {}
         for beta, code, value in zip(self.criterion.betas, codes, values, strict=True):
             if value == np.inf:
-                reason = STATUSES[code] if code > EXACT_FIT else "criterion overflows"
+                reason = "criterion overflows" if code == CONVERGED else STATUSES[code]
                 skipped.setdefault(reason, []).append(f"{beta:g}")
         return "; ".join(
             f"{reason} at every beta" if len(betas) == len(codes)
@@ -126,11 +148,22 @@ class Selection:
         )  # fmt: skip
 
     def table(self, top: int | None = None) -> Table:
-        """The models from best to worst, each at its best beta; with `top`, only so many."""
-        scores = self._scores
-        best = scores.best[0]
-        order = np.lexsort((np.where(best == -np.inf, scores.rank[0], 0), best))[:top]
-        at, found = scores.beta_index[0, order], best[order] < np.inf
+        """The models from best to worst, each at its best beta.
+
+        Parameters
+        ----------
+        top : int, optional
+            The number of models to list; by default all.
+
+        Returns
+        -------
+        Table
+            With the columns model, beta, value, weight, status, and skipped: the betas that were
+            not admissible, and why.
+        """
+        scores, totals = self._choice.scores, self._choice.totals[0]
+        order = np.lexsort((np.where(totals == -np.inf, scores.rank[0], 0), totals))[:top]
+        at, found = scores.beta_index[0, order], totals[order] < np.inf
         codes = np.where(found, scores.status[0, order, at], scores.status[0, order].min(1))
         return Table(
             model=[model_text(self._candidates.label(index)) for index in order],
@@ -138,17 +171,29 @@ class Selection:
             value=self.values[order, at],
             weight=self.weights[order],
             status=[STATUSES[code].value for code in codes],
-            skipped=[self._note(index) for index in order],
+            skipped=[self._why_skipped(index) for index in order],
         )
 
     def summary(self, top: int = SHOWN_MODELS) -> Report:
+        """The choice, the best models, and each column's total weight.
+
+        Parameters
+        ----------
+        top : int, default 10
+            The number of models to list.
+
+        Returns
+        -------
+        Report
+            It prints as text, and shows as HTML in a notebook.
+        """
         count = len(self._candidates)
         parts: list[str | Table] = [
             f"Chosen: {model_text(self.model)}, at beta {self.beta:g}",
             self.table(top),
         ]
         if count > top:
-            skipped = int((self._scores.best == np.inf).sum())
+            skipped = int((self._choice.totals == np.inf).sum())
             parts.append(f"These are the best {top}; {skipped} were skipped. table() lists all.")
         if count > 1 and isinstance(self.model, tuple):
             totals = self.inclusion

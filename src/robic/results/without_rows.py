@@ -1,6 +1,7 @@
 """Copies of results that hold none of the training rows, for estimators to pickle."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from robic.results.fit import Fit
@@ -23,12 +24,8 @@ class FitWithoutRows(Fit):
 
     def __init__(self, fit: Fit) -> None:
         dropped: Any = _DroppedRows()
-        estimate = fit._estimate
-        super().__init__(
-            fit._curve, dropped, estimate.method, fit.beta, fit.status, estimate.sigma,
-            estimate.density_unit,
-        )  # fmt: skip
-        self._estimate.count, self.stderr, self._summary = estimate.count, fit.stderr, fit.summary()
+        super().__init__(replace(fit._estimate, data=dropped), fit._reader, fit.status)
+        self.stderr, self._summary = fit.stderr, fit.summary()
 
     def summary(self, level: float = 0.95) -> Report:
         """As `Fit.summary`, at the default level only."""

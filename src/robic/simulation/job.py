@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._core.pipeline import pick, search
+from robic._core import pipeline
+from robic._core.choice import Choice
+from robic._core.predictor import LinearPredictor, identity_scaling
 from robic._input.arrays import to_floats
 from robic._input.candidates import Candidates, resolve
-from robic._input.problem import PER_ROW, Problem, many_data_sets
-from robic._options import Method, make_method
+from robic._input.problem import many_data_sets
+from robic._input.schema import plain_schema
+from robic._options import Method, Options
 from robic._typing import Floats
 from robic.criteria import Criterion
 from robic.errors import CONVERGED
@@ -24,11 +27,8 @@ Rule = Criterion | rivals.Rival
 
 MAX_STEPWISE_COLUMNS = 62  # a stepwise model's index is the bit mask of its columns
 
-DEFAULTS: dict[str, Any] = {
-    "family": "gaussian", "divergence": "dpd", "intercept": True, "scale": None, "start": "robust",
-    "weights": None, "offset": None, "trials": None, "missing": "raise",
-    "test_offset": None, "test_trials": None,
-}  # fmt: skip
+# Those of `fit`, and what stands for two of them at the test rows.
+DEFAULTS: dict[str, Any] = Options()._asdict() | {"test_offset": None, "test_trials": None}
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,12 @@ class Job:
     fingerprinted: bool  # only a checkpoint needs them, and they add a quarter to the cheapest fits
 
     @property
+    def fit_options(self) -> Options:
+        return Options(*map(self.options.__getitem__, Options._fields))
+
+    @property
     def method(self) -> Method:
-        options = self.options
-        return make_method(
-            options["family"], options["divergence"], options["scale"], options["start"]
-        )
+        return self.fit_options.method()
 
     def __call__(self, span: range) -> tuple[Chunk, dict[str, str]]:
         """The results, and the first error of each user's rule that had one."""
@@ -68,21 +69,14 @@ class Job:
 
     def check(self, batch: Batch) -> None:
         """Raises now, from replicate 0, what every chunk would."""
-        data = self._problem(batch)
-        data.check_support(self.method.family)
+        family = self.method.family
+        data = many_data_sets(batch.x, batch.y, self.fit_options)
+        data.check_support(family)
         self._holdout(batch, 0)
         if not isinstance(self.models, Stepwise):
             resolve(self.models, data.schema)
         elif data.schema.width > MAX_STEPWISE_COLUMNS:
             raise ValueError(f"a stepwise study takes at most {MAX_STEPWISE_COLUMNS} columns")
-
-    def _problem(self, batch: Batch) -> Problem:
-        options = self.options
-        extras = [options[name] for name in PER_ROW]
-        family = self.method.family
-        return many_data_sets(
-            batch.x, batch.y, family, options["intercept"], extras, options["missing"]
-        )
 
     def _holdout(self, batch: Batch, first: int) -> Holdout | None:
         if batch.holdout is None:
@@ -93,18 +87,6 @@ class Job:
             trials=at_test_rows("trials", self.options, rows, drawn),
         )
 
-    def _linear_predictor(self, coef: Floats, x: Floats) -> Floats:
-        """(R, m), from coefficients (R, columns) and points (R or 1, m, p).
-
-        No BLAS, whose rounding would depend on the size of the chunk.
-        """
-        intercept = int(self.options["intercept"])
-        with np.errstate(all="ignore"):
-            if isinstance(self.models, Polynomials):
-                x = x ** np.arange(1, coef.shape[1] - intercept + 1)
-            eta = np.einsum("rj,rmj->rm", coef[:, intercept:], x[..., : coef.shape[1] - intercept])
-            return eta + coef[:, :1] * intercept
-
     def _means(self, eta: Floats, holdout: Holdout) -> Floats:
         """The mean responses at the test rows, from linear predictors that lack the offset."""
         if holdout.offset is not None:
@@ -114,20 +96,21 @@ class Job:
     def _apply_criteria(
         self, rules: dict[int, Criterion], batch: Batch, holdout: Holdout | None, records: Records
     ) -> None:
-        columns, criteria = list(rules), tuple(rules.values())
-        for scored in search(self._problem(batch), self.models, criteria, self.method, 1, False):
-            picks = pick(scored, criteria[scored.number])
-            out = records[scored.span, columns[scored.number]]
-            out["scale"], out["beta"], out["status"] = picks.scale, picks.beta, picks.status
-            out["model_index"] = picks.model_index
-            chosen = picks.model_index >= 0
+        columns = list(rules)
+
+        def record(span: slice, number: int, choice: Choice) -> None:
+            out, chosen = records[span, columns[number]], ~choice.failed
+            out["scale"], out["beta"], out["status"] = choice.scale, choice.beta, choice.status
+            out["model_index"], out["pmse"] = choice.model_index, np.nan
             if isinstance(self.models, Stepwise):
-                out["model_index"][chosen] = _masks(scored.candidates)[picks.model_index[chosen]]
-            out["pmse"] = np.nan
+                out["model_index"][chosen] = _masks(choice.candidates)[choice.winner[chosen]]
             if holdout is not None:
-                rows = holdout.replicates(scored.span)
-                eta = self._linear_predictor(np.nan_to_num(picks.coef), rows.x)
-                out["pmse"][chosen] = rows.risk(self._means(eta, rows))[chosen]
+                rows = holdout.replicates(span)
+                means = self._means(choice.predictor().eta(rows.x), rows)
+                out["pmse"][chosen] = rows.risk(means)[chosen]
+
+        data = many_data_sets(batch.x, batch.y, self.fit_options)
+        pipeline.run(data, self.models, tuple(rules.values()), self.method, 1, False, record)
 
     def _apply_rival(
         self, rule: rivals.Rival, batch: Batch, holdout: Holdout | None, out: Records
@@ -152,14 +135,13 @@ class Job:
         if rivals.is_predictor(result):
             means = rivals.predicted_means(result, x, holdout)[None]
         else:
-            coef = self._coefficients(result, x.shape[1])
-            means = self._means(self._linear_predictor(coef[None], holdout.x), holdout)
+            means = self._means(self._rival_predictor(result, x.shape[1]).eta(holdout.x), holdout)
         if not np.isfinite(means).all():
             raise ValueError("a prediction is not finite")
         return holdout.risk(means)[0]
 
-    def _coefficients(self, result: Any, predictors: int) -> Floats:
-        """Only a polynomial may leave some out, since only there is it plain which."""
+    def _rival_predictor(self, result: Any, predictors: int) -> LinearPredictor:
+        """From coefficients. Only a polynomial may leave some out, as it is plain which."""
         coef, intercept = to_floats(result, "a rule's result"), int(self.options["intercept"])
         if isinstance(self.models, Polynomials):
             least, most = 1, max(self.models.degrees) + intercept
@@ -172,7 +154,14 @@ class Job:
             raise ValueError(f"the rule's coefficients must be a vector, not shape {coef.shape}")
         if not least <= coef.size <= most:
             raise ValueError(f"the rule returned {coef.size} coefficients; expected {expected}")
-        return coef.ravel()
+        if not np.isfinite(coef).all():
+            raise ValueError("a coefficient is not finite")
+        models = self.models if isinstance(self.models, Polynomials) else None
+        candidates = resolve(models, plain_schema(predictors, bool(intercept), None))
+        columns = candidates.all_columns[: coef.size]
+        return LinearPredictor(
+            candidates, columns, identity_scaling(predictors), coef.reshape(1, -1)
+        )
 
 
 def _masks(candidates: Candidates) -> NDArray[np.int64]:

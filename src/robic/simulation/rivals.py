@@ -59,8 +59,8 @@ def predicted_means(result: Any, x: Floats, holdout: Holdout) -> Floats:
     points = holdout.x[0].copy()
     if isinstance(result, Fit | Selection):
         fit = result.best if isinstance(result, Selection) else result
-        offset = holdout.offset if fit._curve.reader.needs_offset else None
-        trials = holdout.trials if fit._family.has_trials else None
+        offset = holdout.offset if fit._reader.needs_offset else None
+        trials = holdout.trials if fit._predictor.family.has_trials else None
         predicted = result.predict(points, offset=offset, trials=trials)
     elif _is_statsmodels(result):
         predicted = _statsmodels_means(result, x, holdout)

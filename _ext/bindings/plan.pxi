@@ -1,0 +1,114 @@
+# What to fit and measure, turned once into the kernels' structs; and the kernels' enums, by name.
+
+cimport cython
+from libc.stdlib cimport calloc
+
+from families.count_integral cimport IntegralTable, free_table
+from families.family cimport Family
+from fitting.beta_path cimport GIVEN, LIKELIHOOD, ROBUST, PathPlan, PathPoint, Start
+from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
+from objective.statistics cimport (
+    EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request,
+    Statistics, prepare_request,
+)
+from runtime.context cimport allocate
+from runtime.status cimport COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED
+from simd.lanes cimport index
+
+STATUS_CODES = {
+    "converged": CONVERGED, "exact_fit": EXACT_FIT, "collapsed": COLLAPSED, "separated": SEPARATED,
+    "not_converged": NOT_CONVERGED, "invalid": INVALID,
+}
+cdef dict STARTS = {"robust": ROBUST, "mle": LIKELIHOOD, "given": GIVEN}
+cdef dict MEASURES = {
+    None: NOTHING, "empirical_trace": EMPIRICAL_TRACE, "expected_trace": EXPECTED_TRACE,
+    "h_score": H_SCORE, "total_variance": TOTAL_VARIANCE,
+}
+cdef Statistics _example
+cdef object STATISTICS = np.asarray(<Statistics[:1]>&_example).dtype
+
+
+@cython.final
+cdef class Table:
+    cdef IntegralTable* table
+
+    def __cinit__(self):
+        self.table = <IntegralTable*>calloc(1, sizeof(IntegralTable))
+        if self.table == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        free_table(self.table)
+
+
+@cython.final
+cdef class Divergence:
+    """Makes losses, and keeps their tables alive."""
+
+    cdef const Family* family
+    cdef KernelFamily owner
+    cdef bint gamma
+    cdef object table_of
+    cdef dict tables
+
+    def __init__(self, KernelFamily family not None, bint gamma, table_of):
+        self.owner, self.family, self.gamma = family, &family.family, gamma
+        self.table_of, self.tables = table_of, {}
+
+    cdef Loss loss(self, double power) except *:
+        if not self.family.tabulates_integral:
+            return make_loss(self.gamma, power, NULL)
+        cdef Table table = self.tables.setdefault(power, self.table_of(power))
+        return make_loss(self.gamma, power, table.table)
+
+    cdef Request request(self, const Loss* fitting, measure, double power) except *:
+        cdef Request request
+        request.measure = <Measure><int>MEASURES[measure]
+        request.judging = request.joint = self.loss(power)
+        if request.measure == EXPECTED_TRACE:
+            request.joint = self.loss(fitting.power.value + power)
+        prepare_request(&request, self.family, fitting)
+        return request
+
+
+@cython.final
+cdef class Plan:
+    cdef PathPlan path
+    cdef Divergence divergence
+    cdef Host host
+
+    def __init__(self, Divergence divergence not None, str start, points):
+        cdef index i, j, count = len(points), requests = len(points[0][3])
+        self.divergence, self.host = divergence, Host(None, None)
+        cdef PathPoint* point = <PathPoint*>allocate(&self.host.context, count, sizeof(PathPoint))
+        cdef Request* request = <Request*>allocate(
+            &self.host.context, count * requests, sizeof(Request))
+        self.host.finish()
+        self.path = PathPlan(
+            point, count, requests, False, gaussian_family(), <Start><int>STARTS[start], NULL)
+        for i in range(count):
+            beta, slot, warm, wanted = points[i]
+            point[i] = PathPoint(divergence.loss(beta), slot, warm, request)
+            for j in range(requests):
+                request[0] = divergence.request(&point[i].loss, wanted[j][0], wanted[j][1])
+                self.path.variances |= request.measure == TOTAL_VARIANCE
+                request += 1
+
+
+cdef const Family* gaussian_family() except NULL:
+    return &(<KernelFamily>FAMILIES["gaussian"]).family
+
+
+def to_user_units(values, bint gamma, double power, log_unit, rows):
+    result = np.array(values, float, order="C")
+    cdef double[:, ::1] table = result.reshape(len(result), result.size // max(len(result), 1))
+    cdef const double[:] units = log_unit, totals = rows
+    cdef Loss loss = make_loss(gamma, power, NULL)
+    cdef UnitChange change
+    cdef index i, j
+    for i in range(table.shape[0]):
+        change = unit_change(&loss, units[i])
+        for j in range(table.shape[1]):
+            if table[i, j] - table[i, j] == 0:  # an infinite value stays so
+                table[i, j] = change.factor * table[i, j] + 2 * totals[i] * change.shift
+    return result

@@ -1,0 +1,54 @@
+# The Bernoulli family: the binomial with one trial, whose power integral has a closed form.
+
+from families.count_integral cimport EtaDerivatives
+from families.counts cimport Chances, logistic
+from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from simd.lanes cimport index, splat, vabs, vec, where_less
+
+
+cdef void bernoulli_log_density(const Observations* rows, Density* out) noexcept nogil:
+    cdef Chances chances
+    cdef vec half = splat(0.5)
+    cdef index g
+    for g in range(rows.groups):
+        chances = logistic(rows.eta[g])
+        out[g].information, out[g].inlier = chances.success * chances.failure, splat(1)
+        out[g].log.value = where_less(rows.y[g], half, chances.log_failure, chances.log_success)
+        out[g].log.eta = where_less(rows.y[g], half, -chances.success, chances.failure)
+        out[g].log.eta_eta = -out[g].information
+
+
+cdef void bernoulli_log_power_integral(
+    const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
+) noexcept nogil:
+    """The escort law is again a Bernoulli, with (1 + power) times the log-odds."""
+    cdef double exponent = 1 + power.value
+    cdef Chances plain, escort
+    cdef EtaDerivatives log_m
+    cdef index g
+    for g in range(rows.groups):
+        plain, escort = logistic(-vabs(rows.eta[g])), logistic(-exponent * vabs(rows.eta[g]))
+        log_m.value = exponent * plain.log_failure - escort.log_failure
+        log_m.eta = exponent * (escort.success - plain.success)
+        log_m.eta = where_less(rows.eta[g], splat(0), log_m.eta, -log_m.eta)
+        log_m.eta_eta = exponent * (
+            exponent * escort.success * escort.failure - density[g].information)
+        set_canonical_integral(log_m, density + g, out + g)
+
+
+register_family(
+    name="bernoulli",
+    location_scale=False,
+    has_dispersion=False,
+    has_trials=False,
+    unbounded_density=False,
+    informative_link=False,
+    tabulates_integral=False,
+    in_support=binomial_in_support,
+    saturated=no_saturated_part,
+    link=binomial_link,
+    density_unit=unit_of_one,
+    log_density=bernoulli_log_density,
+    log_power_integral=bernoulli_log_power_integral,
+    passes=general_passes(),
+)

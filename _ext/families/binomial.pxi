@@ -1,0 +1,60 @@
+# The binomial family: successes among some trials, with log-odds eta.
+
+from families.count_integral cimport EtaDerivatives, count_log_integral
+from families.counts cimport (
+    Chances, binomial_half_deviance, binomial_saturated, count_density_unit, is_count,
+    log_half_more, logistic,
+)
+from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from simd.lanes cimport index, splat, vabs, vec, where_less
+
+
+cdef vec binomial_in_support(vec y, vec trials) noexcept nogil:
+    return where_less(trials, y, splat(0), is_count(y))
+
+
+cdef vec binomial_link(vec y, vec trials, double typical) noexcept nogil:
+    return log_half_more(y) - log_half_more(trials - y)
+
+
+cdef void binomial_log_density(const Observations* rows, Density* out) noexcept nogil:
+    cdef Chances chances
+    cdef vec y, trials
+    cdef index g
+    for g in range(rows.groups):
+        chances, y, trials = logistic(rows.eta[g]), rows.y[g], rows.trials[g]
+        out[g].information, out[g].inlier = trials * chances.success * chances.failure, splat(1)
+        out[g].log.value = rows.saturated[g] - binomial_half_deviance(y, trials, &chances)
+        out[g].log.eta = y * chances.failure - (trials - y) * chances.success
+        out[g].log.eta_eta = -out[g].information
+
+
+cdef void binomial_log_power_integral(
+    const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
+) noexcept nogil:
+    cdef EtaDerivatives log_m
+    cdef index g
+    for g in range(rows.groups):
+        # M is even in eta.
+        log_m = count_log_integral(
+            power.table, True, power.value, -vabs(rows.eta[g]), rows.trials[g])
+        log_m.eta = where_less(rows.eta[g], splat(0), log_m.eta, -log_m.eta)
+        set_canonical_integral(log_m, density + g, out + g)
+
+
+register_family(
+    name="binomial",
+    location_scale=False,
+    has_dispersion=False,
+    has_trials=True,
+    unbounded_density=False,
+    informative_link=True,
+    tabulates_integral=True,
+    in_support=binomial_in_support,
+    saturated=binomial_saturated,
+    link=binomial_link,
+    density_unit=count_density_unit,
+    log_density=binomial_log_density,
+    log_power_integral=binomial_log_power_integral,
+    passes=general_passes(),
+)

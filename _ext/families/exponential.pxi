@@ -1,0 +1,67 @@
+# The exponential family: waiting times with mean exp(eta).
+
+from families.family cimport Density, Observations, Power, PowerIntegral
+from simd.lanes cimport index, splat, vabs, vec, vmax, vmin, where_less
+from simd.vecmath cimport vexp, vlog
+
+cdef extern from * nogil:
+    const double EULER_GAMMA "0.5772"  # the mean of log y lies this far below eta
+    const double ZERO_STAND_IN "1e-3"  # of a typical response, for the logarithm of a zero
+    # From 0.1 to 4 times the mean lies 89% of a clean sample.
+    const double BODY_CENTRE "2.05"
+    const double BODY_RADIUS "1.95"
+
+
+cdef vec exponential_in_support(vec y, vec trials) noexcept nogil:
+    return where_less(y, splat(0), splat(0), splat(1))
+
+
+cdef vec exponential_link(vec y, vec trials, double typical) noexcept nogil:
+    cdef vec least = splat(max(ZERO_STAND_IN * typical, 1e-300))
+    return vlog(vmin(vmax(y, least), splat(1e307))) + EULER_GAMMA
+
+
+cdef double exponential_density_unit(double typical) noexcept nogil:
+    return typical
+
+
+cdef void exponential_log_density(const Observations* rows, Density* out) noexcept nogil:
+    cdef vec y, eta, ratio, huge = splat(1e300)
+    cdef index g
+    for g in range(rows.groups):
+        y, eta = rows.y[g], rows.eta[g]
+        ratio = vmin(y * vexp(-eta), huge)
+        # Where exp saturates, a positive y must still become impossible.
+        ratio = where_less(eta, splat(-700), where_less(splat(0), y, huge, ratio), ratio)
+        out[g].log.value, out[g].log.eta, out[g].log.eta_eta = -eta - ratio, ratio - 1, -ratio
+        out[g].information = splat(1)
+        out[g].inlier = where_less(
+            splat(BODY_RADIUS), vabs(ratio - BODY_CENTRE), splat(0), splat(1))
+
+
+cdef void exponential_log_power_integral(
+    const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        out[g].log.value = -power.value * rows.eta[g] - power.log_one_plus
+        out[g].log.eta, out[g].log.eta_eta = splat(-power.value), splat(0)
+        out[g].information_eta_eta = splat(1 / (1 + power.value))
+
+
+register_family(
+    name="exponential",
+    location_scale=False,
+    has_dispersion=False,
+    has_trials=False,
+    unbounded_density=True,
+    informative_link=True,
+    tabulates_integral=False,
+    in_support=exponential_in_support,
+    saturated=no_saturated_part,
+    link=exponential_link,
+    density_unit=exponential_density_unit,
+    log_density=exponential_log_density,
+    log_power_integral=exponential_log_power_integral,
+    passes=general_passes(),
+)

@@ -1,0 +1,60 @@
+# The Poisson family: counts with mean exp(eta).
+
+from families.count_integral cimport count_log_integral
+from families.counts cimport (
+    count_density_unit, half_deviance, is_count, log_half_more, poisson_saturated
+)
+from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from simd.lanes cimport index, splat, vec
+from simd.vecmath cimport vexp
+
+
+cdef vec poisson_in_support(vec y, vec trials) noexcept nogil:
+    return is_count(y)
+
+
+cdef vec poisson_saturated_part(vec y, vec trials) noexcept nogil:
+    return poisson_saturated(y)
+
+
+cdef vec poisson_link(vec y, vec trials, double typical) noexcept nogil:
+    return log_half_more(y)
+
+
+cdef void poisson_log_density(const Observations* rows, Density* out) noexcept nogil:
+    cdef vec mean
+    cdef index g
+    for g in range(rows.groups):
+        mean = vexp(rows.eta[g])
+        out[g].log.value = rows.saturated[g] - half_deviance(rows.y[g], mean, rows.eta[g])
+        out[g].log.eta, out[g].log.eta_eta = rows.y[g] - mean, -mean
+        out[g].information, out[g].inlier = mean, splat(1)
+
+
+cdef void poisson_log_power_integral(
+    const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        set_canonical_integral(
+            count_log_integral(power.table, False, power.value, rows.eta[g], splat(1)),
+            density + g, out + g,
+        )
+
+
+register_family(
+    name="poisson",
+    location_scale=False,
+    has_dispersion=False,
+    has_trials=False,
+    unbounded_density=False,
+    informative_link=True,
+    tabulates_integral=True,
+    in_support=poisson_in_support,
+    saturated=poisson_saturated_part,
+    link=poisson_link,
+    density_unit=count_density_unit,
+    log_density=poisson_log_density,
+    log_power_integral=poisson_log_power_integral,
+    passes=general_passes(),
+)

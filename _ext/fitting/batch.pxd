@@ -1,0 +1,153 @@
+# Every model on every replicate. Models that extend one another share a basis.
+
+from libc.math cimport log
+from libc.string cimport memcpy
+
+from design.basis cimport Basis, open_basis
+from design.dataset cimport Array, Dataset, load_response, locate_predictors, open_dataset
+from design.scaling cimport response_spread
+from fitting.beta_path cimport (
+    BetaPath, PathOutput, PathPlan, enter_nested_models, fit_model, open_path
+)
+from runtime.context cimport Context
+from simd.lanes cimport index
+from sums.sweep cimport Sweeper, open_sweeper
+
+
+cdef struct Stack:
+    Array first
+    index step  # in bytes, to the next replicate; 0 where they share the array
+
+
+cdef struct DataSummary:
+    double total_weight
+    double log_unit  # the statistics are those of y in units of exp(log_unit)
+    bint unusable  # a value is not finite, or outside the support
+
+
+cdef struct Batch:
+    index replicates
+    Stack x
+    Stack y
+    Stack weight
+    Stack offset
+    Stack trials
+    index models
+    index width
+    const int* columns  # (models, width), padded with -1
+
+    # The output
+    PathOutput fits  # (replicates, models, slots)
+    index* rank  # (replicates, models)
+    DataSummary* summary  # (replicates,)
+    double* scaling  # (replicates, 2, predictors + 1): centres, then spreads
+    index* rows_off_centre  # (replicates, predictors)
+
+
+cdef inline Array replicate_of(const Stack* stack, index replicate) noexcept nogil:
+    cdef Array array = stack.first
+    if array.base != NULL:
+        array.base += replicate * stack.step
+    return array
+
+
+cdef inline void point_to_replicate(
+    const Batch* batch, Dataset* data, index replicate
+) noexcept nogil:
+    data.x, data.y = replicate_of(&batch.x, replicate), replicate_of(&batch.y, replicate)
+    data.weight = replicate_of(&batch.weight, replicate)
+    data.offset = replicate_of(&batch.offset, replicate)
+    data.trials = replicate_of(&batch.trials, replicate)
+
+
+cdef inline void load_replicate(
+    const Batch* batch, Dataset* data, index replicate, bint same_design
+) noexcept nogil:
+    cdef index predictors = data.scaling.predictors
+    cdef double* scaling = batch.scaling + replicate * 2 * (predictors + 1)
+    cdef index* rows_off_centre = batch.rows_off_centre + replicate * predictors
+    cdef DataSummary* summary = batch.summary + replicate
+    point_to_replicate(batch, data, replicate)
+    if same_design and scaling != data.scaling.centre:
+        memcpy(scaling, data.scaling.centre, 2 * (predictors + 1) * sizeof(double))
+        memcpy(rows_off_centre, data.rows_off_centre, predictors * sizeof(index))
+    data.scaling.centre, data.scaling.spread = scaling, scaling + predictors + 1
+    data.rows_off_centre = rows_off_centre
+    if not same_design:
+        locate_predictors(data)
+    load_response(data)
+    summary.total_weight = data.rows.total_weight
+    summary.log_unit = data.log_density_unit + log(response_spread(&data.scaling))
+    summary.unusable |= data.unusable
+
+
+cdef inline index model_width(const Batch* batch, index model) noexcept nogil:
+    cdef index width = 0
+    while width < batch.width and batch.columns[model * batch.width + width] >= 0:
+        width += 1
+    return width
+
+
+cdef inline index last_nested_model(const Batch* batch, index first) noexcept nogil:
+    """The last of the models from `first` on in which each extends the one before it."""
+    cdef const int* columns
+    cdef index j
+    while first + 1 < batch.models:
+        columns = batch.columns + first * batch.width
+        for j in range(model_width(batch, first)):
+            if columns[j] != columns[batch.width + j]:
+                return first
+        first += 1
+    return first
+
+
+cdef inline void fit_nested_models(
+    const Batch* batch, BetaPath* path, index replicate, index first, index last, bint has_basis
+) noexcept nogil:
+    cdef index model, cell
+    cdef PathOutput output
+    if not has_basis:
+        enter_nested_models(path, batch.columns + last * batch.width, model_width(batch, last))
+    batch.summary[replicate].unusable |= path.basis.has_nonfinite
+    for model in range(first, last + 1):
+        cell = (replicate * batch.models + model) * path.plan.count
+        output = batch.fits
+        output.status += cell
+        output.coef += cell * output.width
+        output.dispersion += cell
+        output.statistics += cell * path.plan.requests
+        batch.rank[replicate * batch.models + model] = fit_model(
+            path, model_width(batch, model), &output)
+
+
+cdef inline void fit_batch(
+    const Batch* batch, const PathPlan* plan, Dataset* data, Context* context
+) noexcept nogil:
+    cdef Sweeper sweeper
+    cdef Basis basis
+    cdef BetaPath path
+    cdef index replicate, last, first = 0
+    cdef bint shared = batch.replicates > 1 and batch.x.step == 0 and batch.weight.step == 0
+    point_to_replicate(batch, data, 0)
+    open_dataset(data, context)
+    open_sweeper(&sweeper, context, data.rows.groups, batch.width)
+    open_basis(&basis, data, &sweeper, batch.width)
+    open_path(&path, plan, &basis, batch.width)
+
+    # A shared design is factorised once per basis; otherwise the response is loaded once.
+    while shared and first < batch.models:
+        last = last_nested_model(batch, first)
+        for replicate in range(batch.replicates):
+            if context.stopped:
+                return
+            load_replicate(batch, data, replicate, first > 0 or replicate > 0)
+            fit_nested_models(batch, &path, replicate, first, last, replicate > 0)
+        first = last + 1
+    for replicate in range(0 if shared else batch.replicates):
+        first = 0
+        while first < batch.models and not context.stopped:
+            if first == 0:
+                load_replicate(batch, data, replicate, False)
+            last = last_nested_model(batch, first)
+            fit_nested_models(batch, &path, replicate, first, last, False)
+            first = last + 1

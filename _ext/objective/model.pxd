@@ -1,0 +1,128 @@
+# A regression model on some rows: its workspace, and what can be computed at any theta.
+#
+# theta holds p coefficients in the basis, then the dispersion parameter. That is sigma for a
+# location-scale family, and by the usual convention 1 for a family that has none.
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs
+
+from design.basis cimport Basis
+from families.family cimport Family
+from objective.divergences cimport Loss, make_loss
+from objective.passes cimport (
+    IRLS_LOSS, IRLS_ROBUSTNESS_WEIGHT, IRLS_SCALE_SCORE, IRLS_SCALE_WEIGHT, PassInput
+)
+from runtime.context cimport Context, allocate, new_doubles
+from runtime.linalg cimport factor, largest_entry, solve
+from simd.lanes cimport index, inlined
+from sums.products cimport total_at, vector_at
+from sums.rows cimport BLOCK, Rows
+from sums.sweep cimport Fill, Sweeper, new_sums, sweep
+
+
+cdef struct Model:
+    Basis* basis
+    Sweeper* sweeper
+    Context* context
+    const Family* family
+    const Family* gaussian  # the working family of least squares and the S-estimate
+    Loss likelihood
+    double known_scale  # standardised; 0 where there is none
+    double* irls_sums
+    double* irls_direction  # for the starts
+    double* spare_sums  # for a pass whose result is read at once
+    index* spare_rows  # likewise, p row numbers
+    void* cache  # see `PassInput`
+
+
+cdef struct IrlsStep:
+    # Weighted least squares for the coefficients, and the sums that a step in the scale needs.
+    bint exists  # otherwise the step leaves some direction out
+    double size
+    double decrement  # the fall in the weighted squares
+    double loss
+    double scale_weight
+    double scale_score
+    double robustness_weight
+
+
+cdef inline void open_model(
+    Model* model, Basis* basis, const Family* gaussian, index p
+) noexcept nogil:
+    cdef Context* context = basis.data.context
+    model.basis, model.sweeper, model.context = basis, basis.sweeper, context
+    model.family, model.gaussian = basis.data.family, gaussian
+    model.likelihood, model.known_scale = make_loss(False, 0, NULL), 0
+    model.irls_sums, model.spare_sums = new_sums(context, p), new_sums(context, p)
+    model.irls_direction = new_doubles(context, p + 1)
+    model.spare_rows = <index*>allocate(context, p, sizeof(index))
+    model.cache = NULL
+    if model.family.passes.cache_size and basis.rows.groups <= BLOCK:
+        model.cache = allocate(context, 1, model.family.passes.cache_size)
+
+
+cdef inline bint estimates_dispersion(const Model* model) noexcept nogil:
+    return model.family.has_dispersion and model.known_scale == 0
+
+
+cdef inline bint estimates_scale(const Model* model) noexcept nogil:
+    return model.family.location_scale and model.known_scale == 0
+
+
+cdef inline PassInput pass_input(
+    const Model* model, const Family* family, const Loss* loss, double dispersion
+) noexcept nogil:
+    return PassInput(
+        family, dispersion, 0 if family.location_scale else model.basis.data.log_density_unit,
+        loss, loss, loss, NULL, False,
+    )
+
+
+cdef inline inlined run_pass(
+    Model* model, const Rows* rows, const double* theta, Fill fill, const PassInput* at,
+    double* sums,
+) noexcept nogil:
+    sweep(model.sweeper, rows, <const double*>NULL if at.cached else theta, fill, at, sums)
+
+
+cdef inline double resolution(const Model* model, index p, const double* theta) noexcept nogil:
+    """Residuals under this are the rounding of the data. Sigma is never taken to be less."""
+    cdef double size = model.basis.data.magnitude
+    cdef index j
+    for j in range(p):
+        size += fabs(theta[j]) * model.basis.noise[j]
+    return max(4 * DBL_EPSILON * size, 1e-300)
+
+
+cdef inline double eta_rounding(index p, const double* theta) noexcept nogil:
+    return 8 * DBL_EPSILON * largest_entry(theta, p)
+
+
+cdef inline IrlsStep irls_step(
+    Model* model, const Rows* rows, const PassInput* at, const double* theta, double* direction
+) noexcept nogil:
+    """Leaves the factorised normal equations in `irls_sums`."""
+    cdef double* sums = model.irls_sums
+    cdef index p = rows.p
+    cdef IrlsStep step
+    run_pass(model, rows, theta, at.family.passes.irls, at, sums)
+    step.exists = factor(p, sums) < INFINITY
+    step.decrement = solve(p, sums, sums + vector_at(p), direction)
+    step.size, step.loss = largest_entry(direction, p), sums[total_at(p, IRLS_LOSS)]
+    step.scale_weight = sums[total_at(p, IRLS_SCALE_WEIGHT)]
+    step.scale_score = sums[total_at(p, IRLS_SCALE_SCORE)]
+    step.robustness_weight = sums[total_at(p, IRLS_ROBUSTNESS_WEIGHT)]
+    return step
+
+
+cdef inline double weighted_squares(const IrlsStep* step) noexcept nogil:
+    """Of a location-scale family's standard residuals, before the step."""
+    return 0.5 * step.scale_weight
+
+
+cdef inline inlined shift(
+    index p, double* theta, const double* direction, double length
+) noexcept nogil:
+    cdef index j
+    for j in range(p):
+        theta[j] += length * direction[j]

@@ -1,0 +1,11 @@
+# How a start or a descent ends. docs/method.md describes each.
+
+cdef enum Status:
+    # Ordered: the first two can be selected, and of the failures a lower one says more.
+    CONVERGED
+    EXACT_FIT
+    COLLAPSED
+    SEPARATED
+    NOT_CONVERGED
+    INVALID
+    RUNNING  # never leaves the kernels

@@ -1,0 +1,84 @@
+# The rows of a regression, laid out for vector code: in groups of LANES, column by column.
+
+from libc.math cimport trunc
+
+from simd.lanes cimport LANES, SPECIALISED, by_size, index, inlined, splat, vec
+
+cdef enum:
+    BLOCK = 256 // LANES  # groups handled at a time, so that their terms stay in the first cache
+    SLAB = 32 * BLOCK  # groups in one thread's task: some tens of microseconds
+
+
+cdef struct Rows:
+    vec* z  # the design: group g of column j is z[g * stride + j]
+    index stride
+    index p  # the leading columns in use
+    bint intercept  # column 0 is exactly 1 wherever the weight is positive
+    index groups
+    double total_weight
+    vec* weight  # frequencies; 0 in padding and dropped rows, whose other entries are harmless
+    vec* y
+    vec* offset  # these three may be NULL
+    vec* trials
+    vec* saturated  # the part of the log-density that depends on no parameter
+
+
+cdef inline index blocks_of(index groups) noexcept nogil:
+    return (groups + BLOCK - 1) // BLOCK
+
+
+cdef inline index slabs_of(index groups) noexcept nogil:
+    return (groups + SLAB - 1) // SLAB
+
+
+cdef inline double* design_row(const Rows* rows, index row) noexcept nogil:
+    """Column j of the row is at design_row(rows, row)[j * LANES]."""
+    return <double*>(rows.z + row // LANES * rows.stride) + row % LANES
+
+
+cdef inline double at_row(const vec* column, index row) noexcept nogil:
+    return (<const double*>column)[row]
+
+
+cdef inline double majority(const Rows* rows) noexcept nogil:
+    """floor((n + p + 1) / 2), the count that gives a regression its highest breakdown point."""
+    return min(trunc(0.5 * (rows.total_weight + rows.p + 1)), rows.total_weight)
+
+
+cdef inline inlined predict_sized(
+    index p, const vec* z, index stride, index groups, const double* coef, vec* eta
+) noexcept nogil:
+    cdef vec a[SPECIALISED]
+    cdef vec value
+    cdef index g, j
+    for j in range(p):
+        a[j] = splat(coef[j])
+    for g in range(groups):
+        value = a[0] * z[0]
+        for j in range(1, p):
+            value += a[j] * z[j]
+        eta[g] = value
+        z += stride
+
+
+cdef inline void predict(
+    const Rows* rows, index first, index groups, const double* coef, vec* eta
+) noexcept nogil:
+    """The linear predictor of some groups, offset included."""
+    cdef const vec* z = rows.z + first * rows.stride
+    cdef index g, j, p = rows.p
+    cdef vec even, odd
+    if p <= SPECIALISED:
+        by_size(predict_sized, p, z, rows.stride, groups, coef, eta)
+    else:
+        for g in range(groups):
+            even = splat(0)
+            odd = coef[p - 1] * z[p - 1] if p % 2 else even
+            for j in range(0, p - 1, 2):
+                even += coef[j] * z[j]
+                odd += coef[j + 1] * z[j + 1]
+            eta[g] = even + odd
+            z += rows.stride
+    if rows.offset != NULL:
+        for g in range(groups):
+            eta[g] += rows.offset[first + g]

@@ -1,0 +1,104 @@
+"""The last step of every call: each replicate's winner among the scored models."""
+
+from functools import cached_property
+
+import numpy as np
+
+from robic._core.backend import kernels
+from robic._core.predictor import LinearPredictor
+from robic._core.scores import Scores
+from robic._input.candidates import Candidates
+from robic._options import Method
+from robic._typing import Codes, Floats, Indices, Mask
+from robic.criteria import Criterion
+from robic.errors import EXACT_FIT, INVALID
+
+
+class Choice:
+    """One criterion's outcome on R replicates. Where nothing is admissible, numbers are NaN."""
+
+    def __init__(
+        self, method: Method, criterion: Criterion, candidates: Candidates, scores: Scores
+    ) -> None:
+        self.method, self.criterion, self.candidates = method, criterion, candidates
+        self.scores = scores
+        if len(candidates.columns) > 1 and (unusable := scores.data.unusable > 0).any():
+            # A bad value in one column spoils its replicate for every model.
+            scores.values[unusable] = scores.best[unusable] = np.inf
+            scores.status[unusable] = INVALID
+        self.contenders = scores.contenders(method.estimates_dispersion)
+        self.penalty = self.contenders and criterion.joint_penalty(self.contenders)
+        # (R, M): each model's value at its best beta, standardised.
+        self.totals = scores.best if self.penalty is None else scores.best + self.penalty
+        self.winner = kernels.best_models(self.totals, scores.rank)
+
+    def _of_winner(self, per_model: np.ndarray) -> np.ndarray:
+        return per_model[np.arange(len(self.winner)), self.winner]
+
+    @cached_property
+    def failed(self) -> Mask:
+        return self._of_winner(self.totals) == np.inf
+
+    @property
+    def model_index(self) -> Indices:
+        """-1 for none."""
+        return np.where(self.failed, -1, self.winner)
+
+    @cached_property
+    def _beta_index(self) -> Indices:
+        return self._of_winner(self.scores.beta_index)
+
+    @property
+    def beta(self) -> Floats:
+        return np.where(self.failed, np.nan, np.take(self.criterion.betas, self._beta_index))
+
+    @cached_property
+    def status(self) -> Codes:
+        codes = self.scores.status
+        status = codes[np.arange(len(codes)), self.winner, self._beta_index]
+        if not self.failed.any():
+            return status
+        # The failure with the lowest code says most. A converged fit here has no finite value.
+        reason = np.where(codes > EXACT_FIT, codes, INVALID).min((1, 2))
+        return np.where(self.failed, reason, status)
+
+    @property
+    def scale(self) -> Floats:
+        """In the user's units."""
+        with np.errstate(over="ignore"):
+            scale = self._of_winner(self.scores.dispersion) * self.scores.data.scaling[:, 1, -1]
+        return np.where(self.failed, np.nan, np.where(self.status == EXACT_FIT, 0, scale))
+
+    def values(self) -> Floats:
+        """(R, M, betas), in the user's units: NaN where not admissible, and -inf where exact."""
+        values, data = self.scores.values, self.scores.data
+        if self.penalty is not None:
+            values = values + self.penalty[..., None]
+        values = np.where(values == np.inf, np.nan, values)
+        return self.criterion.in_user_units(values, self.method, data.log_unit, data.rows)
+
+    @cached_property
+    def averaging_weights(self) -> Floats | None:
+        """(R, M), if the criterion averages."""
+        if self.contenders is None:
+            return None
+        return self.criterion.averaging_weights(self.totals, self.winner, self.contenders.unit())
+
+    def predictor(self) -> LinearPredictor:
+        """Over all of the candidates' columns, with 0 for those that are absent."""
+        candidates, scores, weights = self.candidates, self.scores, self.averaging_weights
+        count, width = len(self.winner), len(candidates.all_columns)
+        each = np.arange(count)[:, None]
+        # The tables' padding lands in a spare last column.
+        if weights is None:
+            coef = np.zeros((count, width + 1))
+            coef[each, candidates.columns[self.winner]] = self._of_winner(scores.coef)
+        else:
+            shares = np.where(weights[..., None] > 0, scores.coef, 0) * weights[..., None]
+            places = each[..., None] * (width + 1) + candidates.columns % (width + 1)
+            sums = np.bincount(places.ravel(), np.nan_to_num(shares).ravel(), count * (width + 1))
+            coef = sums.astype(float).reshape(count, width + 1)
+        coef[self.failed] = np.nan
+        return LinearPredictor(
+            candidates, candidates.all_columns, scores.data.scaling, coef[:, :width]
+        )

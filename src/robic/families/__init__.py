@@ -1,0 +1,10 @@
+"""The families of response: one file each, which registers itself when imported.
+
+A family's density is in the kernels, in the file of the same name in `_ext/families`. Here is what
+needs no speed or needs SciPy: its mean, its tails, and how to draw from it.
+"""
+
+from robic.families import binomial, exponential, gaussian, poisson  # noqa: F401
+from robic.families.base import FAMILIES, Family, Law
+
+__all__ = ["FAMILIES", "Family", "Law"]
