@@ -1,0 +1,167 @@
+"""Seeded hostile input over every option at once: python tests/fuzz.py FIRST_SEED COUNT.
+
+A case must give a sound result, or an error that names a flaw which the case really has. One
+that hangs ends the process. `make fuzz` runs this under the sanitizers.
+"""
+
+import faulthandler
+import re
+import sys
+import warnings
+
+import numpy as np
+from numpy.testing import assert_array_equal
+from support import FAMILIES, draw
+
+import robic
+
+TIMEOUT = 120  # seconds for one case, sanitizers included
+FILLS = [0, 1, -1, 1e-320, 1e-300, 1e15, 1e150, 1e290, 1e300, -1e300, 1.79e308, -1.79e308]
+RULES = [
+    robic.ICB(), robic.Averaged(), robic.AIC(), robic.GIC([0, 0.3, 9]), robic.AICR(100),
+    robic.ICB(0.3, [0.5, 1e-9], "expected"),
+]  # fmt: skip
+# Where the kernels change course: one block, the rows that scaling probes, the subsample, one
+# slab, and rows shared among threads.
+ROW_THRESHOLDS = {256: 0.12, 1024: 0.03, 1560: 0.06, 1800: 0.06, 8192: 0.015, 40_000: 0.003}
+# The same for columns: specialised loops, then fewer random subsets, then none.
+COLUMN_THRESHOLDS = {9: 0.15, 100: 0.002, 256: 0.001}
+
+
+def size_near(rng, thresholds, reach, small):
+    chances = [*thresholds.values(), 1 - sum(thresholds.values())]
+    centre = rng.choice([*thresholds, 0], p=chances)
+    return int(centre + rng.integers(-reach, reach + 1) if centre else rng.integers(*small))
+
+
+def odd_weights(rng, n):
+    few = np.arange(n) < rng.integers(1, 6)
+    return rng.permutation([
+        rng.choice([0, 1e-300, 0.3, 1, 1e15], n), rng.random(n), rng.integers(0, 4, n),
+        np.where(few, rng.choice([1e3, 1e9, 1e15]), 1), few * rng.choice([1, 50]),
+        rng.lognormal(0, 3, n), 0.5 ** np.arange(n) * 1e9,
+    ][rng.integers(7)]).astype(float)  # fmt: skip
+
+
+def spoil(rng, array):
+    for _ in range(rng.integers(1, 4)):
+        value = rng.choice([*FILLS, np.inf, np.nan] if rng.random() < 0.3 else FILLS)
+        array[rng.random(array.shape) < rng.choice([1.5 / len(array), 0.03, 0.15, 0.5, 1])] = value
+
+
+def hostile(seed):
+    """X, y, the options of any call, and the models and rule of a selection."""
+    rng = np.random.default_rng(seed)
+    n, p = size_near(rng, ROW_THRESHOLDS, 9, (1, 40)), size_near(rng, COLUMN_THRESHOLDS, 2, (0, 6))
+    n = min(n, 1800) if p > 20 else n
+    X, y, _, options = draw(rng.choice(FAMILIES), n, p, seed, rng.choice([0, 0.2, 0.5]))
+
+    def sometimes(chance=0.2):
+        return rng.random() < chance
+
+    if sometimes():
+        X, y = X.round(), y.round()
+    if p > 1 and sometimes():
+        X[:, 1] = X[:, 0] + rng.choice([0, 1e-15, 1e-12, 1e-8]) * X[:, 1]
+    if p and sometimes(0.1):
+        X[:, -1] = np.arange(n) < rng.integers(4)
+    if sometimes(0.1):
+        X[n // 3 :], y[n // 3 :] = X[0], y[0]
+    for array in (X, y):
+        if sometimes(0.25):
+            spoil(rng, array)
+    if sometimes(0.3):
+        options["weights"] = odd_weights(rng, n)
+    if sometimes():
+        options["offset"] = rng.normal(size=n)
+        if sometimes(0.5):
+            spoil(rng, options["offset"])
+    if "trials" in options and sometimes():
+        options["trials"] = options["trials"] * rng.choice([40, 1e4, 1e13])
+    if options["family"] == "gaussian" and sometimes(0.15):
+        options["scale"] = rng.choice([1e-300, 1e-3, 1, 1e300])
+    options |= {
+        "divergence": rng.choice(["dpd", "gamma"]), "start": rng.choice(["robust"] * 2 + ["mle"]),
+        "intercept": p == 0 or sometimes(0.8), "missing": rng.choice(["raise", "drop"]),
+        "n_jobs": int(rng.integers(1, 3)),
+    }  # fmt: skip
+    searches = [None, robic.nested(), robic.all_subsets(1), robic.stepwise(max_size=2)]
+    models = robic.polynomials([1, 4, 11]) if p == 1 else searches[rng.integers(4) * (p < 20)]
+    if models is None and sometimes(0.3):
+        size = (
+            p + options["intercept"] + (options["family"] == "gaussian" and "scale" not in options)
+        )
+        options["start"] = rng.normal(size=size) * rng.choice([0, 1, 1e3, 1e300])
+    beta = ["auto", "auto", 0, 0.01, 0.5, 3][rng.integers(6)]
+    return X, y, options, models, RULES[rng.integers(len(RULES))], beta
+
+
+def flaws(X, y, options):
+    """What an error other than a FitError may say about this case."""
+    values = np.c_[X, y, options.get("offset", y)]
+    found = []
+    if np.isnan(values).any():
+        found.append(r"is missing \(NaN\) in|the data is empty")
+    if np.isinf(values).any():
+        found.append("is -?inf in")
+    counts = (y != np.floor(y)) * (options["family"] not in ("exponential", "gamma"))
+    over = (y > options.get("trials", 1)) * ("binomial" in options["family"])
+    if options["family"] != "gaussian" and ((y < 0) | counts | over).any():
+        found.append("response must be")
+    return found
+
+
+def attempt(job, allowed):
+    try:
+        return job()
+    except robic.FitError as error:
+        assert error.status not in ("converged", "exact_fit") or "overflows" in str(error)
+    except ValueError as error:
+        if not any(re.search(flaw, str(error)) for flaw in allowed):
+            raise
+    return None
+
+
+def check_fit(fit, tame):
+    assert fit.status in ("converged", "exact_fit") and fit.scale >= 0
+    assert "Outlying rows" in repr(fit)
+    assert ((fit.robustness_weights >= 0) & (fit.robustness_weights <= 1)).all()
+    if tame and fit.status == "converged":
+        assert not np.isnan(fit.fitted).any() and not np.isnan(fit.ic())
+        assert np.isfinite(fit.stderr[~np.isnan(fit.coef)]).all()
+
+
+def check(seed):
+    """Returns whether the case had a fit."""
+    X, y, options, models, rule, beta = hostile(seed)
+    allowed = flaws(X, y, options)
+    extremes = np.abs(
+        np.c_[X, y, options.get("offset", y), np.full(len(y), options.get("scale", 1))]
+    )
+    tame = bool(((extremes < 1e9) & ((extremes > 1e-99) | (extremes == 0))).all())
+    if fit := attempt(lambda: robic.fit(X, y, beta=beta, **options), allowed):
+        check_fit(fit, tame)
+    if selection := attempt(lambda: robic.select(X, y, models, rule, **options), allowed):
+        check_fit(selection.best, tame)
+        assert "Chosen" in repr(selection) and not np.isnan(selection.values).all()
+    if selection and models is not None:
+        picks = robic.select_many(X, [y, y], models, rule, **options)
+        assert_array_equal(picks.coef[0], picks.coef[1])
+    return bool(fit or selection)
+
+
+def main(first, count):
+    warnings.simplefilter("error")
+    warnings.simplefilter("ignore", robic.FitWarning)
+    fitted = 0
+    for seed in range(first, first + count):
+        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)
+        faulthandler.dump_traceback_later(TIMEOUT, exit=True)
+        fitted += check(seed)
+    print(f"{count} cases from seed {first}: {fitted} fitted, and the rest clearly refused")
+    return fitted
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    main(*map(int, sys.argv[1:] or (0, 1000)))
