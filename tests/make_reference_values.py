@@ -7,9 +7,9 @@ The loss has several minima, and for the Gaussian no least one. The estimate is:
 
 - for the Gaussian, the minimum reached from the S-estimate with 50% breakdown, which is found by
   refining the best of thousands of fits through p rows;
-- for the other models, the lowest of the minima reached from the maximum likelihood fit and from
-  least-squares fits to random halves of the rows;
-- for `epilepsy` alone, the minimum reached from the maximum likelihood fit. There are lower ones,
+- for the other models, the lowest of the minima reached from the maximum likelihood fit, from the
+  DPD's minimum next to it, and from least-squares fits to random halves of the rows;
+- for `epilepsy` alone, the same without the random halves. They reach lower minima there,
   and test_reference.py requires robic to find one by default and this one from a given start.
 
 Everything is computed on whitened columns, where differences of gradients are accurate. Losses and
@@ -19,7 +19,7 @@ traces do not depend on that choice, and coefficients are mapped back.
 import argparse
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 
@@ -157,6 +157,9 @@ def minima(problem, beta, halves):
     """The distinct minima that the starts reach, lowest first."""
     n, rng = len(problem.y), np.random.default_rng(0)
     starts = [descend(problem, least_squares(problem), 0)]
+    if problem.options["divergence"] != "dpd":
+        dpd = replace(problem, options=problem.options | {"divergence": "dpd"})
+        starts.append(descend(dpd, starts[0], beta))
     starts += [least_squares(problem, rng.permutation(n)[: n // 2]) for _ in range(halves)]
     found = []
     for start in starts:
