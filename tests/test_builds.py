@@ -10,6 +10,10 @@ import pytest
 from robic._core import backend
 from robic._cpu import runnable
 
+KERNEL_TESTS = [
+    "vecmath", "reference", "contract", "hard_data", "random_inputs", "threads_forks_interrupts",
+]  # fmt: skip
+
 
 def python(*arguments, **environment):
     return subprocess.run(
@@ -19,8 +23,7 @@ def python(*arguments, **environment):
 
 @pytest.mark.parametrize("build", [name for name in runnable() if name != backend.build])
 def test_other_builds_pass_the_kernel_tests(build):
-    names = ("reference", "contract", "hard_data", "random_inputs")
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in names]
+    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in KERNEL_TESTS]
     result = python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files, ROBIC_SIMD=build)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 

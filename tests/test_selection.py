@@ -1,6 +1,7 @@
 """Choosing among models: searches, criteria and batches."""
 
 from itertools import combinations
+from unittest.mock import Mock
 
 import numpy as np
 import numpy_reference as oracle
@@ -9,14 +10,53 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import case, cubic_sample, draw, reference
 
 import robic
+from robic._core.backend import kernels
 
 DEGREES = robic.polynomials(range(1, 6))
+STEP_TOLERANCE = 1e-7  # where the kernels' Newton iteration stops, in units of sigma
+
+
+def path_of_fits(x, y, degree):
+    """theta at each beta, as a selection reaches it from the MLE."""
+    seen = []
+
+    class Watching(robic.ICB):
+        def values(self, evidence):
+            seen.append(evidence.parameters()[0, 0])
+            return super().values(evidence)
+
+    robic.select_many(
+        x[None, :, None], y[None], robic.polynomials([degree]), Watching(), start="mle"
+    )
+    return np.c_[seen[0][:, :-1], np.log(seen[0][:, -1])]
+
+
+def assert_is_the_value_of_a_minimum(value, theta, x, y, beta):
+    """By the oracle alone, on orthogonal columns of unit size."""
+    basis, triangle = np.linalg.qr(np.vander(x, len(theta) - 1, increasing=True))
+    unit = triangle[0, 0]
+    design, theta = basis[:, 1:] * unit, np.r_[triangle @ theta[:-1] / unit, theta[-1]]
+    hessian = oracle.hessians(theta, design, y, beta).sum(0)
+    step = np.linalg.solve(hessian, oracle.gradients(theta, design, y, beta).sum(0))
+    assert np.linalg.eigvalsh(hessian)[0] > 0 and abs(step).max() < 1e-8
+
+    # The kernels take the criterion within their tolerance of the minimum. That shows where H is
+    # nearly singular, since the trace is then steep.
+    exact = oracle.criterion(theta, design, y, beta, 1)
+    moves = STEP_TOLERANCE * np.diag(np.r_[np.full(len(theta) - 1, np.exp(theta[-1])), 1])
+    slack = sum(abs(oracle.criterion(theta + move, design, y, beta, 1) - exact) for move in moves)
+    assert abs(value - exact) < slack < 1e-2
 
 
 def test_values_agree_with_batched_numpy():
     x, y = cubic_sample(100)
     values = robic.select_many(x[..., None], y, DEGREES, start="mle").values
-    assert np.isclose(values, oracle.batched_icb(x, y), rtol=1e-6, atol=1e-5).mean() > 0.98
+    differs = ~np.isclose(values, oracle.batched_icb(x, y), rtol=1e-6, atol=1e-5)
+    assert differs.mean() < 0.02
+    # Two descents can end in different basins.
+    for r, model, slot in np.argwhere(differs):
+        theta, beta = path_of_fits(x[r], y[r], model + 1)[slot], oracle.BETAS[slot]
+        assert_is_the_value_of_a_minimum(values[r, model, slot], theta, x[r], y[r], beta)
 
 
 def test_the_slides_iteration_reaches_the_same_fit():
@@ -122,6 +162,21 @@ def test_subset_searches_find_the_true_columns(search):
     assert selection.model == (0, 1, 2) and selection.table(3)["model"][0] == "0, 1, 2"
     assert min(selection.inclusion[j] for j in range(3)) > 0.95 > selection.inclusion[5]
     assert_allclose(selection.weights.sum(), 1)
+
+
+@pytest.mark.parametrize("models", [robic.nested(), robic.all_subsets(), robic.stepwise()])
+@pytest.mark.parametrize(
+    "rule", [robic.ICB(), robic.Averaged(), robic.ConsistentICB(), robic.AIC()]
+)
+def test_showing_a_selection_fits_nothing(models, rule, monkeypatch):
+    spy = Mock(wraps=kernels.fit)
+    monkeypatch.setattr(kernels, "fit", spy)
+    selection = robic.select(*draw("gaussian", 60, 4, contamination=0.1)[:2], models, rule)
+    assert spy.called
+    spy.reset_mock()
+    assert "Chosen" in repr(selection)
+    assert_allclose(selection.weights.sum(), 1)
+    spy.assert_not_called()
 
 
 def test_all_subsets_equals_the_explicit_list():

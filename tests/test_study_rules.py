@@ -47,6 +47,20 @@ def least_squares(X, y):
 OLS_RISKS = risks(linear, lambda X, y, Xt: sm.add_constant(Xt) @ least_squares(X, y))
 
 
+def test_a_polynomial_far_from_the_origin_has_the_risk_that_it_has_near_it():
+    def curve(origin, rng):
+        x = (2000 + rng.random(130)) - 2000  # so that adding the origin is exact
+        y = np.sin(6 * x) + 0.2 * rng.normal(size=130)
+        return origin + x[:80], y[:80], origin + x[80:], y[80:]
+
+    rules = {"plain": robic.AIC(), "robust": robic.ICB(), "averaged": robic.Averaged()}
+    far, near = (run(partial(curve, at), rules, robic.polynomials([5])) for at in (2000, 0))
+    expected = risks(partial(curve, 0), lambda x, y, xt: np.polyval(np.polyfit(x, y, 5), xt))
+    assert_allclose(far.pmse["plain"], expected, rtol=1e-8)
+    for rule in rules:
+        assert_allclose(far.pmse[rule], near.pmse[rule], rtol=1e-7, equal_nan=False)
+
+
 @pytest.mark.parametrize(
     ("models", "coef"),
     [
@@ -192,6 +206,15 @@ def test_missing_test_data_is_refused_or_dropped(part, name):
     assert_allclose(list(study.pmse.values()), [expected] * 2)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with SIGINT ignored, and Python then leaves it so."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("own_pool", [False, True])
 def test_an_interrupt_stops_a_generator_within_its_chunk(own_pool):
     calls = []
