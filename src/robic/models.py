@@ -79,7 +79,7 @@ def polynomials(degrees: Iterable[int] | int) -> Polynomials:
 
     Examples
     --------
-    >>> polynomials(range(1, 4))
+    >>> robic.polynomials(range(1, 4))
     Polynomials(degrees=(1, 2, 3))
     """
     listed = degrees if isinstance(degrees, Iterable) else [degrees]
@@ -124,7 +124,7 @@ def all_subsets(max_size: int | None = None, keep: Any = (), groups: Any = ()) -
     --------
     Age, with at most two others, of which latitude and longitude together are one:
 
-    >>> models = all_subsets(max_size=3, keep="age", groups=[["lat", "lon"]])
+    >>> models = robic.all_subsets(max_size=3, keep="age", groups=[["lat", "lon"]])
     """
     return Subsets(*_search_options(max_size, keep, groups))
 

@@ -334,6 +334,7 @@ class Polynomial(Scenario):
 
     Examples
     --------
+    >>> from robic.scenarios import Polynomial, Spread
     >>> Polynomial(np.sin, n=200, outliers=Spread(2)).predictors
     1
     """
@@ -392,7 +393,7 @@ class Linear(Scenario):
 
     Examples
     --------
-    >>> Linear((1, 2, 0, -1), correlation=0.5).true_model
+    >>> robic.scenarios.Linear((1, 2, 0, -1), correlation=0.5).true_model
     (0, 2)
     """
 

@@ -55,7 +55,7 @@ class Table(dict[str, Any]):
 
     Examples
     --------
-    >>> Table(rule=["AIC", "BIC"], pmse=[0.25, 0.5]).records()
+    >>> robic.Table(rule=["AIC", "BIC"], pmse=[0.25, 0.5]).records()
     [{'rule': 'AIC', 'pmse': 0.25}, {'rule': 'BIC', 'pmse': 0.5}]
     """
 
