@@ -152,6 +152,7 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
 
     Examples
     --------
+    >>> from robic.sklearn import DivergenceRegressor
     >>> X = np.arange(20.0)[:, None]
     >>> y = 2 * X[:, 0] + np.sin(X[:, 0]) + 100 * (X[:, 0] == 3)
     >>> np.flatnonzero(DivergenceRegressor(beta=0.5).fit(X, y).outliers_)

@@ -101,20 +101,51 @@ class Criterion(ABC):
         """(replicates, models, betas): the part of the criterion that needs one model only.
 
         The array is new, and in standardised units. None stands for no preference.
+
+        Parameters
+        ----------
+        evidence : Evidence
+            The fits on this criterion's grid.
         """
 
     def joint_penalty(self, contenders: Contenders) -> Floats | None:
-        """(replicates, models): the part that needs all of the models, if there is one."""
+        """(replicates, models): the part that needs all of the models, if there is one.
+
+        Parameters
+        ----------
+        contenders : Contenders
+            Each model at its best beta.
+        """
         return None
 
     def averaging_weights(self, values: Floats, winner: Any, unit: Floats) -> Floats | None:
-        """(replicates, models), for a criterion whose result is an average of the models."""
+        """(replicates, models), for a criterion whose result is an average of the models.
+
+        Parameters
+        ----------
+        values : ndarray of shape (replicates, models)
+            The criterion of each model at its best beta.
+        winner : ndarray of shape (replicates,)
+            The index of the chosen model.
+        unit : ndarray of shape (replicates, 1)
+            The trace of one coefficient at the best fit.
+        """
         return None
 
     def in_user_units(
         self, values: Floats, method: Method, log_unit: Floats, rows: Floats
     ) -> Floats:
-        """Values (replicates, ...) as they are reported. The other arrays are (replicates,)."""
+        """Values (replicates, ...) as they are reported.
+
+        Parameters
+        ----------
+        values : ndarray of shape (replicates, ...)
+            In standardised units.
+        method : Method
+            The family and the divergence.
+        log_unit, rows : ndarray of shape (replicates,)
+            The log of the unit of y, and the total weight.
+        """
         return values
 
 

@@ -33,11 +33,25 @@ class InformationCriterion(Criterion):
         return (Request("empirical_trace", self.B),)
 
     def multiplier(self, rows: Any) -> Any:
-        """Of the trace, given the total weight."""
+        """Of the trace.
+
+        Parameters
+        ----------
+        rows : float or ndarray
+            The total weight.
+        """
         return 2.0
 
     def formula(self, statistics: Any, rows: Any) -> Any:
-        """The criterion, from the named statistics of one fit or of many."""
+        """The criterion of one fit or of many.
+
+        Parameters
+        ----------
+        statistics : structured array
+            With the loss and the trace that `requests` names.
+        rows : float or ndarray
+            The total weight.
+        """
         trace = statistics[self.requests[0].measure]
         return 2 * statistics["loss"] + self.multiplier(rows) * trace
 

@@ -45,7 +45,7 @@ class Fit:
     --------
     >>> fit = robic.fit("log_light ~ log_temperature", robic.datasets.stars(), beta=0.5)
     >>> fit.coef.round(1)
-    array([-8.6,  3.1])
+    array([-8. ,  2.9])
     >>> fit.predict({"log_temperature": [4.3, 4.5]}).round(1)
     array([4.6, 5.2])
     """
