@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose
 from support import FAMILIES, draw
 
 import robic
-from robic._core import pipeline
+from robic._core import plan
 from robic._core.backend import kernels
-from robic._core.plan import make_plan
 from robic.families.gaussian import Gaussian
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function")
@@ -130,7 +129,10 @@ def test_a_chosen_beta_gives_the_fit_of_a_separate_call(family):
     for seed in range(100):
         X, y, _, options = draw(family, 80, 3, seed, 0.1)
         X[:8] += 4 * (seed % 2)
-        chosen = robic.fit(X, y, **options)
+        # beta="auto" reads the exponential on the log scale, and a given beta does not.
+        rule = robic.ICB() if family == "exponential" or seed % 3 else "auto"
+        options["dispersion"] = False
+        chosen = robic.fit(X, y, beta=rule, **options)
         same.append(np.allclose(chosen.coef, robic.fit(X, y, beta=chosen.beta, **options).coef))
     assert np.mean(same) >= 0.98
 
@@ -192,9 +194,11 @@ def test_the_gaussians_own_passes_equal_the_general_ones(divergence, n, scale, m
     options = {"divergence": divergence, "scale": scale, "weights": weights}
     special = robic.select(X, y, robic.nested(), rules, **options)
     general = kernels.FAMILIES["gaussian"].without_specialisation()
-    monkeypatch.setattr(Gaussian, "kernel", lambda self, trials_given: general)
-    monkeypatch.setattr(pipeline, "make_plan", make_plan.__wrapped__)
-    for name, selection in robic.select(X, y, robic.nested(), rules, **options).items():
+    used = []
+    monkeypatch.setattr(Gaussian, "kernel", lambda self, _: used.append(general) or general)
+    monkeypatch.setattr(plan, "_plan", plan._plan.__wrapped__)
+    found = robic.select(X, y, robic.nested(), rules, **options)
+    assert used
+    for name, selection in found.items():
         assert_allclose(selection.values, special[name].values, rtol=1e-6)
-        assert not np.array_equal(selection.values, special[name].values)
         assert_allclose(selection.coef, special[name].coef, rtol=1e-11)

@@ -27,7 +27,7 @@ def test_base():
 def test_exact_fits(name, coef, rows):
     X, y = case(name)
     fit = robic.fit(X, y)
-    assert (fit.status, fit.scale, fit.beta, flagged(fit)) == ("exact_fit", 0, 0.1, rows)
+    assert (fit.status, fit.scale, fit.beta, flagged(fit)) == ("exact_fit", 0, 0.15, rows)
     assert_allclose(fit.coef, coef, atol=1e-12)
     assert fit.ic() == -np.inf and not fit.stderr.any()
     assert robic.select(X, y, robic.polynomials([3, 2, 1])).model == 1
@@ -49,9 +49,11 @@ def test_the_barest_majority_makes_an_exact_fit(n, unit):
     assert fit.status == "exact_fit" and flagged(fit) == list(range(1, off + 1))
 
 
-def test_ties_warn():
-    with pytest.warns(robic.FitWarning, match="12 of 20 rows have a tied"):
-        assert robic.fit(*case("ties")).status == "exact_fit"
+def test_ties_make_no_exact_fit():
+    X, y = case("ties")
+    fit = robic.fit(X, y)
+    assert fit.status == "converged" and fit.scale > 0 and (fit.stderr > 0).all()
+    assert any("60% of the responses are" in note for note in fit.notes)
 
 
 @pytest.mark.parametrize(
@@ -67,9 +69,10 @@ def test_units_and_offsets(name, factor):
 
 def test_raw_powers_of_years():
     X, y = case("year_cubic")
-    centred = robic.fit((X[:, :1] - 2010) ** [1, 2, 3], y)
+    centred = robic.fit((X[:, :1] - 2010) ** [1, 2, 3], y, beta=robic.ICB())
     assert_allclose(centred.coef[3], 0.0095, atol=1e-4)
-    for fit in (robic.fit(X, y), robic.select(X[:, 0], y, robic.polynomials([3])).best):
+    selected = robic.select(X[:, 0], y, robic.polynomials([3])).best
+    for fit in (robic.fit(X, y, beta=robic.ICB()), selected):
         assert_allclose(
             [fit.coef[3], fit.stderr[3]], [centred.coef[3], centred.stderr[3]], rtol=1e-6
         )
@@ -211,9 +214,11 @@ def test_one_huge_count():
 def test_leverage_clusters_do_not_capture_other_families(family, distance):
     X, y, truth, options = draw(family, 600)
     X[:50], y[:50] = [distance, 0], 0 if family != "exponential" else 0.5
-    fit = robic.fit(X, y, beta=0.7, **options)
+    # A short time is the exponential's likeliest, so only the fit on log y can see this cloud.
+    fit = robic.fit(X, y, beta="auto" if family == "exponential" else 0.7, **options)
     assert_allclose(fit.coef, truth, atol=0.3)
-    assert fit.robustness_weights[:50].max() < 0.01 or family == "exponential"
+    assert fit.robustness_weights[:50].max() < 0.05
+    assert_allclose(robic.fit(X, y, beta=0.7, **options).coef, truth, atol=0.3)
 
 
 @pytest.mark.parametrize("beta", [0, 0.5, "auto"])

@@ -57,7 +57,11 @@ def test_wald_tests():
     contrasts, value = np.array([[0, 1, 0, -1], [0, 0, 1, 0]]), [0, -0.4]
     gap = contrasts @ fit.coef - value
     statistic = gap @ np.linalg.solve(contrasts @ fit.cov() @ contrasts.T, gap)
-    assert_allclose(fit.wald_test(contrasts, value), [statistic, 2, stats.chi2.sf(statistic, 2)])
+    test = fit.wald_test(contrasts, value)
+    assert_allclose(test[:2], [statistic, 2])
+    assert stats.chi2.sf(statistic, 2) < test.pvalue < stats.chi2.sf(statistic, 2) + 0.01
+    test = fit.wald_test(contrasts, value, kind="sandwich")
+    assert_allclose(test.pvalue, stats.chi2.sf(test.statistic, 2))
     gaussian = robic.fit(X, y)
     assert_allclose(gaussian.wald_test("x1").pvalue, gaussian.table()["p"][2])
     for restrictions, message in (

@@ -21,7 +21,7 @@ BETAS = [0, 0.02, 0.05, 0.1, 0.25, 0.5, 1]
 def test_reference_values(entry):
     X, y, options = reference(entry["data"])
     options |= {"family": entry["family"], "divergence": entry["divergence"]}
-    fit = robic.fit(X, y, beta=entry["beta"], **options)
+    fit = robic.fit(X, y, beta=entry["beta"], dispersion=False, **options)
     assert fit.status == "converged"
     if entry["data"] == "epilepsy" and entry["beta"]:
         # This loss has several minima, and robic's is lower than the one on record.

@@ -10,7 +10,16 @@ from runtime.status cimport CONVERGED, EXACT_FIT
 from simd.lanes cimport index
 
 
-def best_betas(FitArrays fits not None, values, index first_slot, tuple betas):
+cdef inline index lowest_value(const double* value, tuple betas) except -1:
+    """Of a model's exact fits, the one with the smallest beta is reported."""
+    cdef index k, at = 0
+    for k in range(1, len(betas)):
+        if value[k] < value[at] or (value[k] == -INFINITY and betas[k] < betas[at]):
+            at = k
+    return at
+
+
+def best_betas(FitArrays fits not None, values, index first_slot, tuple betas, bint reviewed):
     cdef const Batch* batch = &fits.batch
     cdef index cell, k, slot, at, count = len(betas), width = batch.width
     cdef index cells = batch.replicates * batch.models
@@ -22,6 +31,9 @@ def best_betas(FitArrays fits not None, values, index first_slot, tuple betas):
     status, best, chosen = empty((*shape, count), CODE), empty(shape), empty(shape, INDEX)
     coef, dispersion = empty((*shape, width)), empty(shape)
 
+    cdef const signed char* found = batch.fits.status
+    cdef const signed char* verdict = (
+        batch.fits.reviewed_status if reviewed else batch.fits.status)
     cdef double* value = <double*>address_of(values)
     cdef signed char* code = <signed char*>address_of(status)
     cdef double* least = <double*>address_of(best)
@@ -29,14 +41,16 @@ def best_betas(FitArrays fits not None, values, index first_slot, tuple betas):
     cdef double* best_coef = <double*>address_of(coef)
     cdef double* best_dispersion = <double*>address_of(dispersion)
     for cell in range(cells):
-        slot, at = cell * fits.slots + first_slot, 0
+        slot = cell * batch.slots + first_slot
         for k in range(count):
-            code[k] = batch.fits.status[slot + k]
+            code[k] = found[slot + k]
             if code[k] != CONVERGED or value[k] != value[k]:
                 value[k] = -INFINITY if code[k] == EXACT_FIT else INFINITY
-            # Of a model's exact fits, the one with the smallest beta is reported.
-            if value[k] < value[at] or (value[k] == -INFINITY and betas[k] < betas[at]):
-                at = k
+        # A fit that the review rejected keeps its value, unless that would have it chosen.
+        at = lowest_value(value, betas)
+        while code[at] != verdict[slot + at]:
+            code[at], value[at] = verdict[slot + at], INFINITY
+            at = lowest_value(value, betas)
         least[cell], beta_index[cell] = value[at], at
         best_dispersion[cell] = batch.fits.dispersion[slot + at]
         memcpy(

@@ -5,13 +5,16 @@ cimport cython
 from design.dataset cimport Array, load_response, locate_predictors, open_dataset, read_group
 from families.family cimport Density, Observations
 from fitting.batch cimport Batch, point_to_replicate
-from fitting.estimate cimport Estimate, place_estimate, weigh_estimate
+from fitting.estimate cimport Estimate, place_estimate, place_variance, weigh_estimate
+from fitting.residuals cimport find_residuals
+from fitting.variance_trend cimport has_variance_trend
 from objective.divergences cimport Loss, Terms
 from objective.passes cimport ExpectedProducts, PassInput, apply_loss, expect_products, observe
 from objective.statistics cimport Request, Statistics, find_statistics, no_statistics
-from runtime.context cimport Context, allocate, new_doubles
+from runtime.context cimport Context, allocate, new_doubles, new_vectors
 from runtime.linalg cimport packed
-from simd.lanes cimport groups_of, index, splat, vec
+from simd.lanes cimport groups_of, index, splat, vec, vmax, vmin
+from simd.vecmath cimport vlog
 from sums.rows cimport BLOCK, blocks_of
 
 cdef tuple TERM_NAMES = (
@@ -33,6 +36,7 @@ cdef class KernelEstimate:
     def __init__(
         self, Divergence divergence not None, double beta, problem, columns, bint polynomial,
         double known_scale, const double[::1] coef not None, double dispersion,
+        const double[::1] scale_coef,
     ):
         cdef Estimate* estimate = &self.estimate
         cdef Batch batch
@@ -53,7 +57,9 @@ cdef class KernelEstimate:
         self.host.finish()
         locate_predictors(&estimate.data)
         load_response(&estimate.data)
-        place_estimate(estimate, &coef[0])
+        place_estimate(estimate, &coef[0], batch.scale_predictors)
+        if scale_coef is not None and not context.stopped:
+            place_variance(estimate, batch.scale_x.first, batch.scale_predictors, &scale_coef[0])
         self.host.finish()
 
     cdef int weigh(self) except -1:
@@ -73,10 +79,13 @@ cdef class KernelEstimate:
     cdef Observations block(self, index number) noexcept:
         cdef Estimate* estimate = &self.estimate
         cdef index first = number * BLOCK
-        return observe(
+        cdef Observations seen = observe(
             &estimate.data.rows, first, min(<index>BLOCK, estimate.data.rows.groups - first),
             estimate.eta + first, estimate.dispersion,
         )
+        if estimate.log_scale_ratio != NULL:
+            seen.log_scale_ratio = estimate.log_scale_ratio + first
+        return seen
 
     def statistics(self, measure, double power):
         cdef Estimate* estimate = &self.estimate
@@ -89,6 +98,15 @@ cdef class KernelEstimate:
         )
         self.host.finish()
         return found
+
+    def has_variance_trend(self):
+        cdef Estimate* estimate = &self.estimate
+        self.weigh()
+        cdef vec* residual = new_vectors(&self.host.context, estimate.rows.groups)
+        self.host.finish()
+        find_residuals(&estimate.rows, estimate.theta, estimate.theta, residual)
+        return has_variance_trend(
+            &estimate.model, &estimate.rows, residual, estimate.model.irls_direction)
 
     def basis(self):
         cdef Estimate* estimate = &self.estimate
@@ -121,6 +139,8 @@ cdef class KernelEstimate:
                 others = vector_of(y)
                 for g in range(seen.groups):
                     responses[g] = read_group(&others, number * BLOCK + g, 0, n)
+                    if at.family.log_response:
+                        responses[g] = vlog(vmin(vmax(responses[g], splat(1e-300)), splat(1e307)))
                     saturated[g] = at.family.saturated(
                         responses[g], seen.trials[g] if seen.trials != NULL else splat(1))
                 seen.y, seen.saturated = responses, saturated

@@ -5,21 +5,24 @@ cimport cython
 from design.dataset cimport Dataset
 from design.scaling cimport Scaling
 from families.family cimport Family
+from fitting.automatic cimport Decision
 from fitting.batch cimport Batch, DataSummary, fit_batch
-from fitting.beta_path cimport PathOutput, PathPlan
+from fitting.beta_path cimport PathPlan
+from fitting.model_fits cimport ModelOutput
 from objective.statistics cimport Statistics
 from simd.lanes cimport index
 
 cdef DataSummary _example_summary
 cdef object SUMMARY = np.asarray(<DataSummary[:1]>&_example_summary).dtype
+cdef Decision _example_decision
+cdef object DECISION = np.asarray(<Decision[:1]>&_example_decision).dtype
 
 
 @cython.final
 cdef class FitArrays:
-    cdef readonly object status, coef, dispersion, statistics, rank, summary, scaling
-    cdef readonly object rows_off_centre
+    cdef readonly object status, reviewed_status, coef, dispersion, scale_coef, statistics
+    cdef readonly object decision, trend, rank, summary, scaling, rows_off_centre
     cdef Batch batch
-    cdef index slots
 
 
 cdef int describe_problem(
@@ -30,7 +33,8 @@ cdef int describe_problem(
     cdef View responses = view_of(y, 2, sizeof(double))
     batch.replicates, batch.x, batch.y = responses.shape[0], stack_of(x, 3), stack_of(y, 2)
     batch.weight, batch.offset = stack_of(problem.weights, 2), stack_of(problem.offset, 2)
-    batch.trials = stack_of(problem.trials, 2)
+    batch.trials, batch.scale_x = stack_of(problem.trials, 2), stack_of(problem.scale_x, 3)
+    batch.scale_predictors = 0 if problem.scale_x is None else problem.scale_x.shape[2]
     data.family, data.known_scale, data.n = family, known_scale, responses.shape[1]
     data.scaling = Scaling(
         problem.schema.intercept, polynomial, view_of(x, 3, sizeof(double)).shape[2], NULL, NULL)
@@ -47,21 +51,33 @@ def fit(
     describe_problem(problem, plan.divergence.family, polynomial, known_scale, batch, &data)
     cdef View table = view_of(columns, 2, sizeof(int))
     batch.columns = <const int*>address_of(columns)
-    batch.models, batch.width, out.slots = table.shape[0], table.shape[1], path.count
+    batch.models, batch.width = table.shape[0], table.shape[1]
+    batch.slots = 1 if path.grid_size else path.count
     if given is not None:
         path.given = <const double*>address_of(given)
 
-    replicates, models, slots = batch.replicates, batch.models, path.count
+    replicates, models, slots = batch.replicates, batch.models, batch.slots
     out.status = empty((replicates, models, slots), CODE)
+    out.reviewed_status = empty((replicates, models, slots), CODE)
     out.coef = empty((replicates, models, slots, batch.width))
     out.dispersion = empty((replicates, models, slots))
     out.rank, out.summary = empty((replicates, models), INDEX), zeros(replicates, SUMMARY)
     out.scaling = empty((replicates, 2, data.scaling.predictors + 1))
     out.rows_off_centre = empty((replicates, data.scaling.predictors), INDEX)
-    batch.fits = PathOutput(
-        <signed char*>address_of(out.status), <double*>address_of(out.coef), batch.width,
-        <double*>address_of(out.dispersion), NULL,
+    batch.fits = ModelOutput(
+        <signed char*>address_of(out.status), <signed char*>address_of(out.reviewed_status),
+        <double*>address_of(out.coef), batch.width, <double*>address_of(out.dispersion), NULL, 0,
+        NULL, NULL, NULL,
     )
+    if batch.scale_x.first.base != NULL or path.may_model_variance:
+        batch.fits.scale_width = 1 + batch.scale_predictors + path.may_model_variance
+        out.scale_coef = empty((replicates, models, slots, batch.fits.scale_width))
+        batch.fits.scale_coef = <double*>address_of(out.scale_coef)
+    if plan.decides:
+        out.decision = empty((replicates, models), DECISION)
+        out.trend = zeros((replicates, models, batch.width))
+        batch.fits.decision = <Decision*>address_of(out.decision)
+        batch.fits.trend = <double*>address_of(out.trend)
     if path.requests:
         out.statistics = empty((replicates, models, slots, path.requests), STATISTICS)
         batch.fits.statistics = <Statistics*>address_of(out.statistics)

@@ -5,21 +5,26 @@ from libc.stdlib cimport calloc
 
 from families.count_integral cimport IntegralTable, free_table
 from families.family cimport Family
-from fitting.beta_path cimport GIVEN, LIKELIHOOD, ROBUST, PathPlan, PathPoint, Start
+from fitting.beta_path cimport (
+    ALONE, GIVEN, GRID, LIKELIHOOD, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
+)
 from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
 from objective.statistics cimport (
     EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request,
     Statistics, prepare_request,
 )
 from runtime.context cimport allocate
-from runtime.status cimport COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED
+from runtime.status cimport (
+    CAPTURED, COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, SEPARATED
+)
 from simd.lanes cimport index
 
 STATUS_CODES = {
     "converged": CONVERGED, "exact_fit": EXACT_FIT, "collapsed": COLLAPSED, "separated": SEPARATED,
-    "not_converged": NOT_CONVERGED, "invalid": INVALID,
+    "not_converged": NOT_CONVERGED, "invalid": INVALID, "captured": CAPTURED,
 }
 cdef dict STARTS = {"robust": ROBUST, "mle": LIKELIHOOD, "given": GIVEN}
+cdef dict REVIEWS = {None: NO_REVIEW, "grid": GRID, "alone": ALONE}
 cdef dict MEASURES = {
     None: NOTHING, "empirical_trace": EMPIRICAL_TRACE, "expected_trace": EXPECTED_TRACE,
     "h_score": H_SCORE, "total_variance": TOTAL_VARIANCE,
@@ -76,19 +81,27 @@ cdef class Plan:
     cdef PathPlan path
     cdef Divergence divergence
     cdef Host host
+    cdef bint decides
 
-    def __init__(self, Divergence divergence not None, str start, points):
-        cdef index i, j, count = len(points), requests = len(points[0][3])
+    def __init__(
+        self, Divergence divergence not None, str start, points, index grid_size,
+        bint may_model_variance, bint screens_family,
+    ):
+        cdef index i, j, count = len(points), requests = len(points[0].requests)
         self.divergence, self.host = divergence, Host(None, None)
         cdef PathPoint* point = <PathPoint*>allocate(&self.host.context, count, sizeof(PathPoint))
         cdef Request* request = <Request*>allocate(
             &self.host.context, count * requests, sizeof(Request))
         self.host.finish()
         self.path = PathPlan(
-            point, count, requests, False, gaussian_family(), <Start><int>STARTS[start], NULL)
+            point, count, requests, False, gaussian_family(), <Start><int>STARTS[start], NULL,
+            grid_size, may_model_variance,
+        )
+        self.decides = grid_size or screens_family
         for i in range(count):
-            beta, slot, warm, wanted = points[i]
-            point[i] = PathPoint(divergence.loss(beta), slot, warm, request)
+            beta, slot, begins_grid, review, wanted = points[i]
+            point[i] = PathPoint(
+                divergence.loss(beta), slot, begins_grid, <Review><int>REVIEWS[review], request)
             for j in range(requests):
                 request[0] = divergence.request(&point[i].loss, wanted[j][0], wanted[j][1])
                 self.path.variances |= request.measure == TOTAL_VARIANCE

@@ -11,9 +11,10 @@ from runtime.context cimport Context, allocate, for_each_slab, new_doubles, new_
 from runtime.quantiles cimport lower_median
 from runtime.random cimport uniform
 from simd.lanes cimport (
-    LANES, clamp, groups_of, index, largest, spaced, splat, total, vabs, vec, vmax, where_less,
-    where_zero,
+    LANES, clamp, groups_of, index, largest, spaced, splat, total, vabs, vec, vmax, vmin,
+    where_less, where_zero,
 )
+from simd.vecmath cimport vlog
 from sums.rows cimport SLAB, Rows, slabs_of
 
 cdef enum:
@@ -51,6 +52,7 @@ cdef struct Dataset:
     index live  # rows of positive weight
     double typical  # size of the response in `rows`
     double magnitude  # of the numbers that it was computed from, whose rounding it carries
+    double largest_trials  # only for a family with a dispersion
     double log_density_unit  # see `Family.density_unit`
     index unusable  # a value is not finite, or outside the support
 
@@ -69,7 +71,8 @@ cdef inline void open_dataset(Dataset* data, Context* context) noexcept nogil:
     data.values = new_doubles(context, min(data.n, <index>PROBES))
     rows.groups = groups_of(data.n)
     rows.weight, rows.y = new_vectors(context, rows.groups), new_vectors(context, rows.groups)
-    rows.offset = rows.trials = rows.saturated = NULL
+    rows.offset = rows.trials = rows.saturated = rows.w = NULL
+    rows.q = rows.w_stride = 0
     if not data.family.location_scale:  # there the offset is taken from the response
         rows.saturated = new_vectors(context, rows.groups)
         if data.offset.base != NULL:
@@ -218,7 +221,7 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
 
 cdef inline void count_rows(Dataset* data) noexcept nogil:
     cdef Rows* rows = &data.rows
-    cdef vec weight = splat(0), live = splat(0)
+    cdef vec weight = splat(0), live = splat(0), trials = splat(1)
     cdef index g
     rows.total_weight, data.live = data.n, data.n
     if data.weight.base != NULL and not data.context.stopped:
@@ -226,6 +229,23 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
             weight += rows.weight[g]
             live += where_zero(rows.weight[g], splat(0), splat(1))
         rows.total_weight, data.live = total(weight), <index>total(live)
+    if data.family.has_trials and data.family.has_dispersion and not data.context.stopped:
+        for g in range(rows.groups):
+            trials = vmax(rows.trials[g], trials)
+    data.largest_trials = largest(trials)
+
+
+cdef inline void take_logarithms(Rows* rows) noexcept nogil:
+    """A zero is read as a time that was rounded down: as half of the least positive one."""
+    cdef vec least = splat(DBL_MAX), positive
+    cdef index g
+    for g in range(rows.groups):
+        positive = where_zero(rows.weight[g], splat(0), rows.y[g])
+        least = vmin(where_zero(positive, least, positive), least)
+    least = splat(-0.5 * largest(-least))
+    for g in range(rows.groups):
+        positive = where_zero(rows.y[g], least, rows.y[g])
+        rows.y[g] = vlog(vmin(vmax(positive, splat(1 / LARGEST_SIZE)), splat(1e307)))
 
 
 cdef inline void load_response(Dataset* data) noexcept nogil:
@@ -254,6 +274,8 @@ cdef inline void load_response(Dataset* data) noexcept nogil:
     if standardised:
         data.magnitude = fabs(centre[0]) / spread[0] + offset_size / spread[0] + data.typical
     count_rows(data)
+    if data.family.log_response and not data.context.stopped:
+        take_logarithms(&data.rows)
 
 
 cdef inline double standardised_known_scale(const Dataset* data) noexcept nogil:

@@ -39,7 +39,9 @@ cdef inline index most_rows(index p) noexcept nogil:
     return (wanted_rows(p) + PER_GROUP * p) * 3 // 2
 
 
-cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) noexcept nogil:
+cdef inline void open_subsample(
+    Subsample* sample, const Basis* basis, index p, index q
+) noexcept nogil:
     cdef Context* context = basis.data.context
     cdef Rows* rows = &sample.rows
     rows[0] = basis.rows
@@ -57,6 +59,7 @@ cdef inline void open_subsample(Subsample* sample, const Basis* basis, index p) 
         rows.trials = new_vectors(context, sample.capacity)
     if rows.saturated != NULL:
         rows.saturated = new_vectors(context, sample.capacity)
+    rows.w = new_vectors(context, sample.capacity * q)
 
 
 cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
@@ -136,5 +139,11 @@ cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogi
     gather(sample, rows.offset, sample.rows.offset, 0)
     gather(sample, rows.trials, sample.rows.trials, 1)
     gather(sample, rows.saturated, sample.rows.saturated, 0)
-    sample.rows.p = rows.p
+    sample.rows.p, sample.rows.q, sample.rows.w_stride = rows.p, rows.q, rows.q
+    cdef index i, j, row
+    for i in range(sample.rows.groups * LANES if rows.q else 0):
+        row = sample.source[min(i, sample.size - 1)]
+        for j in range(rows.q):
+            (<double*>(sample.rows.w + i // LANES * rows.q + j))[i % LANES] = lane(
+                rows.w[row // LANES * rows.w_stride + j], row % LANES)
     return sample.rows

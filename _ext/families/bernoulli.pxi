@@ -2,7 +2,9 @@
 
 from families.count_integral cimport EtaDerivatives
 from families.counts cimport Chances, logistic
-from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from families.family cimport (
+    Assessment, Density, Observations, Power, PowerIntegral, assess_against, set_canonical_integral
+)
 from simd.lanes cimport index, splat, vabs, vec, where_less
 
 
@@ -36,19 +38,32 @@ cdef void bernoulli_log_power_integral(
         set_canonical_integral(log_m, density + g, out + g)
 
 
+cdef void bernoulli_assess(
+    const Observations* rows, const Density* density, Assessment* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        assess_against(splat(0), splat(0), density + g, out + g)
+
+
 register_family(
     name="bernoulli",
+    narrow=None,
     location_scale=False,
+    log_response=False,
+    discrete=True,
     has_dispersion=False,
     has_trials=False,
-    unbounded_density=False,
+    spike_prone=False,
     informative_link=False,
     tabulates_integral=False,
+    dispersion_per_variance=0,
     in_support=binomial_in_support,
     saturated=no_saturated_part,
     link=binomial_link,
     density_unit=unit_of_one,
     log_density=bernoulli_log_density,
     log_power_integral=bernoulli_log_power_integral,
+    assess=bernoulli_assess,
     passes=general_passes(),
 )

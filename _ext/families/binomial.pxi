@@ -5,7 +5,9 @@ from families.counts cimport (
     Chances, binomial_half_deviance, binomial_saturated, count_density_unit, is_count,
     log_half_more, logistic,
 )
-from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from families.family cimport (
+    Assessment, Density, Observations, Power, PowerIntegral, assess_count, set_canonical_integral
+)
 from simd.lanes cimport index, splat, vabs, vec, where_less
 
 
@@ -42,19 +44,32 @@ cdef void binomial_log_power_integral(
         set_canonical_integral(log_m, density + g, out + g)
 
 
+cdef void binomial_assess(
+    const Observations* rows, const Density* density, Assessment* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        assess_count(rows.saturated[g], 1 - 2 * logistic(rows.eta[g]).success, density + g, out + g)
+
+
 register_family(
     name="binomial",
+    narrow=None,
     location_scale=False,
+    log_response=False,
+    discrete=True,
     has_dispersion=False,
     has_trials=True,
-    unbounded_density=False,
+    spike_prone=False,
     informative_link=True,
     tabulates_integral=True,
+    dispersion_per_variance=0,
     in_support=binomial_in_support,
     saturated=binomial_saturated,
     link=binomial_link,
     density_unit=count_density_unit,
     log_density=binomial_log_density,
     log_power_integral=binomial_log_power_integral,
+    assess=binomial_assess,
     passes=general_passes(),
 )

@@ -58,6 +58,14 @@ cdef inline vec half_deviance(vec k, vec mean, vec log_mean) noexcept nogil:
     )
 
 
+cdef inline vec cell_deviance(vec k, vec mean, vec gap) noexcept nogil:
+    """`half_deviance` for any real k >= 0 and a positive mean, given gap = k - mean precisely."""
+    cdef vec s = gap / (k + mean)
+    cdef vec log_ratio = vlog(vmin(vmax(k / mean, splat(1e-300)), splat(1e300)))
+    return where_less(
+        vabs(s), splat(ATANH_RANGE), gap * s + 2 * k * atanh_tail(s), k * log_ratio - gap)
+
+
 cdef inline vec poisson_saturated(vec k) noexcept nogil:
     """k log k - k - log k!: the log-probability of k when the mean is k."""
     # Stirling's series needs k >= 16 to reach rounding.

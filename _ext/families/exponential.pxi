@@ -1,7 +1,7 @@
 # The exponential family: waiting times with mean exp(eta).
 
-from families.family cimport Density, Observations, Power, PowerIntegral
-from simd.lanes cimport index, splat, vabs, vec, vmax, vmin, where_less
+from families.family cimport Assessment, Density, Observations, Power, PowerIntegral
+from simd.lanes cimport index, inlined, splat, vabs, vec, vmax, vmin, where_less, where_zero
 from simd.vecmath cimport vexp, vlog
 
 cdef extern from * nogil:
@@ -10,6 +10,10 @@ cdef extern from * nogil:
     # From 0.1 to 4 times the mean lies 89% of a clean sample.
     const double BODY_CENTRE "2.05"
     const double BODY_RADIUS "1.95"
+    const double ZERO_RATIO "0.05"  # a zero is assessed as a short time that was rounded down
+    # Of the deviance, in the rows where it is under 9.
+    const double DEVIANCE_MEAN "1.109"
+    const double DEVIANCE_VARIANCE "2.122"
 
 
 cdef vec exponential_in_support(vec y, vec trials) noexcept nogil:
@@ -49,19 +53,41 @@ cdef void exponential_log_power_integral(
         out[g].information_eta_eta = splat(1 / (1 + power.value))
 
 
+cdef inline inlined assess_exponential_deviance(vec deviance, Assessment* out) noexcept nogil:
+    """On the scale of log y, which the gamma family shares."""
+    out.deviance, out.saturated, out.narrow_saturated = deviance, splat(-1), splat(-1)
+    out.excess, out.excess_variance = deviance - DEVIANCE_MEAN, splat(DEVIANCE_VARIANCE)
+
+
+cdef void exponential_assess(
+    const Observations* rows, const Density* density, Assessment* out
+) noexcept nogil:
+    cdef vec ratio
+    cdef index g
+    for g in range(rows.groups):
+        ratio = vmax(-density[g].log.eta_eta, splat(1e-300))
+        ratio = where_zero(rows.y[g], splat(ZERO_RATIO), ratio)
+        assess_exponential_deviance(2 * (ratio - 1 - vlog(ratio)), out + g)
+
+
 register_family(
     name="exponential",
+    narrow=None,
     location_scale=False,
+    log_response=False,
+    discrete=False,
     has_dispersion=False,
     has_trials=False,
-    unbounded_density=True,
+    spike_prone=True,
     informative_link=True,
     tabulates_integral=False,
+    dispersion_per_variance=0,
     in_support=exponential_in_support,
     saturated=no_saturated_part,
     link=exponential_link,
     density_unit=exponential_density_unit,
     log_density=exponential_log_density,
     log_power_integral=exponential_log_power_integral,
+    assess=exponential_assess,
     passes=general_passes(),
 )

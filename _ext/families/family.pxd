@@ -8,7 +8,7 @@
 from libc.math cimport log1p
 
 from families.count_integral cimport EtaDerivatives, IntegralTable
-from simd.lanes cimport index, inlined, vec
+from simd.lanes cimport index, inlined, splat, vabs, vec
 from sums.rows cimport Rows
 from sums.sweep cimport Fill
 
@@ -29,13 +29,15 @@ cdef struct Observations:
     const vec* y
     const vec* trials  # only where the family has them
     const vec* saturated
+    const vec* weight  # NULL, or 0 for rows whose results need only be finite
     const vec* eta
     double dispersion
+    const vec* log_scale_ratio  # NULL, or log(the row's own sigma / `dispersion`)
 
 
 cdef struct Density:
     Derivatives log
-    # Positive stand-ins for -log.eta_eta and -log.s_s. The first is the Fisher information.
+    # Positive stand-ins for -log.eta_eta and -log.s_s. The first is about the Fisher information.
     vec information
     vec dispersion_information
     vec inlier  # 1 where the response lies in the body of its law, else 0
@@ -53,6 +55,16 @@ cdef struct PowerIntegral:
     vec information_eta_eta
     vec information_eta_s
     vec information_s_s
+
+
+cdef struct Assessment:
+    # How well a row is described, on a scale that a narrow family and its wide one share.
+    vec deviance  # twice the log-density's shortfall from `saturated`
+    vec saturated  # the most that any eta could give the row, roughly
+    vec narrow_saturated  # the same under the narrow family
+    # For a narrow family, the row's score for more dispersion, and the variance of that score.
+    vec excess
+    vec excess_variance
 
 
 cdef struct Passes:
@@ -74,11 +86,17 @@ cdef struct Family:
     # derivatives count eta in sigmas, densities are those of y / (sigma sqrt(2 pi)), and least
     # squares is the maximum likelihood fit.
     bint location_scale
+    bint log_response  # the rows hold log y, and the density is that of log y
+    bint discrete
     bint has_dispersion
     bint has_trials
-    bint unbounded_density  # so that a spike on a few rows can lower the loss
+    bint spike_prone  # an unbounded density lets a few rows with a small mean lower the loss
     bint informative_link  # one response says something about the size of its eta
     bint tabulates_integral
+    # For a wide family: the one that it extends, else NULL; and a first guess of its dispersion,
+    # per unit of variance on the scale of eta. A discrete one is its narrow family at 0.
+    const Family* narrow
+    double dispersion_per_variance
 
     vec (*in_support)(vec y, vec trials) noexcept nogil  # 1 or 0, for a finite y
     vec (*saturated)(vec y, vec trials) noexcept nogil  # see `Rows`
@@ -91,6 +109,7 @@ cdef struct Family:
     void (*log_power_integral)(
         const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
     ) noexcept nogil
+    void (*assess)(const Observations* rows, const Density* density, Assessment* out) noexcept nogil
     Passes passes
 
 
@@ -104,3 +123,44 @@ cdef inline inlined set_canonical_integral(
     """Under a canonical link the information does not depend on y, so averaging leaves it."""
     out.log.value, out.log.eta, out.log.eta_eta = log_m.value, log_m.eta, log_m.eta_eta
     out.information_eta_eta = density.information
+
+
+cdef inline void without_dispersion(const Observations* rows, Density* out) noexcept nogil:
+    """Completes a narrow family's density as that of its wide one at a dispersion of 0."""
+    cdef index g
+    for g in range(rows.groups):
+        out[g].log.s = out[g].log.eta_s = out[g].log.s_s = out[g].dispersion_information = splat(0)
+
+
+cdef inline void integral_without_dispersion(
+    const Observations* rows, PowerIntegral* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        out[g].log.s = out[g].log.eta_s = out[g].log.s_s = splat(0)
+        out[g].information_eta_s = out[g].information_s_s = splat(0)
+
+
+cdef inline inlined set_dispersion_information(Density* row) noexcept nogil:
+    """Where the expectation would take a sum over the support."""
+    row.dispersion_information = vabs(row.log.s_s)
+
+
+cdef inline inlined assess_against(
+    vec narrow_saturated, vec log_inflation, const Density* row, Assessment* out
+) noexcept nogil:
+    """For a law whose variance is that of the narrow family times exp(log_inflation)."""
+    out.narrow_saturated, out.saturated = narrow_saturated, narrow_saturated - 0.5 * log_inflation
+    out.deviance = 2 * (out.saturated - row.log.value)
+    out.excess = out.excess_variance = splat(0)
+
+
+cdef inline inlined assess_count(
+    vec saturated, vec skew, const Density* row, Assessment* out
+) noexcept nogil:
+    """Dean's score for overdispersion, damped where the mean is tiny. `skew` is the slope of the
+    log variance in eta."""
+    cdef vec damping = splat(1) / (1 + row.information), score = row.log.eta
+    assess_against(saturated, splat(0), row, out)
+    out.excess = (score * (score - skew) - row.information) * damping
+    out.excess_variance = 2 * (row.information * damping) * (row.information * damping)

@@ -4,7 +4,9 @@ from families.count_integral cimport count_log_integral
 from families.counts cimport (
     count_density_unit, half_deviance, is_count, log_half_more, poisson_saturated
 )
-from families.family cimport Density, Observations, Power, PowerIntegral, set_canonical_integral
+from families.family cimport (
+    Assessment, Density, Observations, Power, PowerIntegral, assess_count, set_canonical_integral
+)
 from simd.lanes cimport index, splat, vec
 from simd.vecmath cimport vexp
 
@@ -42,19 +44,32 @@ cdef void poisson_log_power_integral(
         )
 
 
+cdef void poisson_assess(
+    const Observations* rows, const Density* density, Assessment* out
+) noexcept nogil:
+    cdef index g
+    for g in range(rows.groups):
+        assess_count(rows.saturated[g], splat(1), density + g, out + g)
+
+
 register_family(
     name="poisson",
+    narrow=None,
     location_scale=False,
+    log_response=False,
+    discrete=True,
     has_dispersion=False,
     has_trials=False,
-    unbounded_density=False,
+    spike_prone=False,
     informative_link=True,
     tabulates_integral=True,
+    dispersion_per_variance=0,
     in_support=poisson_in_support,
     saturated=poisson_saturated_part,
     link=poisson_link,
     density_unit=count_density_unit,
     log_density=poisson_log_density,
     log_power_integral=poisson_log_power_integral,
+    assess=poisson_assess,
     passes=general_passes(),
 )

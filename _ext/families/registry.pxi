@@ -4,7 +4,7 @@ cimport cython
 
 from design.dataset cimport Array, read_group
 from families.family cimport (
-    Density, Family, Observations, Passes, Power, PowerIntegral, make_power
+    Assessment, Density, Family, Observations, Passes, Power, PowerIntegral, make_power
 )
 from objective.passes cimport general_passes
 from simd.lanes cimport groups_of, index, splat, vec, vmax
@@ -17,6 +17,10 @@ cdef class KernelFamily:
     @property
     def location_scale(self):
         return self.family.location_scale
+
+    @property
+    def log_response(self):
+        return self.family.log_response
 
     @property
     def has_dispersion(self):
@@ -47,7 +51,8 @@ cdef class KernelFamily:
         cdef index g, n = eta.shape[0]
         cdef double[::1] out = empty(n)
         cdef vec one = splat(1), predicted, size
-        cdef Observations seen = Observations(1, &one, &size, &one, &predicted, dispersion)
+        cdef Observations seen = Observations(
+            1, &one, &size, &one, NULL, &predicted, dispersion, NULL)
         cdef Density density
         cdef PowerIntegral integral
         for g in range(groups_of(n)):
@@ -64,12 +69,16 @@ FAMILIES = {}
 
 cdef register_family(
     str name,
+    str narrow,
     bint location_scale,
+    bint log_response,
+    bint discrete,
     bint has_dispersion,
     bint has_trials,
-    bint unbounded_density,
+    bint spike_prone,
     bint informative_link,
     bint tabulates_integral,
+    double dispersion_per_variance,
     vec (*in_support)(vec, vec) noexcept nogil,
     vec (*saturated)(vec, vec) noexcept nogil,
     vec (*link)(vec, vec, double) noexcept nogil,
@@ -78,15 +87,18 @@ cdef register_family(
     void (*log_power_integral)(
         const Observations*, const Density*, const Power*, PowerIntegral*
     ) noexcept nogil,
+    void (*assess)(const Observations*, const Density*, Assessment*) noexcept nogil,
     Passes passes,
 ):
     """No argument has a default, so a family that leaves one out does not compile."""
     cdef KernelFamily entry = KernelFamily()
     entry.family = Family(
-        location_scale, has_dispersion, has_trials, unbounded_density, informative_link,
-        tabulates_integral, in_support, saturated, link, density_unit, log_density,
-        log_power_integral, passes,
+        location_scale, log_response, discrete, has_dispersion, has_trials, spike_prone,
+        informative_link, tabulates_integral, NULL, dispersion_per_variance, in_support, saturated,
+        link, density_unit, log_density, log_power_integral, assess, passes,
     )
+    if narrow is not None:
+        entry.family.narrow = &(<KernelFamily>FAMILIES[narrow]).family
     FAMILIES[name] = entry
 
 
@@ -105,3 +117,6 @@ include "poisson.pxi"
 include "binomial.pxi"
 include "bernoulli.pxi"
 include "exponential.pxi"
+include "negbin.pxi"
+include "betabinomial.pxi"
+include "gamma.pxi"

@@ -6,9 +6,10 @@ from libc.string cimport memcpy
 from design.basis cimport Basis, open_basis
 from design.dataset cimport Array, Dataset, load_response, locate_predictors, open_dataset
 from design.scaling cimport response_spread
-from fitting.beta_path cimport (
-    BetaPath, PathOutput, PathPlan, enter_nested_models, fit_model, open_path
-)
+from design.variance cimport VarianceDesign, load_variance, open_variance
+from fitting.automatic cimport Chooser, open_chooser
+from fitting.beta_path cimport BetaPath, PathPlan, enter_nested_models, open_path
+from fitting.model_fits cimport ModelOutput, fit_model
 from runtime.context cimport Context
 from simd.lanes cimport index
 from sums.sweep cimport Sweeper, open_sweeper
@@ -32,12 +33,15 @@ cdef struct Batch:
     Stack weight
     Stack offset
     Stack trials
+    Stack scale_x  # the columns of a variance model
+    index scale_predictors  # their number
     index models
     index width
     const int* columns  # (models, width), padded with -1
 
     # The output
-    PathOutput fits  # (replicates, models, slots)
+    index slots
+    ModelOutput fits  # (replicates, models, slots)
     index* rank  # (replicates, models)
     DataSummary* summary  # (replicates,)
     double* scaling  # (replicates, 2, predictors + 1): centres, then spreads
@@ -61,8 +65,9 @@ cdef inline void point_to_replicate(
 
 
 cdef inline void load_replicate(
-    const Batch* batch, Dataset* data, index replicate, bint same_design
+    const Batch* batch, BetaPath* path, index replicate, bint same_design
 ) noexcept nogil:
+    cdef Dataset* data = path.basis.data
     cdef index predictors = data.scaling.predictors
     cdef double* scaling = batch.scaling + replicate * 2 * (predictors + 1)
     cdef index* rows_off_centre = batch.rows_off_centre + replicate * predictors
@@ -76,6 +81,9 @@ cdef inline void load_replicate(
     if not same_design:
         locate_predictors(data)
     load_response(data)
+    if path.has_given_variance and not data.context.stopped:
+        load_variance(path.variance, replicate_of(&batch.scale_x, replicate))
+        data.unusable |= path.variance.basis.has_nonfinite
     summary.total_weight = data.rows.total_weight
     summary.log_unit = data.log_density_unit + log(response_spread(&data.scaling))
     summary.unusable |= data.unusable
@@ -101,23 +109,37 @@ cdef inline index last_nested_model(const Batch* batch, index first) noexcept no
     return first
 
 
+cdef inline ModelOutput output_of(const Batch* batch, index number, index requests) noexcept nogil:
+    """Of one model of one replicate, counted over all."""
+    cdef ModelOutput output = batch.fits
+    cdef index cell = number * batch.slots
+    output.status += cell
+    output.reviewed_status += cell
+    output.coef += cell * output.width
+    output.dispersion += cell
+    if output.scale_width:
+        output.scale_coef += cell * output.scale_width
+    if requests:
+        output.statistics += cell * requests
+    if output.decision != NULL:
+        output.decision += number
+        output.trend += number * output.width
+    return output
+
+
 cdef inline void fit_nested_models(
-    const Batch* batch, BetaPath* path, index replicate, index first, index last, bint has_basis
+    const Batch* batch, Chooser* chooser, index replicate, index first, index last, bint has_basis
 ) noexcept nogil:
-    cdef index model, cell
-    cdef PathOutput output
+    cdef BetaPath* path = chooser.path
+    cdef index model, number
+    cdef ModelOutput output
     if not has_basis:
         enter_nested_models(path, batch.columns + last * batch.width, model_width(batch, last))
     batch.summary[replicate].unusable |= path.basis.has_nonfinite
     for model in range(first, last + 1):
-        cell = (replicate * batch.models + model) * path.plan.count
-        output = batch.fits
-        output.status += cell
-        output.coef += cell * output.width
-        output.dispersion += cell
-        output.statistics += cell * path.plan.requests
-        batch.rank[replicate * batch.models + model] = fit_model(
-            path, model_width(batch, model), &output)
+        number = replicate * batch.models + model
+        output = output_of(batch, number, path.plan.requests)
+        batch.rank[number] = fit_model(chooser, model_width(batch, model), &output)
 
 
 cdef inline void fit_batch(
@@ -126,13 +148,20 @@ cdef inline void fit_batch(
     cdef Sweeper sweeper
     cdef Basis basis
     cdef BetaPath path
+    cdef VarianceDesign variance
+    cdef Chooser chooser
+    cdef index q = batch.scale_predictors + plan.may_model_variance
     cdef index replicate, last, first = 0
     cdef bint shared = batch.replicates > 1 and batch.x.step == 0 and batch.weight.step == 0
     point_to_replicate(batch, data, 0)
     open_dataset(data, context)
-    open_sweeper(&sweeper, context, data.rows.groups, batch.width)
+    open_sweeper(&sweeper, context, data.rows.groups, batch.width + q)
     open_basis(&basis, data, &sweeper, batch.width)
-    open_path(&path, plan, &basis, batch.width)
+    open_path(&path, plan, &basis, &variance, batch.width, q)
+    open_chooser(&chooser, &path, batch.width)
+    path.has_given_variance = batch.scale_x.first.base != NULL
+    if path.has_given_variance:
+        open_variance(&variance, data, &sweeper, batch.scale_predictors)
 
     # A shared design is factorised once per basis; otherwise the response is loaded once.
     while shared and first < batch.models:
@@ -140,14 +169,14 @@ cdef inline void fit_batch(
         for replicate in range(batch.replicates):
             if context.stopped:
                 return
-            load_replicate(batch, data, replicate, first > 0 or replicate > 0)
-            fit_nested_models(batch, &path, replicate, first, last, replicate > 0)
+            load_replicate(batch, &path, replicate, first > 0 or replicate > 0)
+            fit_nested_models(batch, &chooser, replicate, first, last, replicate > 0)
         first = last + 1
     for replicate in range(0 if shared else batch.replicates):
         first = 0
         while first < batch.models and not context.stopped:
             if first == 0:
-                load_replicate(batch, data, replicate, False)
+                load_replicate(batch, &path, replicate, False)
             last = last_nested_model(batch, first)
-            fit_nested_models(batch, &path, replicate, first, last, False)
+            fit_nested_models(batch, &chooser, replicate, first, last, False)
             first = last + 1

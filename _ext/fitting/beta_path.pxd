@@ -1,29 +1,28 @@
-# One model on one data set, along a grid of beta: chooses each start, descends, and reports.
-
-from libc.math cimport NAN
+# One model on one data set, at one beta after another: chooses each start, and descends.
 
 from design.basis cimport (
     LARGEST_ENTRY, Basis, build_basis, from_columns, rank_of, reweigh_basis, to_columns
 )
 from design.dataset cimport standardised_known_scale
 from design.scaling cimport from_user, response_spread
-from design.subsample cimport draw_subsample
+from design.subsample cimport draw_subsample, sampled_rows
+from design.variance cimport VarianceDesign, attach_variance, from_user_scale_coef
 from families.family cimport Family
 from objective.divergences cimport Loss
 from objective.model cimport Model, estimates_dispersion, estimates_scale, open_model, pass_input
 from objective.passes cimport WeightsInput, fill_weights
 from objective.regression cimport Regression, descend, open_regression
-from objective.statistics cimport (
-    NOTHING, Assessor, Request, Statistics, find_statistics, no_statistics, open_assessor
-)
+from objective.statistics cimport Assessor, Request, open_assessor
 from optimize.extrapolation cimport History, extrapolate, open_history, remember
-from runtime.context cimport Context, new_doubles, new_vectors
+from runtime.context cimport Context, allocate, new_doubles, new_vectors
 from runtime.linalg cimport copy, packed
-from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, RUNNING, SEPARATED, Status
+from runtime.status cimport CONVERGED, EXACT_FIT, NOT_CONVERGED, RUNNING, SEPARATED, Status
 from simd.lanes cimport LANES, groups_of, index, vec
+from starts.adequacy cimport Adequacy
+from starts.minima cimport best_minima
 from starts.search cimport (
-    Starts, best_minima, find_rival_starts, find_s_start, least_squares_start, likelihood_start,
-    open_starts, raise_min_inlier_share,
+    Starts, adequacy_of, admissibility, find_rival_starts, find_s_start, forget_starts,
+    least_squares_start, likelihood_start, open_starts, raise_min_inlier_share,
 )
 from sums.rows cimport Rows
 from sums.sweep cimport sweep
@@ -42,10 +41,18 @@ cdef enum Start:
     GIVEN
 
 
+cdef enum Review:
+    # What follows the fit at a point: see review.pxd.
+    NO_REVIEW
+    GRID  # of the fits since the beginning of its grid
+    ALONE
+
+
 cdef struct PathPoint:
     Loss loss
     index slot  # in the output
-    bint warm  # may start from the point before it
+    bint begins_grid  # otherwise it may start from the point before it
+    Review review
     const Request* requests
 
 
@@ -56,21 +63,25 @@ cdef struct PathPlan:
     bint variances  # some request needs them
     const Family* gaussian  # see `Model`
     Start start
-    const double* given  # the user's coefficients, then the dispersion
+    const double* given  # the user's coefficients, then the dispersion or those of log sigma
+    # For beta="auto", the leading points are the grid that it chooses from. Otherwise this is 0.
+    index grid_size
+    bint may_model_variance
 
 
-cdef struct PathOutput:
-    # Arrays with one entry per slot. Failed fits have NaN.
-    signed char* status
-    double* coef  # (slots, width), of the standardised columns
-    index width
-    double* dispersion  # standardised
-    Statistics* statistics  # (slots, requests)
+cdef struct Trial:
+    # A fit, as it is kept for comparison with others.
+    Status status
+    double beta
+    double* theta  # in the standard basis
+    double inlier_share  # for a location-scale family
+    Adequacy adequacy  # for the others
 
 
 cdef struct BetaPath:
     const PathPlan* plan
     Basis* basis
+    VarianceDesign* variance
     Model model
     Regression fit
     Starts starts
@@ -78,28 +89,46 @@ cdef struct BetaPath:
     History history
     const int* nested_columns  # that the basis was built on
     index nested_width
-    index width  # of the model
+    bint has_given_variance  # the user's variance model is loaded
+
+    # The current model
+    index width
     index p  # its rank
-    Status search_status  # of the model's robust starts; RUNNING until they are needed
+    bint varies  # it has a variance model...
+    index q  # ...of this rank, apart from the constant
+    bint rough  # descents stay on the sample, and stop early
+    Status search_status  # of its robust starts; RUNNING until they are needed
     double* theta  # these two are padded to whole vectors
     double* slope
-    double* rivals  # two more thetas
+    Trial* trials  # one per point, and as many spare as there are in an automatic grid, or one
+
+    # Scratch
+    double* rivals  # two thetas
     double* columns  # coefficients of the standardised columns
+    vec* residuals[2]  # of the sample
 
 
 cdef inline void open_path(
-    BetaPath* path, const PathPlan* plan, Basis* basis, index p
+    BetaPath* path, const PathPlan* plan, Basis* basis, VarianceDesign* variance, index p, index q
 ) noexcept nogil:
+    """For models of up to p columns, and q more for log sigma."""
     cdef Context* context = basis.data.context
-    path.plan, path.basis = plan, basis
-    open_model(&path.model, basis, plan.gaussian, p)
-    open_regression(&path.fit, &path.model, p)
-    open_starts(&path.starts, &path.fit, p, plan.start == ROBUST)
-    open_assessor(&path.assessor, &path.model, p, plan.variances)
-    open_history(&path.history, context, groups_of(p + 1))
-    path.theta = <double*>new_vectors(context, groups_of(p + 1))
-    path.slope = <double*>new_vectors(context, groups_of(p + 1))
+    cdef index i, k = p + q, trials = plan.count + max(plan.grid_size, <index>1)
+    path.plan, path.basis, path.variance = plan, basis, variance
+    open_model(&path.model, basis, plan.gaussian, k)
+    open_regression(&path.fit, &path.model, k)
+    open_starts(&path.starts, &path.fit, p, q, plan.start == ROBUST)
+    open_assessor(&path.assessor, &path.model, k, plan.variances)
+    open_history(&path.history, context, groups_of(k + 1))
+    path.theta = <double*>new_vectors(context, groups_of(k + 1))
+    path.slope = <double*>new_vectors(context, groups_of(k + 1))
     path.rivals, path.columns = new_doubles(context, 2 * (p + 1)), new_doubles(context, p)
+    for i in range(2):
+        path.residuals[i] = new_vectors(context, path.starts.sample.capacity)
+    path.trials = <Trial*>allocate(context, trials, sizeof(Trial))
+    cdef double* thetas = new_doubles(context, trials * (k + 1))
+    for i in range(0 if context.stopped else trials):
+        path.trials[i].theta = thetas + i * (k + 1)
 
 
 cdef inline void enter_nested_models(
@@ -109,14 +138,24 @@ cdef inline void enter_nested_models(
     path.nested_columns, path.nested_width = columns, width
     path.basis.rows.total_weight = path.basis.data.rows.total_weight
     build_basis(path.basis, columns, width)
-    if path.plan.start == ROBUST and not path.model.context.stopped:
+    if not path.model.context.stopped:
         draw_subsample(&path.starts.sample, path.basis)
 
 
 cdef inline Rows model_rows(const BetaPath* path) noexcept nogil:
     cdef Rows rows = path.basis.rows
     rows.p = path.p
+    if path.varies:
+        attach_variance(path.variance, &rows)
     return rows
+
+
+cdef inline void widen_theta(const BetaPath* path, double* theta) noexcept nogil:
+    """A theta with one sigma becomes the same fit under the variance model."""
+    cdef index j
+    theta[path.p + path.q] = theta[path.p]
+    for j in range(path.q):
+        theta[path.p + j] = 0
 
 
 cdef inline void restore_basis(BetaPath* path) noexcept nogil:
@@ -150,6 +189,8 @@ cdef inline Status descend_safely(BetaPath* path, const Loss* loss) noexcept nog
     """Descends on all rows; again, in a basis made for the fit, if the first served it badly."""
     cdef Basis* basis = path.basis
     cdef double* theta = path.theta
+    if path.rough:
+        return descend(&path.fit, &path.starts.rows, loss, theta, RANKING_TOLERANCE)
     cdef Rows rows = model_rows(path)
     cdef Status status = descend(&path.fit, &rows, loss, theta, TOLERANCE)
     cdef bint served_badly = status == NOT_CONVERGED or (status == SEPARATED and basis.has_far_rows)
@@ -159,7 +200,7 @@ cdef inline Status descend_safely(BetaPath* path, const Loss* loss) noexcept nog
         return status
 
     cdef WeightsInput weights = WeightsInput(
-        pass_input(&path.model, path.model.family, loss, theta[path.p]), basis.row_weight)
+        pass_input(&path.model, path.model.family, loss, theta[path.p + path.q]), basis.row_weight)
     sweep(basis.sweeper, &rows, theta, fill_weights, &weights, NULL)
     to_columns(basis, path.p, theta, path.width, path.columns)
     path.history.count = 0
@@ -181,6 +222,7 @@ cdef inline Status fit_from_likelihood(BetaPath* path, const Loss* loss) noexcep
     else:
         status = likelihood_start(&path.starts, &rows, path.theta)
         raise_min_inlier_share(&path.starts, &rows, path.theta)
+    widen_theta(path, path.theta)
     return descend_safely(path, loss) if status == CONVERGED else status
 
 
@@ -190,15 +232,25 @@ cdef inline Status fit_from_given(BetaPath* path, const Loss* loss) noexcept nog
     copy(path.columns, path.plan.given, path.width)
     from_user(&basis.data.scaling, path.nested_columns, path.width, path.columns)
     from_columns(basis, path.p, path.columns, path.theta)
-    path.theta[path.p] = path.model.known_scale or (
-        path.plan.given[path.width] / response_spread(&basis.data.scaling))
+    if path.varies:
+        from_user_scale_coef(path.variance, path.plan.given + path.width, path.theta + path.p)
+    else:
+        path.theta[path.p] = path.model.known_scale or (
+            path.plan.given[path.width] / response_spread(&basis.data.scaling))
     return descend_safely(path, loss)
 
 
 cdef inline Status fit_from_history(BetaPath* path, const Loss* loss) noexcept nogil:
     cdef double unit = path.fit.optimiser.last.scale if path.model.family.location_scale else 1
     extrapolate(&path.history, loss.power.value, LONGEST_EXTRAPOLATION * unit, <vec*>path.theta)
+    if not path.theta[path.p + path.q] > 0:  # alpha moves on a scale of its own
+        path.theta[path.p + path.q] = path.fit.at.dispersion
     return descend_safely(path, loss)
+
+
+cdef inline void start_from_s_estimate(const BetaPath* path, double* theta) noexcept nogil:
+    copy(theta, path.starts.thetas, path.p + 1)
+    widen_theta(path, theta)
 
 
 cdef inline Status fit_from_s_estimate(BetaPath* path, const Loss* loss) noexcept nogil:
@@ -208,7 +260,7 @@ cdef inline Status fit_from_s_estimate(BetaPath* path, const Loss* loss) noexcep
         path.search_status = find_s_start(&path.starts, &rows)
     if path.search_status > EXACT_FIT:
         return path.search_status
-    copy(path.theta, path.starts.thetas, path.p + 1)
+    start_from_s_estimate(path, path.theta)
     return descend_safely(path, loss)
 
 
@@ -227,11 +279,11 @@ cdef inline bint is_lower_on_all_rows(
 cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint warm) noexcept nogil:
     """The minima of the rival starts have to be compared again at every beta."""
     cdef Starts* starts = &path.starts
-    cdef bint was_alone = warm and not path.basis.reweighed and starts.minimum_count == 1
+    cdef bint was_alone = (
+        warm and not path.rough and not path.basis.reweighed and starts.minimum_count == 1)
     restore_basis(path)
-    cdef Rows rows = model_rows(path)
     if path.search_status == RUNNING:
-        find_rival_starts(starts, &rows)
+        find_rival_starts(starts)
         path.search_status = CONVERGED
 
     cdef double* first = path.rivals
@@ -240,7 +292,9 @@ cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint war
     if was_alone and starts.minimum_count == 1 and fit_from_history(path, loss) == CONVERGED:
         return CONVERGED
     path.history.count = 0
-    if found == 2 and starts.sample.partial and is_lower_on_all_rows(path, loss, second, first):
+    if found == 2 and starts.sample.partial and not path.rough and (
+        is_lower_on_all_rows(path, loss, second, first)
+    ):
         first, second = second, first
     for _ in range(found):
         restore_basis(path)
@@ -248,7 +302,7 @@ cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint war
         if descend_safely(path, loss) == CONVERGED:
             return CONVERGED
         first = second
-    return NOT_CONVERGED if warm else fit_from_likelihood(path, loss)
+    return NOT_CONVERGED if warm or path.rough else fit_from_likelihood(path, loss)
 
 
 cdef inline Status fit_afresh(BetaPath* path, const Loss* loss) noexcept nogil:
@@ -262,74 +316,74 @@ cdef inline Status fit_afresh(BetaPath* path, const Loss* loss) noexcept nogil:
     return fit_lowest_minimum(path, loss, False)
 
 
-cdef inline void remember_fit(BetaPath* path, const Rows* rows, double beta) noexcept nogil:
-    cdef const Family* family = path.model.family
+cdef inline void remember_fit(BetaPath* path, double beta) noexcept nogil:
+    """One that has just converged, for the next to start from."""
+    cdef Rows rows = model_rows(path)
     cdef bint has_slope = (
-        family.passes.slope_in_beta != NULL and estimates_dispersion(&path.model)
+        path.fit.passes.slope_in_beta != NULL and estimates_dispersion(&path.model)
         and beta > LEAST_BETA_WITH_SLOPE)
     if has_slope:
-        family.passes.slope_in_beta(&path.fit.at, rows, path.fit.newton_sums, path.slope)
+        path.fit.passes.slope_in_beta(&path.fit.at, &rows, path.fit.newton_sums, path.slope)
     remember(&path.history, beta, <vec*>path.theta, <vec*>path.slope if has_slope else NULL)
 
 
 cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept nogil:
     cdef Status status = NOT_CONVERGED
-    if point.warm and path.history.count > 0:
+    if not point.begins_grid and point.loss.power.value > 0:
         if path.plan.start == ROBUST and not path.model.family.location_scale:
-            status = fit_lowest_minimum(path, &point.loss, True)
-        else:
+            if path.history.count > 0 or path.rough:
+                status = fit_lowest_minimum(path, &point.loss, True)
+        elif path.history.count > 0:
             status = fit_from_history(path, &point.loss)
     return CONVERGED if status == CONVERGED else fit_afresh(path, &point.loss)
 
 
-cdef inline void record(
-    BetaPath* path, const PathPoint* point, Status status, const PathOutput* output
+cdef inline void keep_trial(
+    BetaPath* path, const Loss* loss, Status status, Trial* trial
 ) noexcept nogil:
-    cdef double* coef = output.coef + point.slot * output.width
-    cdef Statistics* statistics = output.statistics + point.slot * path.plan.requests
-    cdef bint admissible = status <= EXACT_FIT
+    """Of the fit that has just ended, whose admissibility this settles."""
+    trial.status, trial.beta = status, loss.power.value
+    if status > EXACT_FIT or trial.beta == 0:
+        return
+    if path.basis.reweighed:
+        to_columns(path.basis, path.p, path.theta, path.width, path.columns)
+        restore_basis(path)
+        path.history.count = 0
+        from_columns(path.basis, path.p, path.columns, path.theta)
+    copy(trial.theta, path.theta, path.p + path.q + 1)
+    if not path.model.family.location_scale:
+        trial.adequacy = adequacy_of(&path.starts, trial.theta)
+        trial.status = admissibility(&path.starts, &trial.adequacy)
+    elif status == CONVERGED:
+        trial.inlier_share = path.fit.inlier_share
+
+
+cdef inline void set_variance_model(BetaPath* path, bint varies) noexcept nogil:
+    """In the standard basis."""
+    cdef index i
+    path.varies = varies
     cdef Rows rows = model_rows(path)
-    cdef index i, j
-    output.status[point.slot] = status
-    output.dispersion[point.slot] = path.theta[path.p] if admissible else NAN
-    for j in range(output.width):
-        coef[j] = 0 if admissible else NAN
-    if admissible:
-        to_columns(path.basis, path.p, path.theta, path.width, coef)
-    if status == CONVERGED:
-        remember_fit(path, &rows, point.loss.power.value)
-    for i in range(path.plan.requests):
-        statistics[i] = no_statistics()
-        if status == CONVERGED and point.requests[i].measure != NOTHING:
-            find_statistics(
-                &path.assessor, point.requests + i, &rows, path.width, path.fit.at, path.theta,
-                path.fit.optimiser.last.hessian, statistics + i,
-            )
+    path.q, path.starts.rows = rows.q, sampled_rows(&path.starts.sample, &rows)
+    path.history.count, path.history.groups = 0, groups_of(path.p + path.q + 1)
+    for i in range(path.p, path.history.groups * LANES):
+        path.theta[i] = path.slope[i] = 0
+
+
+cdef inline void enter_model(BetaPath* path, index width) noexcept nogil:
+    """The one with the first `width` of the nested columns."""
+    restore_basis(path)
+    path.width, path.p = width, rank_of(path.basis, width)
+    path.search_status, path.rough = RUNNING, False
+    path.model.known_scale = standardised_known_scale(path.basis.data)
+    if not path.model.context.stopped:
+        set_variance_model(path, path.has_given_variance)
+        forget_starts(&path.starts)
 
 
 cdef inline bint can_be_fitted(const BetaPath* path) noexcept nogil:
     """A scale needs more rows than coefficients, whatever their weights."""
     cdef const Basis* basis = path.basis
-    return 0 < path.p < basis.rows.total_weight and not (
+    cdef index k = path.p + path.q
+    return 0 < path.p and k < basis.rows.total_weight and not (
         basis.data.unusable or basis.has_nonfinite
-        or (estimates_scale(&path.model) and basis.data.live <= path.p))
-
-
-cdef inline index fit_model(BetaPath* path, index width, const PathOutput* output) noexcept nogil:
-    """Fits the first `width` of the nested columns at every beta. Returns their rank."""
-    cdef const PathPoint* point
-    cdef index i
-    restore_basis(path)
-    path.width, path.p = width, rank_of(path.basis, width)
-    path.search_status, path.fit.min_inlier_share = RUNNING, 0
-    path.model.known_scale = standardised_known_scale(path.basis.data)
-    path.history.count, path.history.groups = 0, groups_of(path.p + 1)
-    for i in range(path.p, path.history.groups * LANES):
-        path.theta[i] = path.slope[i] = 0
-    cdef bint valid = can_be_fitted(path)
-    for i in range(path.plan.count):
-        if path.model.context.stopped:
-            break
-        point = path.plan.points + i
-        record(path, point, fit_at_beta(path, point) if valid else INVALID, output)
-    return path.p
+        or (estimates_scale(&path.model) and basis.data.live <= k))

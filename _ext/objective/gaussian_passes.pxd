@@ -30,7 +30,7 @@ cdef struct Weighted:
     vec frequency  # the sum
 
 
-cdef inline vec standard_residual(vec y, vec eta, double inverse_sigma) noexcept nogil:
+cdef inline vec standard_residual(vec y, vec eta, vec inverse_sigma) noexcept nogil:
     return clamp((y - eta) * inverse_sigma, LARGEST_RESIDUAL)
 
 
@@ -73,7 +73,7 @@ cdef inline inlined weigh(
     cdef Loss loss = at.fitting[0]
     cdef const vec* y = rows.y + block.first
     cdef const vec* f = rows.weight + block.first
-    cdef double inverse_sigma = 1 / at.dispersion
+    cdef vec inverse_sigma = splat(1 / at.dispersion)
     cdef vec less_one = splat(0), frequency = splat(0)
     cdef Exponential raised
     cdef index g, groups = block.groups

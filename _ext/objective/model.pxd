@@ -1,22 +1,23 @@
 # A regression model on some rows: its workspace, and what can be computed at any theta.
 #
-# theta holds p coefficients in the basis, then the dispersion parameter. That is sigma for a
-# location-scale family, and by the usual convention 1 for a family that has none.
+# theta holds p coefficients in the basis, then those of a variance model if there is one, and last
+# the dispersion parameter: sigma, alpha, or by the usual convention 1 for a family that has none.
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 
 from design.basis cimport Basis
-from families.family cimport Family
+from families.family cimport Family, Passes
 from objective.divergences cimport Loss, make_loss
 from objective.passes cimport (
-    IRLS_LOSS, IRLS_ROBUSTNESS_WEIGHT, IRLS_SCALE_SCORE, IRLS_SCALE_WEIGHT, PassInput
+    IRLS_LOSS, IRLS_ROBUSTNESS_WEIGHT, IRLS_SCALE_SCORE, IRLS_SCALE_WEIGHT, PassInput,
+    general_passes,
 )
 from runtime.context cimport Context, allocate, new_doubles
 from runtime.linalg cimport factor, largest_entry, solve
 from simd.lanes cimport index, inlined
 from sums.products cimport total_at, vector_at
-from sums.rows cimport BLOCK, Rows
+from sums.rows cimport BLOCK, Rows, coefficient_count
 from sums.sweep cimport Fill, Sweeper, new_sums, sweep
 
 
@@ -26,6 +27,7 @@ cdef struct Model:
     Context* context
     const Family* family
     const Family* gaussian  # the working family of least squares and the S-estimate
+    Passes general_passes
     Loss likelihood
     double known_scale  # standardised; 0 where there is none
     double* irls_sums
@@ -49,9 +51,11 @@ cdef struct IrlsStep:
 cdef inline void open_model(
     Model* model, Basis* basis, const Family* gaussian, index p
 ) noexcept nogil:
+    """p is the most coefficients of any model, those of log sigma included."""
     cdef Context* context = basis.data.context
     model.basis, model.sweeper, model.context = basis, basis.sweeper, context
     model.family, model.gaussian = basis.data.family, gaussian
+    model.general_passes = general_passes()
     model.likelihood, model.known_scale = make_loss(False, 0, NULL), 0
     model.irls_sums, model.spare_sums = new_sums(context, p), new_sums(context, p)
     model.irls_direction = new_doubles(context, p + 1)
@@ -76,6 +80,13 @@ cdef inline PassInput pass_input(
         family, dispersion, 0 if family.location_scale else model.basis.data.log_density_unit,
         loss, loss, loss, NULL, False,
     )
+
+
+cdef inline const Passes* passes_for(
+    const Model* model, const Family* family, const Rows* rows
+) noexcept nogil:
+    """A family's own passes need not know of variance models."""
+    return &model.general_passes if rows.q else &family.passes
 
 
 cdef inline inlined run_pass(
@@ -103,9 +114,9 @@ cdef inline IrlsStep irls_step(
 ) noexcept nogil:
     """Leaves the factorised normal equations in `irls_sums`."""
     cdef double* sums = model.irls_sums
-    cdef index p = rows.p
+    cdef index p = coefficient_count(rows)
     cdef IrlsStep step
-    run_pass(model, rows, theta, at.family.passes.irls, at, sums)
+    run_pass(model, rows, theta, passes_for(model, at.family, rows).irls, at, sums)
     step.exists = factor(p, sums) < INFINITY
     step.decrement = solve(p, sums, sums + vector_at(p), direction)
     step.size, step.loss = largest_entry(direction, p), sums[total_at(p, IRLS_LOSS)]

@@ -5,7 +5,7 @@ from families.family cimport Density, Family, Observations, Passes, PowerIntegra
 from objective.divergences cimport (
     Escort, Loss, Terms, chain_rule, escort_law, expected_product, likelihood_terms
 )
-from simd.lanes cimport index, splat, vec
+from simd.lanes cimport index, inlined, splat, vec
 from sums.products cimport Block
 from sums.rows cimport BLOCK, Rows
 
@@ -29,7 +29,7 @@ cdef enum:
     # gradient_products: the matrix is the symmetric part of G, which has the same trace against
     # a symmetric matrix. judging_loss sums only the loss, and expected_products only the matrix.
     G_SCALE_SCALE
-    JUDGING_LOSS
+    JUDGING_LOSS = 2
 
 cdef enum:
     # term_moments
@@ -59,7 +59,8 @@ cdef struct WeightsInput:
 cdef inline Observations observe(
     const Rows* rows, index first, index groups, const vec* eta, double dispersion
 ) noexcept nogil:
-    cdef Observations seen = Observations(groups, rows.y + first, NULL, NULL, eta, dispersion)
+    cdef Observations seen = Observations(
+        groups, rows.y + first, NULL, NULL, rows.weight + first, eta, dispersion, NULL)
     if rows.trials != NULL:
         seen.trials = rows.trials + first
     if rows.saturated != NULL:
@@ -97,8 +98,19 @@ cdef inline Observations block_density(
     cdef index g
     for g in range(block.groups):
         block.matrix_weight[g] = block.border_weight[g] = block.vector_weight[g] = splat(0)
+    if rows.q:
+        seen.log_scale_ratio = block.log_scale_ratio
+        for g in range(block.groups):
+            block.scale_matrix_weight[g] = block.scale_vector_weight[g] = splat(0)
     at.family.log_density(&seen, out)
     return seen
+
+
+cdef inline inlined add_scale_terms(Block* block, index g, vec matrix, vec vector) noexcept nogil:
+    """The dispersion's own entries, which are the first two totals of each pass."""
+    block.totals[0] += matrix
+    block.totals[1] += vector
+    block.scale_matrix_weight[g], block.scale_vector_weight[g] = matrix, vector
 
 
 cdef inline void fill_newton(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
@@ -116,8 +128,7 @@ cdef inline void fill_newton(const void* parameters, const Rows* rows, Block* bl
         block.totals[NEWTON_INLIERS] += f[g] * density[g].inlier
     for g in range(block.groups if at.family.has_dispersion else 0):
         block.border_weight[g] = f[g] * terms[g].h_eta_scale
-        block.totals[NEWTON_H_SCALE_SCALE] += f[g] * terms[g].h_scale_scale
-        block.totals[NEWTON_SCALE_SCORE] += f[g] * terms[g].scale_score
+        add_scale_terms(block, g, f[g] * terms[g].h_scale_scale, f[g] * terms[g].scale_score)
 
 
 cdef inline void fill_irls(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
@@ -134,8 +145,7 @@ cdef inline void fill_irls(const void* parameters, const Rows* rows, Block* bloc
         block.totals[IRLS_LOSS] += f[g] * terms[g].rho
         block.totals[IRLS_ROBUSTNESS_WEIGHT] += f[g] * terms[g].weight
     for g in range(block.groups if at.family.has_dispersion else 0):
-        block.totals[IRLS_SCALE_WEIGHT] += f[g] * terms[g].irls_scale_weight
-        block.totals[IRLS_SCALE_SCORE] += f[g] * terms[g].scale_score
+        add_scale_terms(block, g, f[g] * terms[g].irls_scale_weight, f[g] * terms[g].scale_score)
 
 
 cdef inline void fill_gradient_products(
@@ -156,7 +166,7 @@ cdef inline void fill_gradient_products(
     for g in range(block.groups if at.family.has_dispersion else 0):
         block.border_weight[g] = 0.5 * (
             f[g] * own[g].score * other[g].scale_score + f[g] * own[g].scale_score * other[g].score)
-        block.totals[G_SCALE_SCALE] += f[g] * own[g].scale_score * other[g].scale_score
+        add_scale_terms(block, g, f[g] * own[g].scale_score * other[g].scale_score, splat(0))
 
 
 cdef inline void fill_judging_loss(
@@ -260,4 +270,4 @@ cdef inline void fill_expected_products(
     for g in range(block.groups):
         block.matrix_weight[g] = f[g] * products[g].eta_eta
         block.border_weight[g] = f[g] * products[g].eta_s
-        block.totals[G_SCALE_SCALE] += f[g] * products[g].s_s
+        add_scale_terms(block, g, f[g] * products[g].s_s, splat(0))

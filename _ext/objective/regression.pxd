@@ -5,22 +5,27 @@
 
 from libc.math cimport exp, fabs, log, sqrt
 
+from design.dataset cimport Dataset
+from families.family cimport Family, Passes
 from objective.divergences cimport Loss, UnitChange, unit_change
 from objective.exact_fit cimport judge_vanished_scale
 from objective.model cimport (
     IrlsStep, Model, estimates_dispersion, estimates_scale, eta_rounding, irls_step, pass_input,
-    resolution, run_pass, shift, weighted_squares,
+    passes_for, resolution, run_pass, shift, weighted_squares,
 )
 from objective.passes cimport (
-    NEWTON_INLIERS, NEWTON_LOSS, SUM_OF_SQUARED_WEIGHTS, SUM_OF_WEIGHTS, PassInput,
-    fill_term_moments,
+    NEWTON_H_SCALE_SCALE, NEWTON_INLIERS, NEWTON_LOSS, SUM_OF_SQUARED_WEIGHTS, SUM_OF_WEIGHTS,
+    PassInput, fill_term_moments,
 )
 from optimize.newton cimport Optimiser, minimise, open_optimiser
 from optimize.objective cimport Evaluation, Objective, Step, StepRules
+from runtime.linalg cimport largest_entry
 from runtime.status cimport COLLAPSED, CONVERGED, RUNNING, Status
-from simd.lanes cimport index
+from simd.lanes cimport index, largest, splat, vec, vmax
 from sums.products cimport total_at, vector_at
-from sums.rows cimport Rows, majority
+from sums.rows cimport (
+    BLOCK, Rows, blocks_of, coefficient_count, majority, predict_log_scale_ratio
+)
 from sums.sweep cimport new_sums
 
 cdef extern from * nogil:
@@ -37,6 +42,16 @@ cdef extern from * nogil:
     const double LEAST_VARIANCE_RATIO "1e-14"  # below it a difference of squares has no digits
     # A spike has its weight on p rows and a few more. A poor model spreads it over more than this.
     const double SPIKE_SHARE "0.15"
+    const double VANISHED_LOG_RATIO "20.0"  # a row with 1e-9 of the typical sigma
+
+    # Alpha, for counts as the share that it adds to the variance.
+    const double NARROW "1e-7"  # the tolerance of a fit
+    const double FIRST_WIDENING "1e-3"
+    const double NEAR_NARROW "0.5"
+    const double FASTEST_NARROWING "0.02"  # per step, so that four steps check the way to 0
+    const double LONGEST_ALPHA_STEP "1.0"  # in its log; a longer one can swallow the outliers
+    const double LARGEST_ALPHA "1e6"  # the law is then all at the ends of its support
+    const double LEAST_GAMMA_ALPHA "1e-24"  # the responses then agree with the fit to 12 digits
 
 
 cdef struct Regression:
@@ -45,10 +60,12 @@ cdef struct Regression:
     double min_inlier_share  # that a fit must have, where the family's own rule is no majority
 
     # Of the current or last descent
-    const Rows* rows
+    const Rows* rows  # only while it runs
+    double inlier_share  # if it reached a minimum
+    const Passes* passes
     PassInput at  # the last point
     double* newton_sums
-    double least_scale  # the resolution, when last computed
+    double least_dispersion  # for sigma, the resolution when last computed
 
 
 cdef inline void open_regression(Regression* fit, Model* model, index p) noexcept nogil:
@@ -60,25 +77,58 @@ cdef inline double scale_of(const Regression* fit) noexcept nogil:
     return fit.at.dispersion if fit.model.family.location_scale else 1
 
 
+cdef inline double dispersion_reach(const Model* model) noexcept nogil:
+    """What alpha is multiplied by in the variance of a typical count."""
+    cdef const Dataset* data = model.basis.data
+    return data.largest_trials - 1 if model.family.has_trials else data.typical
+
+
+cdef inline bint has_vanished_row(const Rows* rows, const double* theta) noexcept nogil:
+    """A variance model can send the sigma of a few rows to 0, and fit those exactly."""
+    cdef vec ratio[BLOCK]
+    cdef vec lowest = splat(0)
+    cdef index block, groups, g
+    if largest_entry(theta + rows.p, rows.q) < 1:
+        return False  # over the rows, log sigma then has a standard deviation near 1 at most
+    for block in range(blocks_of(rows.groups)):
+        groups = min(<index>BLOCK, rows.groups - block * BLOCK)
+        predict_log_scale_ratio(rows, block * BLOCK, groups, theta, ratio)
+        for g in range(groups):
+            lowest = vmax(-ratio[g], lowest)
+    return largest(lowest) > VANISHED_LOG_RATIO
+
+
 cdef inline Status move_to(void* regression, double* theta) noexcept nogil:
     cdef Regression* fit = <Regression*>regression
-    cdef index p = fit.rows.p
-    if not theta[p] > fit.least_scale and estimates_scale(fit.model):
-        fit.least_scale = resolution(fit.model, p, theta)
-        if not theta[p] > fit.least_scale:
-            theta[p] = fit.least_scale
-            return judge_vanished_scale(fit.model, fit.rows, theta)
-    fit.at.dispersion, fit.at.cached = theta[p], False
+    cdef const Family* family = fit.model.family
+    cdef double* dispersion = theta + coefficient_count(fit.rows)
+    if not dispersion[0] > fit.least_dispersion and estimates_dispersion(fit.model):
+        if family.discrete:
+            dispersion[0] = 0  # the narrow family, which is a fit like any other
+        elif not family.location_scale:
+            return COLLAPSED
+        else:
+            fit.least_dispersion = resolution(fit.model, fit.rows.p, theta)
+            if not dispersion[0] > fit.least_dispersion:
+                dispersion[0] = fit.least_dispersion
+                return judge_vanished_scale(fit.model, fit.rows, theta)
+    if (family.narrow != NULL and dispersion[0] > LARGEST_ALPHA) or (
+        fit.rows.q and has_vanished_row(fit.rows, theta)
+    ):
+        return COLLAPSED
+    fit.at.dispersion, fit.at.cached = dispersion[0], False
     return RUNNING
 
 
 cdef inline void evaluate(void* regression, const double* theta, Evaluation* out) noexcept nogil:
     cdef Regression* fit = <Regression*>regression
     cdef double* sums = fit.newton_sums
-    cdef index p = fit.rows.p
-    run_pass(fit.model, fit.rows, theta, fit.at.family.passes.newton, &fit.at, sums)
+    cdef index k = coefficient_count(fit.rows)
+    run_pass(fit.model, fit.rows, theta, fit.passes.newton, &fit.at, sums)
     fit.at.cached = fit.at.cache != NULL
-    out[0] = Evaluation(sums[total_at(p, NEWTON_LOSS)], scale_of(fit), sums, sums + vector_at(p))
+    if fit.at.dispersion == 0:  # any positive curvature holds it there
+        sums[total_at(k, NEWTON_H_SCALE_SCALE)] = fit.rows.total_weight
+    out[0] = Evaluation(sums[total_at(k, NEWTON_LOSS)], scale_of(fit), sums, sums + vector_at(k))
 
 
 cdef inline double scale_ratio(const IrlsStep* step) noexcept nogil:
@@ -95,14 +145,22 @@ cdef inline Step fallback_step(
 ) noexcept nogil:
     cdef Regression* fit = <Regression*>regression
     cdef IrlsStep step = irls_step(fit.model, fit.rows, &fit.at, theta, direction)
+    cdef index k = coefficient_count(fit.rows)
     cdef double ratio
     fit.at.cached = fit.at.cache != NULL
     out.loss, out.scale = step.loss, scale_of(fit)
     if estimates_scale(fit.model):
         ratio = scale_ratio(&step)
         # A falling scale has further to go than one step says.
-        direction[fit.rows.p] = (1.5 if 0.5 < ratio < 0.9 else 1) * log(ratio)
+        direction[k] = (1.5 if 0.5 < ratio < 0.9 else 1) * log(ratio)
         step.size = max(step.size, fabs(ratio - 1))
+    elif estimates_dispersion(fit.model):
+        direction[k] = min(max(step.scale_score / (step.scale_weight + 1e-300), -1.0), 1.0)
+        step.size = max(step.size, fabs(direction[k]))
+    if fit.rows.q:  # scoring for log sigma minimises no bound, so its steps are kept short
+        ratio = SAFE_SCALE_STEP / max(
+            largest_entry(direction + fit.rows.p, fit.rows.q), SAFE_SCALE_STEP)
+        shift(fit.rows.q, direction + fit.rows.p, direction + fit.rows.p, ratio - 1)
     return Step(step.exists, step.size, step.decrement)
 
 
@@ -110,30 +168,42 @@ cdef inline bint is_safe(
     void* regression, const double* direction, double decrement
 ) noexcept nogil:
     cdef const Regression* fit = <Regression*>regression
-    if estimates_dispersion(fit.model) and fabs(direction[fit.rows.p]) > SAFE_SCALE_STEP:
-        return False
-    return not fit.model.family.location_scale or (
-        decrement <= SAFE_DECREMENT * fit.rows.total_weight)
+    if not fit.model.family.location_scale:
+        return True
+    return decrement <= SAFE_DECREMENT * fit.rows.total_weight and not (
+        estimates_dispersion(fit.model)
+        and fabs(direction[coefficient_count(fit.rows)]) > SAFE_SCALE_STEP)
+
+
+cdef inline double alpha_factor(const Model* model, double alpha, double change) noexcept nogil:
+    """Near 0 the loss of counts is a parabola in alpha, not in its log, and may be least at 0."""
+    if change < 0 and model.family.discrete and alpha * dispersion_reach(model) < NEAR_NARROW:
+        change = max(change, -0.5)
+        return max((1 + 2 * change) / (1 + change), FASTEST_NARROWING)
+    return exp(min(max(change, -LONGEST_ALPHA_STEP), LONGEST_ALPHA_STEP))
 
 
 cdef inline void advance(
     void* regression, double* theta, const double* direction, double length
 ) noexcept nogil:
     cdef const Regression* fit = <Regression*>regression
-    cdef index p = fit.rows.p
+    cdef index p = fit.rows.p, k = coefficient_count(fit.rows)
     cdef double change
-    shift(p, theta, direction, length * theta[p] if fit.model.family.location_scale else length)
-    if estimates_dispersion(fit.model):
+    shift(p, theta, direction, length * theta[k] if fit.model.family.location_scale else length)
+    shift(k - p, theta + p, direction + p, length)
+    if estimates_scale(fit.model):
         # Newton's method needs exp only to the second order.
-        change = length * direction[p]
-        theta[p] *= 1 + change * (1 + 0.5 * change) if fabs(change) <= 0.5 else exp(change)
+        change = length * direction[k]
+        theta[k] *= 1 + change * (1 + 0.5 * change) if fabs(change) <= 0.5 else exp(change)
+    elif estimates_dispersion(fit.model):
+        theta[k] *= alpha_factor(fit.model, theta[k], length * direction[k])
 
 
 cdef inline void bisect(void* regression, double* theta, const double* other) noexcept nogil:
-    cdef index j, p = (<Regression*>regression).rows.p
-    for j in range(p):
+    cdef index j, k = coefficient_count((<Regression*>regression).rows)
+    for j in range(k):
         theta[j] = 0.5 * (theta[j] + other[j])
-    theta[p] = other[p] * sqrt(theta[p] / other[p])
+    theta[k] = other[k] * sqrt(theta[k] / other[k]) if theta[k] > 0 else other[k]
 
 
 cdef inline double loss_at_scale(
@@ -164,7 +234,8 @@ cdef inline Status verdict(void* regression, const double* theta) noexcept nogil
     """A robust fit with too few inliers has collapsed onto them."""
     cdef Regression* fit = <Regression*>regression
     cdef const Rows* rows = fit.rows
-    cdef double inliers = fit.newton_sums[total_at(rows.p, NEWTON_INLIERS)]
+    cdef double inliers = fit.newton_sums[total_at(coefficient_count(rows), NEWTON_INLIERS)]
+    fit.inlier_share = inliers / rows.total_weight
     if fit.at.fitting.power.value == 0:
         return CONVERGED
     if fit.model.family.location_scale:
@@ -174,21 +245,35 @@ cdef inline Status verdict(void* regression, const double* theta) noexcept nogil
     return COLLAPSED
 
 
+cdef inline void bound_dispersion(Regression* fit, double* theta) noexcept nogil:
+    cdef Model* model = fit.model
+    cdef index p = fit.rows.p
+    fit.least_dispersion = LEAST_GAMMA_ALPHA
+    if estimates_scale(model):
+        fit.least_dispersion = resolution(model, p, theta)
+    elif model.family.discrete and estimates_dispersion(model):
+        fit.least_dispersion = NARROW / dispersion_reach(model)
+        # A descent cannot leave 0, where the loss is flat in log alpha.
+        theta[p] = max(theta[p], min(FIRST_WIDENING / dispersion_reach(model), 1.0))
+
+
 cdef inline Status descend(
     Regression* fit, const Rows* rows, const Loss* loss, double* theta, double tolerance
 ) noexcept nogil:
     """To a local minimum of the loss on these rows, from theta and in place."""
     cdef Model* model = fit.model
-    cdef index p = rows.p
+    cdef index k = coefficient_count(rows)
     cdef Objective objective = Objective(
-        fit, model.context, p + estimates_dispersion(model), p + 1, rows.total_weight,
+        fit, model.context, k + estimates_dispersion(model), k + 1, rows.total_weight,
         StepRules(SCALED_RADIUS, SCALED_FLAT_SIZE, True, False, 0),
         move_to, evaluate, fallback_step, is_safe, advance, bisect, loss_at_scale, step_noise,
         verdict,
     )
     if not model.family.location_scale:
-        objective.rules = StepRules(LINK_RADIUS, LINK_FLAT_SIZE, False, loss.power.value == 0, p)
-    fit.rows, fit.at = rows, pass_input(model, model.family, loss, theta[p])
-    fit.at.cache = model.cache
-    fit.least_scale = resolution(model, p, theta) if estimates_scale(model) else 0
+        objective.rules = StepRules(LINK_RADIUS, LINK_FLAT_SIZE, False, loss.power.value == 0, k)
+    fit.rows, fit.at = rows, pass_input(model, model.family, loss, theta[k])
+    fit.passes = passes_for(model, model.family, rows)
+    if fit.passes.cache_size:
+        fit.at.cache = model.cache
+    bound_dispersion(fit, theta)
     return minimise(&fit.optimiser, &objective, theta, tolerance)

@@ -4,10 +4,10 @@ from libc.math cimport INFINITY, NAN, log
 
 from design.basis cimport Basis, to_columns
 from design.scaling cimport response_spread, to_user
-from families.family cimport Density, Family, Observations
+from families.family cimport Density, Family, Observations, Passes
 from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
 from objective.gaussian_passes cimport LARGEST_RESIDUAL
-from objective.model cimport Model, estimates_dispersion, run_pass
+from objective.model cimport Model, estimates_dispersion, passes_for, run_pass
 from objective.passes cimport (
     JUDGING_LOSS, SUM_OF_CURVATURES, SUM_OF_SQUARED_SCORES, ExpectedProducts, PassInput,
     expect_products, fill_expected_products, fill_term_moments, observe,
@@ -16,7 +16,7 @@ from runtime.context cimport new_doubles
 from runtime.linalg cimport factor, quadratic_form, solve, trace
 from simd.lanes cimport index, lane, splat, vec
 from sums.products cimport total_at
-from sums.rows cimport Rows
+from sums.rows cimport Rows, coefficient_count
 from sums.sweep cimport new_sums
 
 cdef extern from * nogil:
@@ -83,7 +83,7 @@ cdef inline void prepare_request(
         family, 1, 0, fitting, &request.judging, &request.joint, NULL, False)
     cdef vec zero = splat(0)
     cdef Rows rows
-    rows.y, rows.trials, rows.saturated = &zero, NULL, NULL
+    rows.y, rows.weight, rows.trials, rows.saturated = &zero, &zero, NULL, NULL
     cdef Observations seen = observe(&rows, 0, 1, &zero, 1)
     cdef Density density
     cdef ExpectedProducts g, h
@@ -104,8 +104,8 @@ cdef inline void find_expected_traces(
     const double* theta, Statistics* out,
 ) noexcept nogil:
     cdef Model* model = assessor.model
-    cdef index p = rows.p, k = p + estimates_dispersion(model)
-    if model.family.location_scale:
+    cdef index p = rows.p, k = coefficient_count(rows) + estimates_dispersion(model)
+    if model.family.location_scale and not rows.q:
         out.coefficient_trace = request.coefficient_trace
         out.expected_trace = p * request.coefficient_trace + (k - p) * request.scale_trace
         return
@@ -151,7 +151,8 @@ cdef inline void find_statistics(
     cdef const Family* family = model.family
     cdef Measure measure = request.measure
     cdef double* sums = assessor.products
-    cdef index p = rows.p
+    cdef const Passes* passes = passes_for(model, family, rows)
+    cdef index p = coefficient_count(rows)
     if not at.cached:
         at.dispersion = theta[p]
     at.judging, at.joint = &request.judging, &request.joint
@@ -168,9 +169,9 @@ cdef inline void find_statistics(
         out.squared_derivative = sums[total_at(p, SUM_OF_SQUARED_SCORES)] * change.factor ** 2
         return
     if measure == EXPECTED_TRACE:
-        run_pass(model, rows, theta, family.passes.judging_loss, &at, sums)
+        run_pass(model, rows, theta, passes.judging_loss, &at, sums)
     else:
-        run_pass(model, rows, theta, family.passes.gradient_products, &at, sums)
+        run_pass(model, rows, theta, passes.gradient_products, &at, sums)
     if measure == TOTAL_VARIANCE:
         out.total_variance = total_variance(assessor, hessian, p, width, theta[p])
         return

@@ -1,6 +1,7 @@
-# Medians and rough quantiles.
+# Medians, rough quantiles and sorting.
 
 from libc.math cimport sqrt
+from libc.stdlib cimport qsort
 
 from simd.lanes cimport index, splat, total, vec, where_less
 
@@ -8,6 +9,11 @@ cdef extern from * nogil:
     const double QUANTILE_RATIO "1.2"  # good enough for a start, after about five passes
     const double LONGEST_LEAP "1e20"
     const double LARGEST_BOUND "1e280"  # one more leap cannot overflow
+
+
+cdef struct WeightedValue:
+    double value
+    double weight
 
 
 cdef inline index move_to_front(
@@ -85,3 +91,16 @@ cdef inline double rough_quantile(
         else:
             low = middle
     return high
+
+
+cdef inline int compare_doubles(const void* first, const void* second) noexcept nogil:
+    cdef double a = (<const double*>first)[0], b = (<const double*>second)[0]
+    return (a > b) - (a < b)
+
+
+cdef inline void sort(double* values, index count) noexcept nogil:
+    qsort(values, count, sizeof(double), compare_doubles)
+
+
+cdef inline void sort_weighted(WeightedValue* items, index count) noexcept nogil:
+    qsort(items, count, sizeof(WeightedValue), compare_doubles)

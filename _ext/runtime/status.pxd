@@ -8,4 +8,5 @@ cdef enum Status:
     SEPARATED
     NOT_CONVERGED
     INVALID
+    CAPTURED  # only in comparison with other fits
     RUNNING  # never leaves the kernels

@@ -1,4 +1,4 @@
-# exp and log on vectors, within 2 ulp. The polynomials are Chebyshev fits.
+# exp and log on vectors, within 3 ulp. The polynomials are Chebyshev fits.
 
 from simd.lanes cimport (
     LANES, exponent_to_low_bits, lookup16, low_bits_to_exponent, splat, times_power_of_two, vabs,
@@ -11,7 +11,7 @@ cdef extern from * nogil:
 
 cdef struct Exponential:
     vec value
-    vec less_one  # as accurate as expm1
+    vec less_one  # without cancellation, as from expm1
 
 
 cdef inline Exponential scaled_rise(vec scale, vec rise) noexcept nogil:
@@ -47,7 +47,10 @@ cdef inline vec vexp(vec x) noexcept nogil:
 
 
 cdef inline Exponential exp_weight(vec x) noexcept nogil:
-    """For x <= 700. Zero below 1e-150, so that products of two weights are never subnormal."""
+    """For x <= 700. Zero below 1e-150, so that products of two weights are never subnormal.
+
+    It trades digits for speed: its error is up to 2 + |x| / 2 ulp, and 40 in `less_one` near 0.
+    """
     if LANES < 8:
         return exp_in_range(where_less(splat(-345), x, x, splat(-709)))
 

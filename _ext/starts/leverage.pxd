@@ -22,6 +22,7 @@ cdef extern from * nogil:
 cdef struct Leverage:
     const Basis* basis
     vec* mallows_weight  # the rows' weights, shrunk where the predictors are remote
+    bint known  # they are those of the current model
     vec* standardised  # scratch: one group of u
 
 
@@ -48,6 +49,10 @@ cdef inline Rows mallows_rows(Leverage* leverage, const Rows* rows) noexcept nog
     cdef vec* distance = leverage.mallows_weight
     cdef vec value, ratio
     cdef index g, i, j
+    cdef Rows weighted = rows[0]
+    weighted.weight = leverage.mallows_weight
+    if leverage.known:
+        return weighted
     for g in range(rows.groups):
         value = splat(0)
         poll(context, 8 * rows.p * rows.p)
@@ -66,8 +71,7 @@ cdef inline Rows mallows_rows(Leverage* leverage, const Rows* rows) noexcept nog
         ratio = splat(usual) / vmax(distance[g], splat(usual))
         ratio *= ratio
         leverage.mallows_weight[g] = rows.weight[g] * ratio * ratio * ratio
-    cdef Rows weighted = rows[0]
-    weighted.weight = leverage.mallows_weight
+    leverage.known = True
     return weighted
 
 

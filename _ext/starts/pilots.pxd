@@ -64,7 +64,7 @@ cdef inline void least_squares(Model* model, const Rows* rows, double* theta) no
 cdef inline void fill_absolute(
     const void* parameters, const Rows* rows, Block* block
 ) noexcept nogil:
-    cdef double inverse_sigma = (<const double*>parameters)[0]
+    cdef vec inverse_sigma = splat((<const double*>parameters)[0])
     cdef vec r, f, squares = splat(0), weight = splat(0)
     cdef index g
     for g in range(block.groups):

@@ -19,9 +19,7 @@ from simd.lanes cimport LANES, SPECIALISED, index, lane, vec
 from starts.elemental cimport (
     Subsets, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 )
-from starts.leverage cimport (
-    Leverage, Rivalry, compare_with_rival, has_cloud, mallows_rows, open_leverage
-)
+from starts.leverage cimport Leverage, Rivalry, compare_with_rival, has_cloud, mallows_rows
 from starts.pilots cimport least_absolute_deviations, set_median_scale
 from sums.rows cimport Rows, at_row, design_row
 
@@ -56,7 +54,7 @@ cdef struct Candidate:
 cdef struct SSearch:
     Model* model
     Subsets subsets
-    Leverage leverage
+    Leverage* leverage
     Loss welsch
     Loss rival_loss
     vec* column  # scratch, one value per row
@@ -70,15 +68,16 @@ cdef inline index best_subset_count(index p) noexcept nogil:
     return min(min(2 + p * (p + 6) // 16, <index>MOST_BEST_SUBSETS), subset_count(p))
 
 
-cdef inline void open_s_search(SSearch* search, Model* model, index groups, index p) noexcept nogil:
+cdef inline void open_s_search(
+    SSearch* search, Model* model, Leverage* leverage, index groups, index p
+) noexcept nogil:
     cdef Context* context = model.context
     cdef double* thetas = new_doubles(context, MOST_CANDIDATES * (p + 1))
     cdef index i
-    search.model = model
+    search.model, search.leverage = model, leverage
     search.welsch = make_loss(False, WELSCH_POWER, NULL)
     search.rival_loss = make_loss(False, RIVAL_POWER, NULL)
     open_subsets(&search.subsets, context, groups, p)
-    open_leverage(&search.leverage, model.basis, groups, p)
     search.column, search.mallows_pilot = new_vectors(context, groups), new_doubles(context, p + 1)
     for i in range(0 if context.stopped else MOST_CANDIDATES):
         search.candidates[i].theta = thetas + i * (p + 1)
@@ -177,7 +176,7 @@ cdef inline Candidate* best_candidate(SSearch* search, index p, const double* ri
 
 
 cdef inline void add_pilots(SSearch* search, const Rows* rows, const double* origin) noexcept nogil:
-    cdef Rows mallows = mallows_rows(&search.leverage, rows)
+    cdef Rows mallows = mallows_rows(search.leverage, rows)
     cdef double* theta
     cdef index i, p = rows.p
     for i in range(PILOTS):
@@ -245,7 +244,7 @@ cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* be
     cdef index p = rows.p
     if not rival[p] < HOPELESS * best[p] or not is_apart(p, rival, best):
         return False
-    cdef Rivalry rivalry = compare_with_rival(&search.leverage, model.gaussian, rows, best, rival)
+    cdef Rivalry rivalry = compare_with_rival(search.leverage, model.gaussian, rows, best, rival)
     if not has_cloud(&rivalry, rows, CLOUD_SHARE):
         return False
     cdef PassInput at = pass_input(model, model.gaussian, &search.rival_loss, rival[p])
@@ -253,7 +252,7 @@ cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* be
         irls_step(model, rows, &at, rival, model.irls_direction)
         shift(p, rival, model.irls_direction, rival[p])
     set_median_scale(model, rows, search.column, rival)
-    rivalry = compare_with_rival(&search.leverage, model.gaussian, rows, best, rival)
+    rivalry = compare_with_rival(search.leverage, model.gaussian, rows, best, rival)
     # Were `best` right, the gain would be chi-squared on p degrees of freedom, times about 2.5
     # for the inefficiency of an S-estimate. The bound is far into that tail.
     return has_cloud(&rivalry, rows, CLOUD_SHARE) and (

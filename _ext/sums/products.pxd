@@ -8,7 +8,7 @@
 #     totals[2], totals[3]
 #
 # The last row and entry are where a dispersion parameter joins the coefficients. Each kind of pass
-# names its four totals in an enum.
+# names its four totals in an enum. With a variance model, p counts its columns too.
 
 from libc.string cimport memset
 
@@ -17,7 +17,7 @@ from simd.lanes cimport (
     ACCUMULATORS, LANES, SPECIALISED, by_size, groups_of, index, inlined, prefetch, splat, total,
     totals, vec,
 )
-from sums.rows cimport BLOCK, Rows
+from sums.rows cimport BLOCK, Rows, coefficient_count
 
 cdef enum:
     TOTALS = 4
@@ -35,6 +35,10 @@ cdef struct Block:
     vec border_weight[BLOCK]
     vec vector_weight[BLOCK]
     vec totals[TOTALS]
+    # Only with a variance model, for its columns. They meet z with the border's weights.
+    vec log_scale_ratio[BLOCK]
+    vec scale_matrix_weight[BLOCK]
+    vec scale_vector_weight[BLOCK]
 
 
 cdef inline index vector_at(index p) noexcept nogil:
@@ -127,18 +131,16 @@ cdef inline const char* multiply_tile(
 
 
 cdef inline void add_wide(
-    index p, const vec* z, index stride, const Block* block, double* sums, bint fresh
+    index p, const vec* z, index stride, const Block* block, index height, double* sums
 ) noexcept nogil:
-    """Tiled. The left factor has p + 2 rows: the weighted z, the border, the vector."""
+    """Tiled. The left factor's `height` rows are the weighted z, the border and the vector."""
     cdef vec left[BLOCK * TILE_ROWS]
     cdef vec tile[TILE_GROUPS]
     cdef const char* next_block = <const char*>(z + block.groups * stride)
     cdef const char* ahead = next_block
     cdef index band_number, band, tile_number, column, row, i, j, g
     cdef index span = block.groups * stride * sizeof(vec)
-    if fresh:
-        memset(sums, 0, sums_groups(p) * sizeof(vec))
-    for band_number in range((p + 1) // TILE_ROWS + 1):
+    for band_number in range((height - 1) // TILE_ROWS + 1):
         band = band_number * TILE_ROWS
         for i in range(TILE_ROWS):
             row = band + i
@@ -154,12 +156,52 @@ cdef inline void add_wide(
             if ahead - next_block >= span:
                 ahead = next_block + span - block.groups * sizeof(vec)
             ahead = multiply_tile(left, z + column, stride, block.groups, tile, ahead)
-            for i in range(min(<index>TILE_ROWS, p + 2 - band)):
+            for i in range(min(<index>TILE_ROWS, height - band)):
                 row = band + i
                 for j in range(min(<index>TILE_COLUMNS, min(row + 1, p) - column)):
                     sums[packed(row) + column + j] += (<double*>tile)[i * TILE_COLUMNS + j]
-    for i in range(TOTALS):
-        sums[total_at(p, i)] += total(block.totals[i])
+
+
+cdef inline double sum_of_products(
+    const vec* left, const vec* column, index stride, index groups
+) noexcept nogil:
+    cdef vec running = splat(0)
+    cdef index g
+    for g in range(groups):
+        running += left[g] * column[g * stride]
+    return total(running)
+
+
+cdef inline void add_row(
+    const Rows* rows, const Block* block, const vec* with_z, const vec* with_w, index count,
+    double* out,
+) noexcept nogil:
+    """One row of the sums: some weights against every column of z, and `count` columns of w."""
+    cdef const vec* z = rows.z + block.first * rows.stride
+    cdef const vec* w = rows.w + block.first * rows.w_stride
+    cdef index j
+    for j in range(rows.p):
+        out[j] += sum_of_products(with_z, z + j, rows.stride, block.groups)
+    for j in range(count):
+        out[rows.p + j] += sum_of_products(with_w, w + j, rows.w_stride, block.groups)
+
+
+cdef inline void add_variance_columns(
+    const Rows* rows, const Block* block, double* sums
+) noexcept nogil:
+    """Everything after the first p rows of the matrix."""
+    cdef vec with_z[BLOCK]
+    cdef vec with_w[BLOCK]
+    cdef vec column
+    cdef index g, j, q = rows.q, k = coefficient_count(rows)
+    for j in range(q):
+        for g in range(block.groups):
+            column = rows.w[(block.first + g) * rows.w_stride + j]
+            with_z[g] = block.border_weight[g] * column
+            with_w[g] = block.scale_matrix_weight[g] * column
+        add_row(rows, block, with_z, with_w, j + 1, sums + packed(rows.p + j))
+    add_row(rows, block, block.border_weight, block.scale_matrix_weight, q, sums + packed(k))
+    add_row(rows, block, block.vector_weight, block.scale_vector_weight, q, sums + vector_at(k))
 
 
 cdef inline inlined add_block(
@@ -167,7 +209,14 @@ cdef inline inlined add_block(
 ) noexcept nogil:
     """Adds the block to `sums`, or overwrites them if they are `fresh`."""
     cdef const vec* z = rows.z + block.first * rows.stride
-    if rows.p <= SPECIALISED and rows.intercept:
-        by_size(add_narrow, rows.p, z, rows.stride, block, sums, fresh)
-    else:
-        add_wide(rows.p, z, rows.stride, block, <double*>sums, fresh)
+    cdef index i, p = rows.p, k = coefficient_count(rows)
+    if p <= SPECIALISED and rows.intercept and k == p:
+        by_size(add_narrow, p, z, rows.stride, block, sums, fresh)
+        return
+    if fresh:
+        memset(sums, 0, sums_groups(k) * sizeof(vec))
+    add_wide(p, z, rows.stride, block, p + 2 if k == p else p, <double*>sums)
+    if k > p:
+        add_variance_columns(rows, block, <double*>sums)
+    for i in range(TOTALS):
+        (<double*>sums)[total_at(k, i)] += total(block.totals[i])

@@ -2,11 +2,14 @@
 
 from libc.math cimport trunc
 
-from simd.lanes cimport LANES, SPECIALISED, by_size, index, inlined, splat, vec
+from simd.lanes cimport LANES, SPECIALISED, by_size, clamp, index, inlined, splat, vec
 
 cdef enum:
     BLOCK = 256 // LANES  # groups handled at a time, so that their terms stay in the first cache
     SLAB = 32 * BLOCK  # groups in one thread's task: some tens of microseconds
+
+cdef extern from * nogil:
+    const double LARGEST_LOG_SCALE_RATIO "50.0"  # past the digits of a double, and still finite
 
 
 cdef struct Rows:
@@ -21,6 +24,15 @@ cdef struct Rows:
     vec* offset  # these three may be NULL
     vec* trials
     vec* saturated  # the part of the log-density that depends on no parameter
+    # A variance model: log sigma varies with q more columns, laid out as z is. Else q is 0.
+    vec* w
+    index w_stride
+    index q
+
+
+cdef inline index coefficient_count(const Rows* rows) noexcept nogil:
+    """Those of eta, and then those of log sigma apart from its constant."""
+    return rows.p + rows.q
 
 
 cdef inline index blocks_of(index groups) noexcept nogil:
@@ -82,3 +94,16 @@ cdef inline void predict(
     if rows.offset != NULL:
         for g in range(groups):
             eta[g] += rows.offset[first + g]
+
+
+cdef inline void predict_log_scale_ratio(
+    const Rows* rows, index first, index groups, const double* coef, vec* out
+) noexcept nogil:
+    """Of each row's sigma to the typical one. `coef` is as for `predict`, and goes on past p."""
+    cdef vec value
+    cdef index g, j
+    for g in range(groups):
+        value = splat(0)
+        for j in range(rows.q):
+            value += coef[rows.p + j] * rows.w[(first + g) * rows.w_stride + j]
+        out[g] = clamp(value, LARGEST_LOG_SCALE_RATIO)

@@ -7,7 +7,9 @@
 from runtime.context cimport Context, for_each_slab, new_vectors
 from simd.lanes cimport LANES, index, splat, vec
 from sums.products cimport TOTALS, Block, add_block, sums_groups
-from sums.rows cimport BLOCK, SLAB, Rows, predict, slabs_of
+from sums.rows cimport (
+    BLOCK, SLAB, Rows, coefficient_count, predict, predict_log_scale_ratio, slabs_of
+)
 
 cdef enum:
     ROW_WORK = 100  # a row's terms, in multiply-adds, for polling
@@ -46,17 +48,21 @@ cdef inline void sweep_slab(void* job, index slab) noexcept nogil:
     cdef const Sweep* task = <Sweep*>job
     cdef const Rows* rows = task.rows
     cdef index i, first = slab * SLAB, end = min(first + SLAB, rows.groups)
+    cdef index size = sums_groups(coefficient_count(rows))
     cdef Block block
     block.first = first
     while block.first < end:
         block.groups = min(<index>BLOCK, end - block.first)
         if task.coef != NULL:
             predict(rows, block.first, block.groups, task.coef, block.eta)
+            if rows.q:
+                predict_log_scale_ratio(
+                    rows, block.first, block.groups, task.coef, block.log_scale_ratio)
         for i in range(TOTALS):
             block.totals[i] = splat(0)
         task.fill(task.parameters, rows, &block)
         if task.sums != NULL:
-            add_block(rows, &block, task.sums + slab * sums_groups(rows.p), block.first == first)
+            add_block(rows, &block, task.sums + slab * size, block.first == first)
         block.first += BLOCK
 
 
@@ -66,7 +72,7 @@ cdef inline void sweep(
 ) noexcept nogil:
     """Without `coef` nothing is predicted, and without `sums` nothing is added up."""
     cdef Sweep task = Sweep(rows, coef, fill, parameters, <vec*>sums)
-    cdef index slab, i, slabs = slabs_of(rows.groups), size = sums_groups(rows.p)
+    cdef index slab, i, slabs = slabs_of(rows.groups), size = sums_groups(coefficient_count(rows))
     cdef index work = min(rows.groups, <index>SLAB) * LANES * (size * LANES + ROW_WORK)
     if slabs > 1 and sums != NULL:
         task.sums = sweeper.slab_sums

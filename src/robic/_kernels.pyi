@@ -5,11 +5,11 @@ model, and P predictors. Numbers are standardised unless they are said to be the
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from robic._core.plan import Point
 from robic._input.problem import Problem
 from robic._typing import Codes, Columns, Floats, Indices, Mask
 
@@ -21,6 +21,8 @@ class KernelFamily:
 
     @property
     def location_scale(self) -> bool: ...
+    @property
+    def log_response(self) -> bool: ...
     @property
     def has_dispersion(self) -> bool: ...
     def in_support(self, y: Floats, trials: Floats) -> Mask: ...
@@ -44,22 +46,29 @@ class Divergence:
 class Plan:
     """What to fit and measure for each model.
 
-    A point is (beta, its slot in the output, whether it may start from the point before it,
-    requests), and a request is (measure or None, power). Points are visited in the order given.
+    With a `grid_size`, the kernels choose among that many leading points, and output one fit.
+    `screens_family` asks for `Decision.doubts_family` at a given beta too.
     """
 
     def __init__(
         self,
         divergence: Divergence,
         start: str,
-        points: Sequence[tuple[float, int, bool, Sequence[tuple[Any, float]]]],
+        points: Sequence[Point],
+        grid_size: int,
+        may_model_variance: bool,
+        screens_family: bool,
     ) -> None: ...
 
 class FitArrays:
     status: Codes  # (R, M, S)
+    reviewed_status: Codes  # likewise, after the comparison with other betas
     coef: Floats  # (R, M, S, W)
     dispersion: Floats  # (R, M, S)
     statistics: NDArray[np.void]  # (R, M, S, requests): `Statistics` in objective/statistics.pxd
+    scale_coef: Floats | None  # (R, M, S, 1 + columns of the variance model), the user's
+    decision: NDArray[np.void] | None  # (R, M): `Decision` in fitting/automatic.pxd
+    trend: Floats | None  # (R, M, W)
     rank: Indices  # (R, M)
     summary: NDArray[np.void]  # (R,): `DataSummary` in fitting/batch.pxd
     scaling: Floats  # (R, 2, P + 1): centres, then spreads; the response is last
@@ -82,7 +91,11 @@ def fit(
     """
 
 def best_betas(
-    fits: FitArrays, values: Floats | None, first_slot: int, betas: tuple[float, ...]
+    fits: FitArrays,
+    values: Floats | None,
+    first_slot: int,
+    betas: tuple[float, ...],
+    reviewed: bool,
 ) -> tuple[Floats, Codes, Floats, Indices, Floats, Floats]:
     """The leading fields of `Scores`. `values`, (R, M, betas), is overwritten."""
 
@@ -127,7 +140,10 @@ class KernelEstimate:
         known_scale: float,
         coef: Floats,
         dispersion: float,
+        scale_coef: Floats | None,
     ) -> None: ...
+    def has_variance_trend(self) -> bool:
+        """The test of fitting/variance_trend.pxd."""
     def statistics(self, measure: str, power: float) -> dict[str, float]: ...
     def basis(self) -> tuple[Floats, Floats]:
         """Z, (n, W), and T, where Z is the design times T."""
@@ -136,16 +152,16 @@ class KernelEstimate:
     def expected_products(self, power: float, judging_power: float) -> Floats:
         """(n,): the model's expectation of the product of the two losses' scores in eta."""
 
-def row_gradients(design: Floats, slope: Floats, scale: Floats | None) -> Floats:
-    """(n, k)."""
+def row_gradients(design: Floats, p: int, slope: Floats, scale_slope: Floats) -> Floats:
+    """(n, k). The design's first p columns are those of eta, and the others the dispersion's."""
 
 def row_hessians(
-    design: Floats, h_eta_eta: Floats, h_eta_scale: Floats | None, h_scale_scale: Floats | None
+    design: Floats, p: int, h_eta_eta: Floats, h_eta_scale: Floats, h_scale_scale: Floats
 ) -> Floats:
-    """(n, k, k)."""
+    """(n, k, k), likewise."""
 
 def products(design: Floats, weights: Floats) -> Floats:
-    """[[Z' diag(w0) Z, Z' w2], [w1' Z, unset]] for weights of shape (3, n)."""
+    """Z' diag(weights) Z."""
 
 def elementary(name: str, x: Floats) -> Floats:
     """One of the vector functions of simd/vecmath.pxd, for tests."""

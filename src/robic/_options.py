@@ -19,15 +19,12 @@ SMALLEST_SCALE, LARGEST_SCALE = 1e-300, 1e300  # each has a finite inverse
 class Method(NamedTuple):
     """How every candidate is fitted. Hashable, so that plans can be cached."""
 
-    family_name: str
+    family: Family
     gamma: bool  # the gamma-divergence, rather than DPD
     known_scale: float  # 0 where there is none
+    adapts_dispersion: bool  # dispersion="auto", where nothing else that was given forbids it
     start: str  # "robust", "mle" or "given"
     given_theta: tuple[float, ...] = ()
-
-    @property
-    def family(self) -> Family:
-        return FAMILIES[self.family_name]
 
     @property
     def estimates_dispersion(self) -> bool:
@@ -37,14 +34,18 @@ class Method(NamedTuple):
         """Apart from a constant, rho scales as (units of y) ** -unit_exponent."""
         return power / (1 + power) if self.gamma else power
 
-    def given_start(self, models: int, width: int) -> Floats:
-        """The coefficients, then the dispersion."""
+    def given_start(self, models: int, width: int, scale_columns: int) -> Floats:
+        """The coefficients; then the dispersion, or with a variance model those of log sigma."""
         theta, estimated = self.given_theta, self.estimates_dispersion
         if models > 1:
             raise ValueError("start can be a vector only where there is one candidate model")
-        if len(theta) != width + estimated:
-            content = f"{width} coefficients" + " and then log(scale)" * estimated
+        if len(theta) != width + estimated + scale_columns:
+            last = "log(scale)" if self.family.location_scale else "log(alpha)"
+            last = f"{1 + scale_columns} of log(scale)" if scale_columns else last
+            content = f"{width} coefficients" + f" and then {last}" * estimated
             raise ValueError(f"start must hold {content}, not {len(theta)} numbers")
+        if scale_columns:
+            return np.array(theta)
         bound = np.log(LARGEST_SCALE)
         return np.array([*theta[:width], np.exp(np.clip(theta[-1], -bound, bound) * estimated)])
 
@@ -61,29 +62,52 @@ class Options(NamedTuple):
     offset: Any = None
     trials: Any = None
     missing: str = "raise"
+    dispersion: Any = "auto"
+
+    @property
+    def dispersion_kind(self) -> str:
+        """One of "auto", "fixed", and "model" for a formula or an array."""
+        dispersion = self.dispersion
+        if type(dispersion) is str and dispersion == "auto":
+            return "auto"
+        if dispersion is False or dispersion is np.False_:
+            return "fixed"
+        is_formula = isinstance(dispersion, str) and dispersion.lstrip().startswith("~")
+        if not is_formula and (dispersion is None or np.isscalar(dispersion)):
+            raise ValueError(
+                "dispersion must be 'auto', False, a formula such as '~ x', or an array of "
+                f"predictors of log(scale), not {dispersion!r}"
+            )
+        return "model"
 
     def method(self) -> Method:
         """Checks the options that do not depend on the data."""
         family, divergence, scale, start = self.family, self.divergence, self.scale, self.start
         if scale is None and type(family) is type(divergence) is type(start) is str:
-            return _remembered_method(family, divergence, scale, start)
-        return _checked_method(family, divergence, scale, start)
+            return _remembered_method(family, divergence, scale, start, self.dispersion_kind)
+        return _checked_method(family, divergence, scale, start, self.dispersion_kind)
 
 
-def _checked_method(family: str, divergence: str, scale: float | None, start: Any) -> Method:
-    _limits.one_of(family, "family", *FAMILIES)
+def _checked_method(
+    name: str, divergence: str, scale: float | None, start: Any, dispersion: str
+) -> Method:
+    family = FAMILIES[_limits.one_of(name, "family", *FAMILIES)]
     gamma = _limits.one_of(divergence, "divergence", "dpd", "gamma") == "gamma"
+    if dispersion == "model" and not family.location_scale:
+        raise ValueError(f"a dispersion model applies to the gaussian family, not to {name!r}")
     if scale is not None:
-        if not FAMILIES[family].location_scale:
-            raise ValueError(f"scale applies to the gaussian family, not to {family!r}")
+        if not family.location_scale:
+            raise ValueError(f"scale applies to the gaussian family, not to {name!r}")
+        if dispersion == "model":
+            raise ValueError("give a known scale or a dispersion model, but not both")
         scale = _limits.real(scale, "scale", SMALLEST_SCALE, LARGEST_SCALE)
-    method = Method(str(family), gamma, scale or 0.0, "given")
     if isinstance(start, str):
-        return method._replace(start=str(_limits.one_of(start, "start", "robust", "mle")))
+        start = str(_limits.one_of(start, "start", "robust", "mle"))
+        return Method(family, gamma, scale or 0.0, dispersion == "auto" and not scale, start)
     theta = to_floats(start, "start")
     if theta.ndim != 1 or not np.isfinite(theta).all():
         raise ValueError("start must be 'robust', 'mle' or a vector of finite numbers")
-    return method._replace(given_theta=tuple(theta.tolist()))
+    return Method(family, gamma, scale or 0.0, False, "given", tuple(theta.tolist()))
 
 
 _remembered_method = lru_cache(maxsize=64)(_checked_method)

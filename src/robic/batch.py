@@ -1,40 +1,46 @@
 """`fit_many` and `select_many`: many data sets of one shape."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, overload
 
 import numpy as np
 
 from robic import _limits
 from robic._core import parallel, pipeline
-from robic._core.choice import Choice
+from robic._core.choice import Choice, Replicates
 from robic._core.pipeline import DEFAULT_CRITERION, as_criteria, beta_rule
 from robic._input.candidates import Candidates, from_predictors, resolve
 from robic._input.problem import Problem, many_data_sets
 from robic._options import Method, read_options, takes_options
 from robic.criteria import Criterion
 from robic.errors import EXACT_FIT, INVALID, warn
+from robic.families import Family
 from robic.models import Models, Stepwise, as_models
 from robic.results import Fits, Selections
 from robic.results.batch import count_statuses
 
 
-def _empty(count: int, candidates: Candidates, criterion: Criterion, valued: bool) -> Selections:
+def _empty(
+    count: int, candidates: Candidates, criterion: Criterion, family: Family, valued: bool
+) -> Selections:
     width, grid = len(candidates.all_columns), (len(candidates), len(criterion.betas))
     size = count * max(width, grid[0] * grid[1] * valued)
     _limits.check_output(size, "the result", "pass fewer replicates, or use robic.simulate")
     return Selections(
-        np.empty((count, width)), np.empty(count), np.empty(count), np.empty(count, np.int8),
-        candidates, np.empty(count, np.intp), np.empty((count * valued, *grid)),
-        np.array(criterion.betas),
+        np.empty((count, width)), np.empty(count), np.empty(count), np.empty(count),
+        np.empty(count, bool), (family.name, (family.wide() or family).name),
+        np.empty(count, np.int8), candidates, np.empty(count, np.intp),
+        np.empty((count * valued, *grid)), np.array(criterion.betas),
     )  # fmt: skip
 
 
-def _store(result: Selections, span: slice, choice: Choice) -> None:
+def _store(result: Selections, span: Replicates, choice: Choice) -> None:
     linear = choice.predictor()
     result.coef[span], result.scale[span] = linear.to_user(linear.coef), choice.scale
     result.beta[span], result._codes[span] = choice.beta, choice.status
-    result.model_index[span] = choice.model_index
+    result.model_index[span], result.dispersion[span] = choice.model_index, choice.alpha
+    result._widened[span] = choice.method.family.name != result._families[0]
     if len(result.values):
         result.values[span] = choice.values()
 
@@ -79,11 +85,12 @@ def _run(
     count, stepwise = len(data.y), isinstance(models, Stepwise)
     # A stepwise search's models are known only once it is over.
     known = from_predictors(data.schema, [[0]]) if stepwise else resolve(models, data.schema)
-    results = [_empty(count, known, criterion, valued) for criterion in criteria]
+    results = [_empty(count, known, criterion, method.family, valued) for criterion in criteria]
 
-    def store(span: slice, number: int, choice: Choice) -> None:
-        if stepwise:
-            results[number] = _empty(count, choice.candidates, choice.criterion, valued)
+    def store(span: Replicates, number: int, choice: Choice) -> None:
+        if stepwise and results[number]._candidates is known:
+            visited = choice.candidates
+            results[number] = _empty(count, visited, choice.criterion, method.family, valued)
         _store(results[number], span, choice)
 
     if count:
@@ -128,7 +135,7 @@ def fit_many(
     (1000, 2)
     """
     (result,) = _run("fit_many", X, Y, None, (beta_rule(beta),), n_jobs, progress, options)
-    return Fits(result.coef, result.scale, result.beta, result._codes, result._candidates)
+    return Fits(*(getattr(result, field.name) for field in fields(Fits)))
 
 
 @overload

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import robic
 from robic import _limits, criteria, scenarios
@@ -38,7 +38,8 @@ SLIDES = {
 # Each family's default scenario.
 SCENARIO_OF = {
     "gaussian": "okuno_shimodaira", "poisson": "counts", "binomial": "binary",
-    "exponential": "lifetimes",
+    "exponential": "lifetimes", "negbin": "overdispersed_counts", "betabinomial": "proportions",
+    "gamma": "costs",
 }  # fmt: skip
 
 
@@ -68,6 +69,7 @@ def _parser() -> _Parser:
         help=f"separated by commas, from {', '.join(RULES)} (default: the first five)")  # fmt: skip
     add("--divergence", choices=["dpd", "gamma"], default="dpd", help="default: dpd")
     add("--start", choices=["robust", "mle"], default="robust", help="default: robust")
+    add("--fixed-family", action="store_true", help="never widen the family: dispersion=False")
     add("--replicates", type=int, default=1000, help="default: 1000")
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="threads (default: one per core)")
@@ -114,11 +116,12 @@ def _study(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         robic.plot.check_format(arguments.plot)
 
+    fixed: dict[str, Any] = {"dispersion": False} if arguments.fixed_family else {}
     study = simulate(
         scenario, scenario.models, rules, replicates=arguments.replicates, rng=arguments.seed,
         n_jobs=arguments.jobs, checkpoint=arguments.checkpoint, keep_replicates=False,
         family=arguments.family or scenario.family, divergence=arguments.divergence,
-        start=arguments.start,
+        start=arguments.start, **fixed,
     )  # fmt: skip
     table = study.summary()
     if scenario == scenarios.okuno_shimodaira() and arguments.divergence == "dpd":

@@ -24,6 +24,8 @@ class Status(StrEnum):
         No minimum was reached.
     INVALID
         There are too few rows, or a value is not finite or is outside the support.
+    CAPTURED
+        The fit follows a cloud of outlying rows that a larger beta rejects.
     """
 
     CONVERGED = "converged"
@@ -32,12 +34,15 @@ class Status(StrEnum):
     SEPARATED = "separated"
     NOT_CONVERGED = "not_converged"
     INVALID = "invalid"
+    CAPTURED = "captured"
 
 
 # Arrays hold the kernels' codes, which are positions in STATUSES.
 _CODES = kernels.STATUS_CODES
 STATUSES = tuple(sorted(Status, key=_CODES.__getitem__))
-CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID = map(_CODES.__getitem__, Status)
+CONVERGED, EXACT_FIT, COLLAPSED, SEPARATED, NOT_CONVERGED, INVALID, CAPTURED = (
+    _CODES[status] for status in Status
+)
 
 
 class FitError(ValueError):

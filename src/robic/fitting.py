@@ -1,6 +1,8 @@
 """`fit` and `select`: one data set."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -13,11 +15,13 @@ from robic._core.solve import SHARED_ROWS
 from robic._input.problem import Problem, frame_for_formulas, is_formula_list, one_data_set
 from robic._options import read_options, takes_options
 from robic._typing import Floats
-from robic.criteria import Criterion
-from robic.errors import STATUSES
+from robic.criteria import AutoBeta, Criterion
+from robic.errors import STATUSES, warn
 from robic.models import Models, as_models
 from robic.results import Fit, Selection, diagnostics
 from robic.results.estimate import Estimate
+from robic.results.fit import Origin
+from robic.results.variance import Trend, VarianceModel
 
 
 def _copied(array: Floats, n_jobs: int) -> Floats:
@@ -41,11 +45,12 @@ def _choose(
     given: dict[str, Any],
 ) -> tuple[Problem, list[Choice]]:
     options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
-    method, choices = options.method(), []
+    method = options.method()
+    choices: Any = [None] * len(criteria)
     data = one_data_set(X, y, options, models)
     pipeline.run(
         data, models, criteria, method, n_jobs, progress,
-        lambda span, number, choice: choices.append(choice),
+        lambda span, number, choice: choices.__setitem__(number, choice),
     )  # fmt: skip
     # Results are lazy, so they must not see later changes to the caller's arrays. The kernels have
     # freed their workspace by now, so the copy does not raise the peak memory.
@@ -54,7 +59,20 @@ def _choose(
     return data, choices
 
 
-def _best_fit(data: Problem, choice: Choice) -> Fit:
+def _variance_model(
+    data: Problem, choice: Choice, model: int, linear: LinearPredictor
+) -> VarianceModel | None:
+    scores = choice.scores
+    if scores.scale_coef is None or math.isnan(scores.scale_coef.item(0, model, 0)):
+        return None
+    if data.scale_reader is not None:
+        return VarianceModel(scores.scale_coef[0, model], data.scale_reader)
+    assert scores.trend is not None
+    index, knots = replace(linear, coef=scores.trend[:, model]), choice.decision["knots"][0]
+    return VarianceModel(scores.scale_coef[0, model], Trend(index, knots["at"], knots["score"]))
+
+
+def _best_fit(data: Problem, choice: Choice, named_family: str) -> Fit:
     scores, candidates, model = choice.scores, choice.candidates, choice.winner.item()
     if choice.totals.item(model) == np.inf:
         diagnostics.raise_failure(data, choice)
@@ -62,14 +80,21 @@ def _best_fit(data: Problem, choice: Choice) -> Fit:
     linear = LinearPredictor(
         candidates, columns, scores.data.scaling, scores.coef[:, model, : len(columns)]
     )
+    method, beta, holds_scale = choice.method, choice.criterion.betas[at], False
+    dispersion, status = scores.dispersion.item(model), scores.status.item(0, model, at)
+    if isinstance(choice.criterion, AutoBeta):
+        decision = choice.decision
+        beta, holds_scale = decision["beta"].item(), bool(decision["holds_scale"].item())
+    if holds_scale:
+        method = method._replace(known_scale=dispersion * linear.spread.item())
     rows, log_unit, _ = scores.data.numbers.item()
-    estimate = Estimate(
-        linear, data, choice.method, choice.criterion.betas[at], scores.dispersion.item(model),
-        log_unit, rows,
-    )  # fmt: skip
-    result = Fit(estimate, data.reader(), STATUSES[scores.status.item(0, model, at)])
-    diagnostics.warn_about(result, choice)
-    return result
+    variance = _variance_model(data, choice, model, linear)
+    estimate = Estimate(linear, data, method, beta, dispersion, log_unit, rows, variance)
+    warnings = diagnostics.warnings_about(estimate, status, choice)
+    for message in warnings:
+        warn(message)
+    origin = Origin(choice.criterion, named_family, holds_scale, warnings)
+    return Fit(estimate, data.reader(), STATUSES[status], origin)
 
 
 @takes_options
@@ -85,11 +110,13 @@ def fit(
     y : array of shape (n,), str, or frame
         The response, or the name of its column in X. After a formula, the data.
     beta : float, "auto" or a criterion, default "auto"
-        The robustness level: 0 is maximum likelihood. "auto" lets `ICB()` choose it, and any
-        other criterion may stand here too.
+        The robustness level: 0 is maximum likelihood. "auto" takes a mild one unless the data
+        shows a need for more. `ICB()` gives Okuno and Shimodaira's choice.
     n_jobs : int, default -1
         Threads; -1 is one per core. It never changes a result.
-    family : {"gaussian", "poisson", "binomial", "exponential"}, default "gaussian"
+    family : str, default "gaussian"
+        "gaussian", "poisson", "binomial" or "exponential"; or one with a dispersion alpha:
+        "negbin", "betabinomial" or "gamma".
     divergence : {"dpd", "gamma"}, default "dpd"
         The density power divergence, or the gamma-divergence.
     intercept : bool, default True
@@ -98,12 +125,17 @@ def fit(
         A known sigma. By default it is estimated.
     start : {"robust", "mle"} or array, default "robust"
         The estimate is the local minimum reached from here. An array holds the coefficients, and
-        then log(scale) where that is estimated.
+        then `Fit.scale_coef` or log(alpha) where those are estimated.
     weights, offset, trials : array of shape (n,), float or str, optional
         Frequencies, a term added to the linear predictor, and the binomial denominator. With a
         frame, each may name a column.
     missing : {"raise", "drop"}, default "raise"
         What to do with rows that hold NaN, null or masked values.
+    dispersion : "auto", False, str or array of shape (n,) or (n, q), default "auto"
+        At a positive beta, "auto" moves from the Poisson, binomial or exponential to the family
+        with a dispersion where most rows reject the narrow one. With beta="auto" it lets a
+        Gaussian sigma vary where it clearly does. False does neither. A formula such as "~ x",
+        or an array, holds the predictors of a Gaussian log(sigma); an intercept is added.
 
     Returns
     -------
@@ -123,7 +155,7 @@ def fit(
     if is_formula_list(X) and len(X) > 1:
         raise TypeError("fit takes one formula; robic.select chooses among several")
     data, (choice,) = _choose("fit", X, y, None, (beta_rule(beta),), n_jobs, False, options)
-    return _best_fit(data, choice)
+    return _best_fit(data, choice, options.get("family", "gaussian"))
 
 
 @overload
@@ -182,7 +214,8 @@ def select(
         X, y, models = models, frame_for_formulas(X, y, models), None
     models = None if models is None else as_models(models)
     data, choices = _choose("select", X, y, models, criteria, n_jobs, progress, options)
-    selections = [Selection(_best_fit(data, choice), choice) for choice in choices]
+    named = options.get("family", "gaussian")
+    selections = [Selection(_best_fit(data, choice, named), choice) for choice in choices]
     if isinstance(criterion, Criterion):
         return selections[0]
     return dict(zip(criterion, selections, strict=True))

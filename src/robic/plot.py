@@ -14,6 +14,7 @@ from robic._files import replacing
 from robic.criteria import FixedBeta
 from robic.results import Fit, Selection
 from robic.results.inference import norms
+from robic.results.intervals import NewPoints
 from robic.results.tables import model_text, printable
 from robic.simulation import Study
 
@@ -104,7 +105,9 @@ def fit(
         order = np.argsort(x)[: np.isfinite(x).sum()][:: max(len(x) // 500, 1)]
         points, line = data.x[0, order], x[order]
         offsets, trials = estimate.offset[order], estimate.trials[order]
-    band = result._interval(points, offsets, trials, level, kind) / trials[:, None]
+    along = np.argsort(x)
+    new = NewPoints(points, offsets, trials, np.interp(line, x[along], result.scales[along]))
+    band = result._interval(new, level, kind) / trials[:, None]
     ax.fill_between(line, *band.T, alpha=0.2, linewidth=0, label=f"{100 * level:g}% for the {kind}")
     mean = predictor.family.mean(predictor.eta(points, offsets), 1)
     ax.plot(line, mean, color="C0", label=f"fit at β = {result.beta:g}")
@@ -172,7 +175,9 @@ def path(
         tuple(sorted(np.linspace(0, max(1, result.beta), 51) if betas is None else betas))
     )
     model = replace(linear.candidates, columns=linear.columns[None])
-    plan = make_plan(method, data.trials is not None, (rule,))
+    if result._estimate.variance is not None:
+        data = replace(data, scale_x=result._estimate.scale_columns[None])
+    plan = make_plan(method, data, (rule,))
     along_beta = linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
     series = []
     for name, coef in zip(result.names, along_beta.T, strict=True):

@@ -24,6 +24,7 @@ from robic.models import Models, all_subsets, polynomials
 Rng = np.random.Generator
 Shape = tuple[int, ...]
 MAX_SAMPLE = 2**28  # numbers in one replicate: 2 GiB
+ALPHA_RANGE = 1e-8, 100.0  # below, a law is the narrow one; above, nearly every draw is 0
 
 # Each has unit variance, except the Cauchy, which has unit scale.
 NOISE_LAWS: dict[str, Callable[[Rng, Shape], Floats]] = {
@@ -170,7 +171,9 @@ class Scenario(ABC):
     family : str, default "gaussian"
         Outside the Gaussian family, the truth is the linear predictor.
     trials : int, default 1
-        Of the binomial family.
+        Of the binomial families.
+    alpha : float, default 0.5
+        The dispersion of the families that have one: negbin, betabinomial and gamma.
     test : {"uniform", "train"}, default "uniform"
         The distribution of the test predictors.
     """
@@ -182,6 +185,7 @@ class Scenario(ABC):
     noise_law: Any = "normal"
     family: str = "gaussian"
     trials: int = 1
+    alpha: float = 0.5
     test: str = "uniform"
 
     def __post_init__(self) -> None:
@@ -199,7 +203,11 @@ class Scenario(ABC):
             contamination=_limits.real(self.contamination, "contamination", 0, 1),
             noise=_limits.real(self.noise, "noise", 0),
             trials=_limits.integer(self.trials, "trials", 1, _limits.MAX_TRIALS),
+            alpha=_limits.real(self.alpha, "alpha", *ALPHA_RANGE),
         )
+
+    def _law(self, eta: Floats) -> Law:
+        return Law(eta, self.trials, self.alpha if FAMILIES[self.family].has_dispersion else 1.0)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other settings.
@@ -285,7 +293,7 @@ class Scenario(ABC):
         """
         x, family = self.draw_x(rng, count), FAMILIES[self.family]
         if not family.location_scale:
-            y = family.draw(rng, Law(self.eta(x), self.trials))
+            y = family.draw(rng, self._law(self.eta(x)))
         else:
             law = self.noise_law if callable(self.noise_law) else NOISE_LAWS[self.noise_law]
             y = self.eta(x) + self.noise * law(rng, (count, self.n))
@@ -311,7 +319,7 @@ class Scenario(ABC):
         weights, eta = weights / weights.sum(), self.eta(x)
         floor = self.noise**2
         if not family.location_scale:
-            floor = float(weights @ family.variance(Law(eta, self.trials)))
+            floor = float(weights @ family.variance(self._law(eta)))
         return x, family.mean(eta, self.trials), weights, floor
 
 
@@ -490,9 +498,23 @@ lifetimes = _named(
     Linear((1, 0.5, -0.5, 0, 0), family="exponential", outliers=Shift(100)),
     "Exponential times on two of four predictors, with 100 added to 10%.",
 )
+overdispersed_counts = _named(
+    Linear((1.5, 0.5, -0.3, 0, 0), family="negbin", alpha=0.3, outliers=Shift(150)),
+    "Negative binomial counts on two of four predictors, with 150 added to 10%.",
+)
+proportions = _named(
+    Linear((-1.5, 0.5, -0.5, 0, 0), family="betabinomial", trials=40, alpha=0.05,
+           outliers=Cluster(40, 0)),
+    "Beta-binomial successes in 40 trials on two of four predictors, with 10% set to 40.",
+)  # fmt: skip
+costs = _named(
+    Linear((1, 0.5, -0.5, 0, 0), family="gamma", alpha=0.2, outliers=Shift(100)),
+    "Gamma responses on two of four predictors, with 100 added to 10%.",
+)
 
 NAMED = {
     "okuno_shimodaira": okuno_shimodaira, "shift": shift, "clean": clean, "heavy": heavy,
     "weak": weak, "quintic": quintic, "leverage": leverage, "subsets": subsets, "counts": counts,
-    "binary": binary, "lifetimes": lifetimes,
+    "binary": binary, "lifetimes": lifetimes, "overdispersed_counts": overdispersed_counts,
+    "proportions": proportions, "costs": costs,
 }  # fmt: skip

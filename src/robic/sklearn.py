@@ -9,9 +9,10 @@ from scipy.sparse import issparse
 
 import robic
 from robic import _limits
-from robic._core.pipeline import beta_rule
+from robic._core.pipeline import DEFAULT_CRITERION, beta_rule
 from robic._input.arrays import as_frame
 from robic._typing import Floats
+from robic.criteria.base import AUTO_BETA
 from robic.errors import warn
 from robic.families import FAMILIES
 from robic.results.without_rows import without_rows
@@ -56,8 +57,11 @@ class _LinearModel(BaseEstimator):
         if hasattr(self, "feature_names_in_"):
             names, backend = self.feature_names_in_.tolist(), as_frame(given).implementation
             design = nw.from_numpy(X, names, backend=backend).to_native()
+        rule = beta_rule(beta)
+        if rule == AUTO_BETA and self.models is not None:
+            rule = DEFAULT_CRITERION
         self.selection_ = selection = robic.select(
-            design, y, self.models, beta_rule(beta), family=family, divergence=self.divergence,
+            design, y, self.models, rule, family=family, divergence=self.divergence,
             intercept=self.fit_intercept, start=self.start, weights=weights, n_jobs=self.n_jobs,
             **options,
         )  # fmt: skip
@@ -117,13 +121,15 @@ class _LinearModel(BaseEstimator):
 
 
 class DivergenceRegressor(RegressorMixin, _LinearModel):
-    """Robust linear, Poisson or exponential regression.
+    """Robust regression of real numbers, counts or positive amounts.
 
     Parameters
     ----------
     beta : float, "auto" or a criterion, default "auto"
-        As for `robic.fit`. A criterion also chooses among `models`.
-    family : {"gaussian", "poisson", "exponential"}, default "gaussian"
+        As for `robic.fit`. A criterion also chooses among `models`; with those, "auto" is `ICB()`.
+    family : {"gaussian", "poisson", "negbin", "exponential", "gamma"}, default "gaussian"
+    dispersion : "auto", False or str, default "auto"
+        As for `robic.fit`. A formula needs X as a frame.
     divergence : {"dpd", "gamma"}, default "dpd"
     models : optional
         Candidates, as for `robic.select`. With a frame, they may name its columns.
@@ -141,6 +147,10 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
         The beta of the fit.
     scale_ : float
         Sigma for the Gaussian family, and 1 for the others.
+    family_ : str
+        The family that was fitted.
+    dispersion_ : float
+        Its alpha, as `Fit.dispersion`.
     outliers_ : ndarray of bool, of shape (n_samples,)
         The outlying training rows. A pickle leaves it out.
     selection_ : robic.Selection
@@ -164,6 +174,7 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
         beta: Any = "auto",
         *,
         family: str = "gaussian",
+        dispersion: Any = "auto",
         divergence: str = "dpd",
         models: Any = None,
         fit_intercept: bool = True,
@@ -175,6 +186,7 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
             n_jobs=n_jobs,
         )  # fmt: skip
         self.family = family
+        self.dispersion = dispersion
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -194,7 +206,7 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
         """
         x, y = self._training(X, y, y_numeric=True)
         try:
-            self._select(X, x, y, sample_weight, self.beta, self.family)
+            self._select(X, x, y, sample_weight, self.beta, self.family, dispersion=self.dispersion)
         except robic.FitError as error:
             if error.status != robic.Status.INVALID or not FAMILIES[self.family].location_scale:
                 raise
@@ -202,6 +214,10 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
             self._select(X, x, y, sample_weight, 0.0, self.family, scale=1.0)
             self.scale_ = np.nan
             warn("the fit passes through every row of positive weight, so it has no scale")
+        self.family_, self.dispersion_ = (
+            self.selection_.best.family,
+            self.selection_.best.dispersion,
+        )
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -233,7 +249,7 @@ class DivergenceClassifier(ClassifierMixin, _LinearModel):
     Parameters
     ----------
     beta : float, "auto" or a criterion, default "auto"
-        As for `robic.fit`. A criterion also chooses among `models`.
+        As for `robic.fit`. A criterion also chooses among `models`; with those, "auto" is `ICB()`.
     divergence : {"dpd", "gamma"}, default "dpd"
     models : optional
         Candidates, as for `robic.select`. With a frame, they may name its columns.

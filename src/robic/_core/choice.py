@@ -1,16 +1,22 @@
 """The last step of every call: each replicate's winner among the scored models."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
+from robic import _limits
 from robic._core.backend import kernels
+from robic._core.chunks import score_in_chunks
+from robic._core.plan import make_plan
 from robic._core.predictor import LinearPredictor
 from robic._core.scores import Scores
 from robic._input.candidates import Candidates
+from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Codes, Floats, Indices, Mask
-from robic.criteria import Criterion
+from robic.criteria import AutoBeta, Criterion
 from robic.errors import EXACT_FIT, INVALID
 
 
@@ -50,7 +56,15 @@ class Choice:
 
     @property
     def beta(self) -> Floats:
+        if isinstance(self.criterion, AutoBeta):
+            return np.where(self.failed, np.nan, self.decision["beta"])
         return np.where(self.failed, np.nan, np.take(self.criterion.betas, self._beta_index))
+
+    @property
+    def decision(self) -> NDArray[np.void]:
+        """(R,), where the plan is for one model and makes decisions."""
+        assert self.scores.decision is not None
+        return self.scores.decision[:, 0]
 
     @cached_property
     def status(self) -> Codes:
@@ -65,9 +79,18 @@ class Choice:
     @property
     def scale(self) -> Floats:
         """In the user's units."""
+        if not self.method.family.location_scale:
+            return np.where(self.failed, np.nan, 1.0)
         with np.errstate(over="ignore"):
             scale = self._of_winner(self.scores.dispersion) * self.scores.data.scaling[:, 1, -1]
         return np.where(self.failed, np.nan, np.where(self.status == EXACT_FIT, 0, scale))
+
+    @property
+    def alpha(self) -> Floats:
+        family = self.method.family
+        is_wide = family.has_dispersion and not family.location_scale
+        alpha = self._of_winner(self.scores.dispersion) if is_wide else family.fixed_alpha
+        return np.where(self.failed, np.nan, alpha)
 
     def values(self) -> Floats:
         """(R, M, betas), in the user's units: NaN where not admissible, and -inf where exact."""
@@ -102,3 +125,32 @@ class Choice:
         return LinearPredictor(
             candidates, candidates.all_columns, scores.data.scaling, coef[:, :width]
         )
+
+
+Replicates = slice | Indices
+# Takes some replicates, the number of a criterion, and that criterion's choice on them.
+Deliver = Callable[[Replicates, int, Choice], None]
+
+
+def choose_in_chunks(
+    data: Problem,
+    which: Replicates,
+    candidates: Candidates,
+    criteria: tuple[Criterion, ...],
+    method: Method,
+    n_jobs: int,
+    progress: bool | str,
+    deliver: Deliver,
+) -> None:
+    """On `which` replicates: all of them, as a slice, or a list."""
+    plan = make_plan(method, data, criteria)
+    if (count := len(candidates.columns)) > 1:
+        _limits.check_output(count * plan.slots, "the values", "use fewer models or betas")
+
+    def choose(span: slice, scored: list[Scores]) -> None:
+        own = span if isinstance(which, slice) else which[span]
+        for number, scores in enumerate(scored):
+            deliver(own, number, Choice(plan.method, criteria[number], candidates, scores))
+
+    some = data if isinstance(which, slice) else data.replicates(which)
+    score_in_chunks(some, candidates, plan, n_jobs, progress, choose)

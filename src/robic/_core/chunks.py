@@ -21,7 +21,7 @@ def _chunk_shape(n: int, candidates: Candidates, plan: Plan) -> tuple[int, int]:
     """The most replicates and models per chunk. Only the latter can affect rounding."""
     models, width = candidates.columns.shape
     # A rough count of operations. The search costs ten fits, and a pass's overhead 100 rows.
-    work = (plan.slots + 10) * (n + 100) * (width * width + 50) / 8
+    work = (plan.fits + 10) * (n + 100) * (width * width + 50) / 8
     fits = int(min(CHUNK_WORK / work, CHUNK_NUMBERS / (plan.slots * (width + 10))))
     return max(fits // models, 1), min(max(fits, LEAST_MODELS), models)
 

@@ -1,28 +1,26 @@
 """The one way from a problem to a result, for `fit`, `select`, the batches and `simulate`:
 
-candidates -> plan -> fits -> scores -> choice
+candidates -> family -> plan -> fits -> scores -> choice
 """
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from robic import _limits
-from robic._core.choice import Choice
-from robic._core.chunks import score_in_chunks
+from robic._core import widening
+from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
 from robic._core.plan import make_plan
-from robic._core.scores import Scores
 from robic._core.stepwise import StepwiseSearch
 from robic._input.candidates import Candidates, from_predictors, resolve
 from robic._input.problem import Problem
 from robic._options import Method
-from robic.criteria import ICB, Criterion, FixedBeta
+from robic.criteria import ICB, AutoBeta, Criterion, FixedBeta
+from robic.criteria.base import AUTO_BETA
 from robic.models import Models, Stepwise
 
 DEFAULT_CRITERION = ICB()
-
-# Takes some replicates, the number of a criterion, and that criterion's choice on them.
-Deliver = Callable[[slice, int, Choice], None]
 
 
 def as_criteria(criterion: Any) -> tuple[Criterion, ...]:
@@ -46,7 +44,7 @@ def beta_rule(beta: Any) -> Criterion:
     if isinstance(beta, str):
         if beta != "auto":
             raise ValueError(f"beta must be a number, 'auto' or a criterion, not {beta!r}")
-        return DEFAULT_CRITERION
+        return AUTO_BETA
     if type(beta) is not float and isinstance(beta, Criterion):
         return beta
     return _fixed_beta(_limits.power(beta, "beta"))
@@ -68,30 +66,70 @@ def run(
     progress: bool | str,
     deliver: Deliver,
 ) -> None:
-    """Choices are delivered as they are made, so that a batch need not hold every fit."""
-    trials_given = data.trials is not None
-    if isinstance(models, Stepwise):
-        for number, criterion in enumerate(criteria):
-            plan = make_plan(method, trials_given, (criterion,))
-            _check_comparable(plan.criteria)
-            visited, scores = StepwiseSearch(data, models, plan, n_jobs, progress).run()
-            deliver(slice(0, len(data.y)), number, Choice(method, criterion, visited, scores))
+    """Choices are delivered as they are made, so that a batch need not hold every fit.
+
+    A replicate that moves to a wider family may be delivered twice, and the last time counts.
+    """
+    search = models if isinstance(models, Stepwise) else candidates_of(data, models)
+    if isinstance(search, Stepwise) or len(search.columns) > 1:
+        _check_comparable(criteria)
+    if len(criteria) == 1:
+        _run_alike(data, search, criteria, method, n_jobs, progress, deliver)
         return
 
-    candidates, plan = candidates_of(data, models), make_plan(method, trials_given, criteria)
-    if (count := len(candidates.columns)) > 1:
-        _check_comparable(criteria)
-        _limits.check_output(count * plan.slots, "the values", "use fewer models or betas")
+    alike = defaultdict(list)
+    for number, criterion in enumerate(criteria):
+        alone = number if isinstance(criterion, AutoBeta | FixedBeta) else None
+        alike[alone, widening.applies(data, method, criterion)].append(number)
+    for numbers in alike.values():
+        _run_alike(
+            data, search, tuple(criteria[number] for number in numbers), method, n_jobs, progress,
+            _renumbered(deliver, numbers),
+        )  # fmt: skip
 
-    def choose(span: slice, scored: list[Scores]) -> None:
-        for number, scores in enumerate(scored):
-            deliver(span, number, Choice(method, criteria[number], candidates, scores))
 
-    score_in_chunks(data, candidates, plan, n_jobs, progress, choose)
+def _renumbered(deliver: Deliver, numbers: list[int]) -> Deliver:
+    return lambda which, number, choice: deliver(which, numbers[number], choice)
+
+
+def _run_alike(
+    data: Problem,
+    search: Candidates | Stepwise,
+    criteria: tuple[Criterion, ...],
+    method: Method,
+    n_jobs: int,
+    progress: bool | str,
+    deliver: Deliver,
+) -> None:
+    """For criteria that share one decision about the family."""
+    groups: list[tuple[Replicates, Method]] = [(slice(0, len(data.y)), method)]
+    if widening.applies(data, method, criteria[0]):
+        is_one_fit = isinstance(criteria[0], AutoBeta | FixedBeta) and len(criteria[0].betas) == 1
+        if is_one_fit and isinstance(search, Candidates) and len(search.columns) == 1:
+            widening.fit_one_model(data, search, criteria[0], method, n_jobs, progress, deliver)
+            return
+        groups = widening.group_by_family(data, search, method, n_jobs)
+
+    if isinstance(search, Candidates):
+        for which, own in groups:
+            choose_in_chunks(data, which, search, criteria, own, n_jobs, progress, deliver)
+        return
+    for number, criterion in enumerate(criteria):
+        walks = [
+            StepwiseSearch(
+                data.replicates(which), search, make_plan(own, data, (criterion,)), n_jobs, progress
+            )
+            for which, own in groups
+        ]
+        for walk in walks:
+            walk.run()
+        seen = set().union(*(walk.seen for walk in walks))
+        for (which, own), walk in zip(groups, walks, strict=True):
+            deliver(which, number, Choice(own, criterion, *walk.gather(seen)))
 
 
 def _check_comparable(criteria: tuple[Criterion, ...]) -> None:
     for criterion in criteria:
         if not criterion.compares_models:
-            name = type(criterion).__name__
+            name = "beta='auto'" if criterion == AUTO_BETA else type(criterion).__name__
             raise ValueError(f"{name} chooses beta for one model; it cannot compare models")

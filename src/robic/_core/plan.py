@@ -1,12 +1,24 @@
 """Which fits some criteria need, in what order, and which statistics of each."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from robic._core.backend import integral_table, kernels
+from robic._input.problem import Problem
 from robic._options import Method
-from robic.criteria import Criterion
+from robic.criteria import AutoBeta, Criterion, FixedBeta
 from robic.criteria.base import Request
+
+
+class Point(NamedTuple):
+    """One fit of each model. The kernels visit the points in order."""
+
+    beta: float
+    slot: int  # in the output
+    begins_grid: bool  # otherwise it may start from the point before it
+    review: str | None = None  # what is then tested for admissibility: the "grid", or it "alone"
+    requests: Sequence[tuple[str | None, float]] = ()
 
 
 class Grid(NamedTuple):
@@ -21,24 +33,48 @@ class Plan(NamedTuple):
     method: Method
     criteria: tuple[Criterion, ...]
     grids: tuple[Grid, ...]  # one per criterion
-    slots: int  # fits per model
+    slots: int  # fits per model, in the output
+    fits: int  # per model, in all
 
 
 def divergence_of(method: Method, trials_given: bool) -> kernels.Divergence:
     return kernels.Divergence(method.family.kernel(trials_given), method.gamma, integral_table)
 
 
-@lru_cache(maxsize=64)
-def make_plan(method: Method, trials_given: bool, criteria: tuple[Criterion, ...]) -> Plan:
-    """Criteria with the same grid share its fits.
+def _automatic_plan(
+    method: Method, trials_given: bool, variance_given: bool, criterion: AutoBeta
+) -> Plan:
+    method = method._replace(family=method.family.automatic_form())
+    grid = sorted(method.family.automatic_grid(trials_given, method.gamma), reverse=True)
+    points = [Point(beta, 0, beta == grid[0]) for beta in grid]
+    points += [Point(beta, 0, True) for beta in method.family.last_resorts]
+    adapts = method.adapts_dispersion and method.family.location_scale and not variance_given
+    kernel = kernels.Plan(
+        divergence_of(method, trials_given), method.start, points, len(grid), adapts, True
+    )
+    return Plan(kernel, method, (criterion,), (Grid(slice(0, 1), []),), 1, len(grid))
 
-    Different grids share only the start, so that no criterion's result depends on its company.
-    """
+
+def _review(method: Method, betas: tuple[float, ...], criteria: Sequence[Criterion]) -> str | None:
+    users = [criterion for criterion in criteria if criterion.betas == betas]
+    if len(betas) > 1:
+        return "grid" if any(user.rejects_captured for user in users) else None
+    is_fixed = any(isinstance(user, FixedBeta) for user in users)
+    return "alone" if is_fixed and betas[0] > 0 and method.start == "robust" else None
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    method: Method, trials_given: bool, variance_given: bool, criteria: tuple[Criterion, ...]
+) -> Plan:
+    if isinstance(criteria[0], AutoBeta):
+        return _automatic_plan(method, trials_given, variance_given, criteria[0])
     grids: dict[tuple[float, ...], Grid] = {}
     slots = 0
     for criterion in criteria:
-        if criterion.location_scale_only and not method.family.location_scale:
-            raise ValueError(f"{type(criterion).__name__} applies to the gaussian family only")
+        if criterion.location_scale_only and (variance_given or not method.family.location_scale):
+            name = type(criterion).__name__
+            raise ValueError(f"{name} applies to the gaussian family only, with one scale")
         if criterion.betas not in grids:
             grids[criterion.betas] = Grid(slice(slots, slots + len(criterion.betas)), [])
             slots += len(criterion.betas)
@@ -53,6 +89,18 @@ def make_plan(method: Method, trials_given: bool, criteria: tuple[Criterion, ...
         order = sorted(enumerate(betas), key=lambda point: point[1], reverse=method.start != "mle")
         for step, (slot, beta) in enumerate(order):
             wanted = [(measure, beta if power is None else power) for measure, power in padded]
-            points.append((beta, grid.slots.start + slot, step > 0 and beta > 0, wanted))
-    kernel = kernels.Plan(divergence_of(method, trials_given), method.start, points)
-    return Plan(kernel, method, criteria, tuple(grids[c.betas] for c in criteria), slots)
+            points.append(Point(beta, grid.slots.start + slot, step == 0, None, wanted))
+        points[-1] = points[-1]._replace(review=_review(method, betas, criteria))
+    screens = slots == 1 and method.adapts_dispersion and method.family.wide() is not None
+    kernel = kernels.Plan(
+        divergence_of(method, trials_given), method.start, points, 0, False, screens
+    )
+    return Plan(kernel, method, criteria, tuple(grids[c.betas] for c in criteria), slots, slots)
+
+
+def make_plan(method: Method, data: Problem, criteria: tuple[Criterion, ...]) -> Plan:
+    """Criteria with the same grid share its fits. An `AutoBeta` must be alone.
+
+    Different grids share only the start, so that no criterion's result depends on its company.
+    """
+    return _plan(method, data.trials is not None, data.scale_x is not None, criteria)

@@ -46,12 +46,19 @@ class Scores:
     dispersion: Floats
     rank: Indices
     data: DataSummary
+    decision: NDArray[np.void] | None = None  # `Decision` in the kernels, where they made any
+    trend: Floats | None = None  # like `coef`: the index that an automatic variance model follows
+    scale_coef: Floats | None = None  # (R, M, columns): the user's; NaN without a variance model
     coefficient_trace: Floats | None = None  # where the criterion asks for it
 
     def per_model(self) -> dict[str, NDArray]:
         """The arrays whose first axes are (R, M)."""
         found = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
+
+    def replicates(self, which: Indices) -> "Scores":
+        arrays = {name: array[which] for name, array in self.per_model().items()}
+        return Scores(**arrays, data=DataSummary(*(array[which] for array in self.data.arrays())))
 
     def contenders(self, estimates_dispersion: bool) -> Contenders | None:
         """None for a criterion that has no use for them."""

@@ -38,7 +38,8 @@ class GridEvidence:
 
     @property
     def scale(self) -> Floats:
-        return self.fits.dispersion[:, :, self.grid.slots]
+        dispersion = self.fits.dispersion[:, :, self.grid.slots]
+        return dispersion if self.method.family.location_scale else np.ones_like(dispersion)
 
     def statistics(self, request: Request) -> NDArray[np.void]:
         return self.fits.statistics[:, :, self.grid.slots, self.grid.requests.index(request)]
@@ -58,12 +59,20 @@ def fit_models(
     """`columns` is some of the candidates' table."""
     method, given = plan.method, None
     if method.start == "given":
-        given = method.given_start(len(candidates), columns.shape[1])
+        scale_columns = 0 if data.scale_x is None else data.scale_x.shape[2]
+        given = method.given_start(len(candidates), columns.shape[1], scale_columns)
     job = plan.kernel, data, columns, candidates.polynomial, method.known_scale, given
     if data.y.shape[1] < SHARED_ROWS:
         return kernels.fit(*job, None, parallel.check_cancelled)
     with parallel.spare_threads(parallel.thread_count(n_jobs)) as enlist:
         return kernels.fit(*job, enlist, parallel.check_cancelled)
+
+
+def _at_best_beta(per_fit: Floats, scores: Scores) -> Floats:
+    """(R, M, betas, ...) becomes (R, M, ...)."""
+    if per_fit.shape[2] == 1:
+        return per_fit[:, :, 0]
+    return per_fit[*np.indices(scores.beta_index.shape, sparse=True), scores.beta_index]
 
 
 def score_models(
@@ -76,12 +85,14 @@ def score_models(
         grid = plan.grids[number]
         evidence = GridEvidence(fits, grid, plan.method, candidates)
         values = criterion.values(evidence)
-        scores = Scores(
-            *kernels.best_betas(fits, values, grid.slots.start, criterion.betas), fits.rank, summary
+        best = kernels.best_betas(
+            fits, values, grid.slots.start, criterion.betas, criterion.rejects_captured
         )
+        scores = Scores(*best, fits.rank, summary, fits.decision, fits.trend)
+        if fits.scale_coef is not None:
+            scores.scale_coef = _at_best_beta(fits.scale_coef[:, :, grid.slots], scores)
         if (request := criterion.unit_request) is not None:
             traces = evidence.statistics(request)["coefficient_trace"]
-            at_best = np.take_along_axis(traces, scores.beta_index[..., None], 2)
-            scores.coefficient_trace = at_best[..., 0]
+            scores.coefficient_trace = _at_best_beta(traces, scores)
         found.append(scores)
     return found

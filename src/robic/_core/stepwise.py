@@ -69,6 +69,7 @@ class StepwiseSearch:
 
         def keep(span: slice, scored: list[Scores]) -> None:
             (scores,) = scored
+            scores.decision = scores.trend = None  # no step needs them
             self.visits.append((who[span], models, scores))
             self.rows[who[span], 0] = scores.data.rows
             found[span, :, 0], found[span, :, 1] = scores.best, scores.rank
@@ -89,7 +90,7 @@ class StepwiseSearch:
         totals = value if penalty is None else value + penalty
         return totals[:, 1], totals[:, 2:]
 
-    def run(self) -> tuple[Candidates, Scores]:
+    def run(self) -> None:
         space, count = self.space, len(self.data.y)
         start = frozenset(range(len(space.free)) if self.direction == "backward" else ())
         if start and count:
@@ -114,11 +115,10 @@ class StepwiseSearch:
                 for option in np.unique(step[better]):
                     moved[options[option]].append(who[better & (step == option)])
             standing = {model: np.concatenate(parts) for model, parts in moved.items()}
-        return self._gather()
 
-    def _gather(self) -> tuple[Candidates, Scores]:
-        """Every model that any replicate visited, by size. The others' visits count as invalid."""
-        allowed = (model for model in self.seen if len(model) <= self.space.most)
+    def gather(self, seen: set[Terms]) -> tuple[Candidates, Scores]:
+        """The models `seen` by any search, by size. Those that a replicate missed are invalid."""
+        allowed = (model for model in seen if len(model) <= self.space.most)
         models = sorted(allowed, key=lambda model: (len(model), sorted(model)))
         position = {model: index for index, model in enumerate(models)}
         candidates = self.space.candidates(models)

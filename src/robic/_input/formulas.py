@@ -9,6 +9,7 @@ from robic._input.arrays import as_frame, named_column, per_row, shared_labels, 
 from robic._input.columns import Columns
 from robic._input.encoding import encode, numbers, total
 from robic._input.expressions import caller_names
+from robic._input.new_rows import Reader
 from robic._input.problem import PER_ROW, Problem
 from robic._input.syntax import DOT, Parsed, parse
 from robic._input.variables import ModelFrame, new_variable, training_frame
@@ -53,6 +54,7 @@ def from_formulas(
     family: Family,
     intercept: bool,
     extras: Sequence[Any],
+    variance: tuple[Floats, Reader] | None,
     drop: bool,
     models: Models | None,
 ) -> Problem:
@@ -72,6 +74,8 @@ def from_formulas(
             shared_labels({"the data": table, name: value})
             given[name] = per_row(value, name, (1, len(data)))
             usable &= ~(np.isnan(given[name][0]) & drop)
+    if drop and variance is not None and variance[0].shape[1] == len(data):
+        usable &= ~np.isnan(variance[0][0]).any(1)
     factors = [*first.response, *(factor for each in parsed for factor in each.predictors)]
     frame = training_frame(factors, data, usable, drop)
 
@@ -89,7 +93,7 @@ def from_formulas(
         if "trials" in given:
             raise ValueError("give successes + failures as the response, or trials=, but not both")
         per_rows["trials"] = trials[None]
-    return Problem(
+    problem = Problem(
         design.schema, design.x[None], y[None], **per_rows,
         labels=data.frame.index[frame.rows] if len(frame.rows) < len(data) else data.frame.index,
         response=response[0], encoding=design.encoding, offset_in_formula="offset" not in given,
@@ -100,3 +104,20 @@ def from_formulas(
             if values.is_categorical and name not in response
         },
     )  # fmt: skip
+    if variance is not None:
+        problem.attach_variance_model(*variance, len(data), frame.rows)
+    return problem
+
+
+def variance_columns(formula: str, table: Any, drop: bool) -> tuple[Floats, Reader]:
+    """The predictors of log sigma, (1, n, columns), with NaN in the rows that are dropped."""
+    data, parsed = Columns(table, caller_names()), parse(formula)
+    if parsed.offsets or not parsed.intercept or any(f.expr == DOT for f in parsed.predictors):
+        raise ValueError(
+            f"dispersion={formula!r} must list its terms and keep the intercept, with no offset"
+        )
+    frame = training_frame(parsed.predictors, data, np.ones(len(data), bool), drop)
+    design = encode([parsed.terms], frame, True)
+    columns = np.full((1, len(data), design.schema.width), np.nan)
+    columns[0, frame.rows] = design.x
+    return columns, Reader(design.schema, design.encoding, False)

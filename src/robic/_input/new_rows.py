@@ -114,7 +114,7 @@ class Reader(NamedTuple):
                 "the fit has an offset, so new rows need one: pass offset= (0 for none)"
             )
         if trials is not None and not family.has_trials:
-            raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
+            raise ValueError(f"trials applies to the binomial families, not to {family.name!r}")
         X = self._table(X, needed)
         if self.encoding is None:
             x, own_offset = _predictors(X, self.schema, needed), np.zeros(1)

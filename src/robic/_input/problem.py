@@ -3,6 +3,7 @@
 Values are not scanned here: the kernels notice a bad one, and `Problem.check_values` then names it.
 """
 
+import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -47,13 +48,26 @@ class Problem:
     formula_models: dict[str, tuple[int, ...]] | None = None
     offset_in_formula: bool = False  # all of it, so that new rows bring their own
     categories: dict[str, Any] | None = None  # a formula's categorical variables, row by row
+    scale_x: Floats | None = None  # (replicates or 1, n, columns): the predictors of log sigma
+    scale_reader: Reader | None = None  # of those
 
     def arrays(self) -> dict[str, Floats]:
         found = {"x": self.x, "y": self.y}
-        for name in PER_ROW:
+        for name in (*PER_ROW, "scale_x"):
             if (array := getattr(self, name)) is not None:
                 found[name] = array
         return found
+
+    def attach_variance_model(
+        self, columns: Floats, reader: Reader, n: int, kept: slice | Indices = slice(None)
+    ) -> None:
+        """`columns` is for all n rows of the input, of which this problem has `kept` some."""
+        if columns.shape[1] != n or len(columns) not in (1, len(self.y)):
+            shape = columns.shape[len(columns) == 1 :]
+            raise ValueError(f"dispersion must have the data's {n} rows, not shape {shape}")
+        width = columns.shape[2]
+        if _limits.integer(width, "the number of dispersion columns", 0, _limits.MAX_COLUMNS):
+            self.scale_x, self.scale_reader = columns[:, kept], reader
 
     def reader(self) -> Reader:
         needs_offset = self.offset is not None and not self.offset_in_formula
@@ -71,20 +85,20 @@ class Problem:
         return row if self.labels is None else self.labels[row : row + 1].tolist()[0]
 
     def missing_rows(self) -> Mask:
-        missing: Any = np.isnan(self.x).any(2)
-        for name, array in self.arrays().items():
-            if name != "x":
-                missing = missing | np.isnan(array)
+        missing: Any = False
+        for array in self.arrays().values():
+            missing = missing | (np.isnan(array).any(2) if array.ndim == 3 else np.isnan(array))
         return missing
 
     def check_values(self, family: Family) -> None:
         """Raises for the first value of the first replicate that cannot be fitted."""
         live = True if self.weights is None else self.weights[0] > 0
         for name, array in self.arrays().items():
-            values = array[0] if name == "x" else array[0, :, None]
+            values = array[0] if array.ndim == 3 else array[0, :, None]
             for row, column in np.argwhere((~np.isfinite(values.T) & live).T)[:1].tolist():
                 where = f"column {self.schema.label(column)!r} of X" if name == "x" else name
                 where = f"the response {self.response!r}" if name == "y" else where
+                where = "dispersion" if name == "scale_x" else where
                 value = values[row, column]
                 raise ValueError(
                     f"{where} is {'missing (NaN)' if np.isnan(value) else value} in "
@@ -129,9 +143,14 @@ def _check_per_row(data: Problem, family: Family, drop: bool) -> None:
         _refuse(data, "weights", wrong, f"non-negative and at most {_limits.MAX_WEIGHT:g}")
     if (trials := data.trials) is not None:
         if not family.has_trials:
-            raise ValueError(f"trials applies to the binomial family, not to {family.name!r}")
+            raise ValueError(f"trials applies to the binomial families, not to {family.name!r}")
         wrong = (trials < 1) | (trials > _limits.MAX_TRIALS) | (trials > np.floor(trials))
         _refuse(data, "trials", wrong, f"a whole number from 1 to {_limits.MAX_TRIALS:g}")
+    if family.has_trials and family.has_dispersion and (trials is None or not (trials > 1).any()):
+        raise ValueError(
+            f"family={family.name!r} needs trials above 1, since binary responses cannot show "
+            "overdispersion; use family='binomial'"
+        )
 
 
 def _drops_rows(options: Options) -> bool:
@@ -191,12 +210,27 @@ def _from_arrays(X: Any, y: Any, family: Family, intercept: bool, extras: list[A
     return Problem(schema, x, values[None], None, None, None, labels, response)
 
 
-def _from_formulas(*arguments: Any) -> Problem:
+def _formulas() -> Any:
     try:
-        from robic._input.formulas import from_formulas
+        return importlib.import_module("robic._input.formulas")
     except ImportError as error:
         raise ImportError("formulas need robic's 'formula' extra: formulaic and pandas") from error
-    return from_formulas(*arguments)
+
+
+def _variance_model(dispersion: Any, table: Any, drop: bool) -> tuple[Floats, Reader]:
+    """The columns, (replicates or 1, n, columns), with NaN in a row that a formula dropped."""
+    if isinstance(dispersion, str):
+        if as_frame(wrapped(table), series=False) is None:
+            raise ValueError("a dispersion formula needs the data as a frame; or pass an array")
+        return _formulas().variance_columns(dispersion, table, drop)
+    dispersion = wrapped(dispersion)
+    shared_labels({"the data": table, "dispersion": dispersion})
+    columns, frame = to_floats(dispersion, "dispersion"), as_frame(dispersion)
+    if not 1 <= columns.ndim <= 3:
+        raise ValueError(f"dispersion must have shape (n,) or (n, q), not {columns.shape}")
+    columns = columns[None, :, None] if columns.ndim == 1 else np.array(columns, ndmin=3, copy=None)
+    schema = plain_schema(columns.shape[2], True, None if frame is None else column_names(frame))
+    return columns, Reader(schema, None, False)
 
 
 def is_formula_list(value: Any) -> bool:
@@ -227,12 +261,19 @@ def one_data_set(X: Any, y: Any, options: Options, models: Models | None = None)
     """After `options.method()`. A formula is encoded for the `models` to come."""
     family, intercept, drop = FAMILIES[options.family], options.intercept, _drops_rows(options)
     extras = [options.weights, options.offset, options.trials]
-    if isinstance(X, str) or is_formula_list(X):
+    is_formula, variance = isinstance(X, str) or is_formula_list(X), None
+    if options.dispersion_kind == "model":
+        variance = _variance_model(options.dispersion, y if is_formula else X, drop)
+    if is_formula:
         formulas = [X] if isinstance(X, str) else X
-        data = _from_formulas(formulas, y, family, intercept, extras, drop, models)
+        data = _formulas().from_formulas(
+            formulas, y, family, intercept, extras, variance, drop, models
+        )
     else:
         data = _from_arrays(X, y, family, intercept, extras)
         _attach(data, extras)
+        if variance is not None:
+            data.attach_variance_model(*variance, data.y.shape[1])
     _check_per_row(data, family, drop)
     if drop and data.encoding is None and not (keep := ~data.missing_rows()[0]).all():
         if not keep.any():
@@ -250,6 +291,9 @@ def many_data_sets(X: Any, Y: Any, options: Options) -> Problem:
     y = to_floats(Y, "Y")
     if y.ndim != 2:
         raise ValueError(f"Y must have shape (R, n), one row per replicate, not {y.shape}")
+    variance = None
+    if options.dispersion_kind == "model":
+        variance = _variance_model(options.dispersion, X, drop)
     if type(X) is not np.ndarray:
         X, found, _ = _take_named(X, dict(zip(PER_ROW, extras, strict=True)))
         extras = list(found.values())
@@ -258,6 +302,8 @@ def many_data_sets(X: Any, Y: Any, options: Options) -> Problem:
         raise ValueError(f"X has {len(x)} replicates but Y has {len(y)}")
     data = Problem(schema, x, y, response="Y")
     _attach(data, extras)
+    if variance is not None:
+        data.attach_variance_model(*variance, y.shape[1])
     _check_per_row(data, family, drop)
     if drop and (absent := data.missing_rows()).any():
         data.weights = np.where(absent, 0.0, 1.0 if data.weights is None else data.weights)

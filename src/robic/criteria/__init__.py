@@ -2,12 +2,12 @@
 and turns those into values, of which the least wins."""
 
 from robic.criteria.averaged import Averaged
-from robic.criteria.base import Criterion, FixedBeta
+from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.criteria.consistent import ConsistentICB
 from robic.criteria.information import AIC, AICR, BIC, GIC, ICB, TIC, InformationCriterion
 from robic.criteria.tuning import HScore, WarwickJones
 
 __all__ = [
-    "AIC", "AICR", "BIC", "GIC", "ICB", "TIC", "Averaged", "ConsistentICB", "Criterion",
-    "FixedBeta", "HScore", "InformationCriterion", "WarwickJones",
+    "AIC", "AICR", "BIC", "GIC", "ICB", "TIC", "AutoBeta", "Averaged", "ConsistentICB",
+    "Criterion", "FixedBeta", "HScore", "InformationCriterion", "WarwickJones",
 ]  # fmt: skip

@@ -47,6 +47,11 @@ class Averaged(Criterion):
         """The expected trace gives that of one coefficient."""
         return Request("expected_trace", self.criterion.B)
 
+    @property
+    def rejects_captured(self) -> bool:
+        """As the criterion does."""
+        return self.criterion.rejects_captured
+
     def values(self, evidence: Evidence) -> Floats:
         """Those of the criterion."""
         return self.criterion.values(evidence)

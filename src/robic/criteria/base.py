@@ -96,6 +96,11 @@ class Criterion(ABC):
         """Which of them gives `Contenders.coefficient_trace`, if the criterion needs that."""
         return None
 
+    @property
+    def rejects_captured(self) -> bool:
+        """Whether a fit is left out when another beta shows it to be captured or wild."""
+        return True
+
     @abstractmethod
     def values(self, evidence: Evidence) -> Floats | None:
         """(replicates, models, betas): the part of the criterion that needs one model only.
@@ -158,3 +163,21 @@ class FixedBeta(Criterion):
 
     def values(self, evidence: Evidence) -> None:
         """Every fit is as good as any other."""
+
+
+@dataclass(frozen=True)
+class AutoBeta(Criterion):
+    """What beta="auto" stands for. The kernels choose, from a grid that depends on the family."""
+
+    betas = (np.nan,)  # so there is one fit, whose beta is in `Scores.decision`
+    requests = ()
+    compares_models = False
+
+    def __post_init__(self) -> None:
+        pass
+
+    def values(self, evidence: Evidence) -> None:
+        """There is nothing left to choose."""
+
+
+AUTO_BETA = AutoBeta()

@@ -4,7 +4,15 @@ A family's density is in the kernels, in the file of the same name in `_ext/fami
 needs no speed or needs SciPy: its mean, its tails, and how to draw from it.
 """
 
-from robic.families import binomial, exponential, gaussian, poisson  # noqa: F401
+from robic.families import (  # noqa: F401
+    betabinomial,
+    binomial,
+    exponential,
+    gamma,
+    gaussian,
+    negbin,
+    poisson,
+)
 from robic.families.base import FAMILIES, Family, Law
 
 __all__ = ["FAMILIES", "Family", "Law"]

@@ -12,6 +12,9 @@ from robic._typing import Floats, Mask
 # A row is an outlier when it is as far into one tail as a normal value beyond 3 sigma.
 OUTLIER_TAIL = 0.0013498980316300957
 BISECTIONS = 64  # one per bit of a double
+# A wide family's first beta is milder, since alpha already absorbs the tails.
+WIDE_BETAS: tuple[float, ...] = (0.1, 0.35, 0.6)
+WIDE_LAST_RESORTS: tuple[float, ...] = (0.05,)
 
 FAMILIES: dict[str, "Family"] = {}
 Kind = TypeVar("Kind", bound="Family")
@@ -22,7 +25,7 @@ class Law(NamedTuple):
 
     eta: Floats
     trials: Floats | float = 1.0
-    dispersion: Floats | float = 1.0
+    dispersion: Floats | float = 1.0  # sigma, or alpha
 
 
 class Family(ABC):
@@ -31,6 +34,12 @@ class Family(ABC):
     name: ClassVar[str]
     support: ClassVar[str]  # in words, for errors
     has_trials: ClassVar[bool] = False
+    fixed_alpha: ClassVar[float] = np.nan  # at which the wide family is this one
+
+    # The grid of beta="auto", and what it tries if no fit there is admissible. docs/defaults.md
+    # gives the reason for each family's.
+    automatic_betas: ClassVar[tuple[float, ...]] = (0.25, 0.5)
+    last_resorts: ClassVar[tuple[float, ...]] = (0.1,)
 
     def __init__(self) -> None:
         traits = self.kernel(trials_given=True)
@@ -39,6 +48,17 @@ class Family(ABC):
 
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":
         return kernels.FAMILIES[self.name]
+
+    def wide(self) -> "Family | None":
+        """Where dispersion="auto" may move to."""
+        return None
+
+    def automatic_form(self) -> "Family":
+        """What beta="auto" fits in this family's name."""
+        return self
+
+    def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:
+        return self.automatic_betas
 
     def possible(self, y: Floats, trials: Floats | float) -> Mask:
         """Which finite responses lie in the support."""
@@ -61,15 +81,23 @@ class Family(ABC):
     def draw(self, rng: "np.random.Generator", law: Law) -> Floats: ...
 
     @abstractmethod
-    def tails(self, y: Floats, law: Law) -> tuple[Floats, Floats]:
-        """P(Y <= y) and P(Y >= y)."""
+    def at_most(self, y: Floats, law: Law) -> Floats:
+        """P(Y <= y)."""
 
     @abstractmethod
+    def at_least(self, y: Floats, law: Law) -> Floats:
+        """P(Y >= y)."""
+
+    @abstractmethod
+    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
+        """The least that has `reached` some level of the laws along the first axis of eta."""
+
     def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
-        """Of the mixture, with the given weights, of the laws along the first axis of eta."""
+        """Of the mixture of those laws, with the given weights."""
+        return self.least_response(lambda y: weights @ self.at_most(y, laws) >= level, laws)
 
     def is_outlier(self, y: Floats, law: Law) -> Mask:
-        return np.minimum(*self.tails(y, law)) < OUTLIER_TAIL
+        return np.minimum(self.at_most(y, law), self.at_least(y, law)) < OUTLIER_TAIL
 
 
 def register(family: type[Kind]) -> type[Kind]:

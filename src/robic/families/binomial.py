@@ -4,8 +4,10 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._typing import Floats
-from robic.families.base import Law, exp, register
+from robic.families.base import FAMILIES, Family, Law, exp, register
 from robic.families.counts import Counts
+
+BINARY_BETAS = (0.25, 1.0)  # a mislabelled row is never very unlikely, so it takes a large beta
 
 
 def chance(eta: Floats) -> Floats:
@@ -20,6 +22,12 @@ class Binomial(Counts):
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":
         return kernels.FAMILIES["binomial" if trials_given else "bernoulli"]
 
+    def wide(self) -> Family | None:
+        return FAMILIES["betabinomial"]
+
+    def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:
+        return self.automatic_betas if trials_given else BINARY_BETAS
+
     def mean(self, eta: Floats, trials: Floats | float) -> Floats:
         return trials / (1 + exp(-eta))
 
@@ -32,10 +40,10 @@ class Binomial(Counts):
     def draw(self, rng: "np.random.Generator", law: Law) -> Floats:
         return rng.binomial(np.asarray(law.trials, np.int64), chance(law.eta)).astype(float)
 
-    def tails(self, y: Floats, law: Law) -> tuple[Floats, Floats]:
+    def at_most(self, y: Floats, law: Law) -> Floats:
+        return self.at_least(law.trials - y, law._replace(eta=-law.eta))
+
+    def at_least(self, y: Floats, law: Law) -> Floats:
         from scipy.special import betainc
 
-        def at_least(k: Floats, eta: Floats) -> Floats:
-            return np.where(k > 0, betainc(np.maximum(k, 1), law.trials - k + 1, chance(eta)), 1.0)
-
-        return at_least(law.trials - y, -law.eta), at_least(y, law.eta)
+        return np.where(y > 0, betainc(np.maximum(y, 1), law.trials - y + 1, chance(law.eta)), 1.0)

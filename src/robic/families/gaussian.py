@@ -1,5 +1,7 @@
 """The Gaussian family: mean eta, and standard deviation sigma."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from robic._typing import Floats, Mask
@@ -11,6 +13,11 @@ OUTLIER_BOUND = 3  # sigmas: the same rule as OUTLIER_TAIL, without SciPy
 @register
 class Gaussian(Family):
     name, support = "gaussian", "any finite number"
+    last_resorts = (0.1, 0.05)
+
+    def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:
+        # The gamma-divergence rejects more at a given beta, and collapses sooner.
+        return 0.15, 0.4, 0.7 if gamma else 1.0
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return y
@@ -27,18 +34,17 @@ class Gaussian(Family):
     def draw(self, rng: "np.random.Generator", law: Law) -> Floats:
         return law.eta + law.dispersion * rng.standard_normal(law.eta.shape)
 
-    def tails(self, y: Floats, law: Law) -> tuple[Floats, Floats]:
+    def at_most(self, y: Floats, law: Law) -> Floats:
         from scipy.special import ndtr
 
-        residual = (y - law.eta) / law.dispersion
-        return ndtr(residual), ndtr(-residual)
+        return ndtr((y - law.eta) / law.dispersion)
 
-    def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
+    def at_least(self, y: Floats, law: Law) -> Floats:
+        return self.at_most(-y, law._replace(eta=-law.eta))
+
+    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
         reach = 10 * laws.dispersion  # past any level that a double can tell from 0 or 1
-        return bisect(
-            lambda y: weights @ self.tails(y, laws)[0] >= level,
-            laws.eta.min(0) - reach, laws.eta.max(0) + reach, whole=False,
-        )  # fmt: skip
+        return bisect(reached, laws.eta.min(0) - reach, laws.eta.max(0) + reach, whole=False)
 
     def is_outlier(self, y: Floats, law: Law) -> Mask:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -3,13 +3,16 @@
 import numpy as np
 
 from robic._typing import Floats
-from robic.families.base import Law, exp, register
+from robic.families.base import FAMILIES, Family, Law, exp, register
 from robic.families.counts import Counts
 
 
 @register
 class Poisson(Counts):
     name, support = "poisson", "a non-negative whole number"
+
+    def wide(self) -> Family | None:
+        return FAMILIES["negbin"]
 
     def mean(self, eta: Floats, trials: Floats | float) -> Floats:
         return exp(eta)
@@ -23,8 +26,12 @@ class Poisson(Counts):
     def draw(self, rng: "np.random.Generator", law: Law) -> Floats:
         return rng.poisson(exp(law.eta)).astype(float)
 
-    def tails(self, y: Floats, law: Law) -> tuple[Floats, Floats]:
-        from scipy.special import gammainc, gammaincc
+    def at_most(self, y: Floats, law: Law) -> Floats:
+        from scipy.special import gammaincc
 
-        mean = exp(law.eta)
-        return gammaincc(y + 1, mean), np.where(y > 0, gammainc(np.maximum(y, 1), mean), 1.0)
+        return gammaincc(y + 1, exp(law.eta))
+
+    def at_least(self, y: Floats, law: Law) -> Floats:
+        from scipy.special import gammainc
+
+        return np.where(y > 0, gammainc(np.maximum(y, 1), exp(law.eta)), 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robic._input.candidates import Candidates
-from robic._typing import Codes, Floats, Indices, ModelLabel
+from robic._typing import Codes, Floats, Indices, Mask, ModelLabel
 from robic.errors import STATUSES
 
 
@@ -27,13 +27,18 @@ class Fits:
     coef : ndarray of shape (R, columns)
         Intercept first. NaN where aliased.
     scale : ndarray of shape (R,)
-        Sigma for the Gaussian family, and 1 for the others.
+        As `Fit.scale`.
+    dispersion : ndarray of shape (R,)
+        As `Fit.dispersion`.
     beta : ndarray of shape (R,)
     """
 
     coef: Floats
     scale: Floats
+    dispersion: Floats
     beta: Floats
+    _widened: Mask
+    _families: tuple[str, str]  # as named, and as widened
     _codes: Codes
     _candidates: Candidates
 
@@ -41,6 +46,11 @@ class Fits:
     def status(self) -> NDArray[np.str_]:
         """The `Status` of each replicate, (R,), as text."""
         return np.array(STATUSES)[self._codes]
+
+    @cached_property
+    def family(self) -> NDArray[np.str_]:
+        """The family that each replicate was fitted with, (R,)."""
+        return np.array(self._families)[self._widened.astype(np.intp)]
 
     @property
     def names(self) -> list[str]:

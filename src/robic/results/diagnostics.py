@@ -9,13 +9,27 @@ from robic._core.predictor import LinearPredictor
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Codes
-from robic.errors import COLLAPSED, CONVERGED, INVALID, SEPARATED, STATUSES, FitError, Status, warn
-from robic.results.fit import Fit
+from robic._typing import Codes, Floats
+from robic.errors import (
+    CAPTURED,
+    COLLAPSED,
+    CONVERGED,
+    EXACT_FIT,
+    INVALID,
+    SEPARATED,
+    STATUSES,
+    FitError,
+)
+from robic.results.adequacy import TIED_SHARE, tied_response
+from robic.results.estimate import Estimate
 from robic.results.tables import model_text
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 LISTED = 5  # items of a list in a message
+
+
+def _frequencies(data: Problem) -> Floats:
+    return np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
 
 
 def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
@@ -40,16 +54,34 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
             f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}; "
             "try a larger scale, or let it be estimated"
         )
+    if code == CAPTURED:
+        return (
+            "at this beta the fit follows a cloud of remote rows that a more robust fit rejects; "
+            "use beta='auto' or a larger beta, or start='mle' for this minimum"
+        )
+    wide = method.family.wide()
+    if code == COLLAPSED and wide is not None and not method.adapts_dispersion:
+        return (
+            f"the fit collapsed onto a minority of the rows: they vary more than family="
+            f"{method.family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
+        )
+    if code == COLLAPSED and method.family.location_scale:
+        value, count = tied_response(data.y[0], _frequencies(data))
+        if count > max(TIED_SHARE * rows, p, weights[-1]):
+            return (
+                f"the fit collapsed onto tied responses: {count:g} of {rows:g} are {value:g}; "
+                "use beta='auto' in fit, a lower beta, or a known scale"
+            )
     if code == COLLAPSED:
         return (
             f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
-            "try a lower beta or fewer columns"
+            "try a lower beta, beta='auto', or fewer columns"
         )
     if code == SEPARATED:
         return (
             "the data is separated: some coefficients run to infinity, as when a predictor splits "
             "the classes or a group has only zero counts; drop or merge that predictor, or try a "
-            "lower beta if a few rows are all that prevent the separation"
+            "lower beta or beta='auto' if a few rows are all that prevent the separation"
         )
     if code == CONVERGED:
         return "the criterion overflows at every fit; use a robust one, such as ICB()"
@@ -104,7 +136,7 @@ def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) 
         for column in used
         if off_centre[column] <= UNCHECKABLE
     }
-    weights = np.ones(len(x)) if data.weights is None else data.weights[0]
+    weights = _frequencies(data)
     most = min(UNCHECKABLE, weights.sum() / 3)
     rare = [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
     for term in schema.formula_terms or ():
@@ -117,40 +149,42 @@ def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) 
     return rare
 
 
-def warn_about(fit: Fit, choice: Choice) -> None:
+def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]:
     """The chosen fit, and the models that it could not be compared with."""
-    linear, data, scores = fit._estimate.linear, fit._estimate.data, choice.scores
+    linear, data, scores = estimate.linear, estimate.data, choice.scores
+    found = []
     if len(choice.candidates.columns) > 1:
-        _warn_about_skipped(choice.candidates, scores.status[0, :, 0], fit.n)
+        found += _skipped(choice.candidates, scores.status[0, :, 0], estimate.total_weight)
     if scores.rank.item(choice.winner.item()) < len(linear.columns):
         aliased = linear.candidates.names(linear.columns[np.isnan(linear.coef[0])])
         names = ", ".join(map(repr, aliased))
-        warn(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
+        found.append(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
     (off_centre,) = scores.data.rows_off_centre.tolist()
     suspect = data.categories or (off_centre and min(off_centre) <= UNCHECKABLE)
-    if fit.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):
-        warn(
+    if estimate.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):
+        found.append(
             f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
             "so an outlier among them cannot be told from the truth"
         )
-    if fit.status is Status.EXACT_FIT:
-        weights = None if data.weights is None else data.weights[0]
-        totals = np.bincount(np.unique(data.y[0], return_inverse=True)[1], weights)
-        if totals.sum() / 2 < totals.max() < totals.sum():
-            warn(
-                f"{totals.max():g} of {totals.sum():g} rows have a tied response, which makes the "
-                "fit exact; a continuous model is doubtful for this data"
+    if status == EXACT_FIT:
+        count, rows = tied_response(data.y[0], _frequencies(data))[1], _frequencies(data).sum()
+        if rows / 2 < count < rows:
+            found.append(
+                f"{count:g} of {rows:g} rows have a tied response, which makes the fit exact; "
+                "a continuous model is doubtful for this data"
             )
+    return found
 
 
-def _warn_about_skipped(candidates: Candidates, status: Codes, rows: float) -> None:
+def _skipped(candidates: Candidates, status: Codes, rows: float) -> list[str]:
     skipped = np.flatnonzero(status == INVALID)
-    if len(skipped):
-        listed = "; ".join(
-            f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
-            for index in skipped[:LISTED]
-        )
-        warn(
-            f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
-            f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > LISTED)
-        )
+    if not len(skipped):
+        return []
+    listed = "; ".join(
+        f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
+        for index in skipped[:LISTED]
+    )
+    return [
+        f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
+        f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > LISTED)
+    ]

@@ -1,6 +1,6 @@
 """One estimate on its data: each row's law, and rho and its derivatives, row by row and summed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,12 +11,15 @@ from robic._core.plan import divergence_of
 from robic._core.predictor import LinearPredictor
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Floats
+from robic._typing import Floats, Mask
 from robic.criteria.base import Request
 from robic.families import Law
+from robic.results.variance import Trend, VarianceModel
 
 LARGEST = np.finfo(float).max
 HALF_LOG_TWO_PI = np.log(2 * np.pi) / 2
+
+Designs = tuple[Floats, Floats]  # the columns of eta, and those of the log dispersion
 
 
 class Terms(NamedTuple):
@@ -43,6 +46,7 @@ class Estimate:
     dispersion: float  # standardised. An exact fit's sigma is the resolution of the data.
     log_unit: float  # of the standardised response: see `DataSummary` in the kernels
     total_weight: float
+    variance: VarianceModel | None = None  # then the dispersion is the geometric mean of the sigmas
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "kernel"}
@@ -75,6 +79,36 @@ class Estimate:
     def user_sigma(self) -> float:
         return self.sigma * self.linear.spread.item()
 
+    @property
+    def alpha(self) -> float:
+        family = self.method.family
+        is_wide = family.has_dispersion and not family.location_scale
+        return self.dispersion if is_wide else family.fixed_alpha
+
+    @cached_property
+    def scale_columns(self) -> Floats:
+        """(n, columns) of the variance model, which must exist."""
+        if self.variance is not None and isinstance(self.variance.source, Trend):
+            return self.variance.source.column(self.data.x[0])
+        assert self.data.scale_x is not None
+        return self.data.scale_x[0]
+
+    @cached_property
+    def scale_ratio(self) -> Floats | float:
+        """Each row's sigma over the typical one."""
+        if self.variance is None:
+            return 1.0
+        return self.variance.scales(self.scale_columns) / self.user_sigma
+
+    @cached_property
+    def dispersion_design(self) -> Floats:
+        """The derivatives of each row's log dispersion in the last entries of theta."""
+        n = self.data.y.shape[1]
+        if self.variance is not None:
+            columns = np.column_stack([np.ones(n), self.scale_columns])
+            return np.nan_to_num(columns[:, ~np.isnan(self.variance.coef)])
+        return np.ones((n, int(self.method.estimates_dispersion and self.dispersion > 0)))
+
     @cached_property
     def response_and_law(self) -> tuple[Floats, Law]:
         """Standardised, so that a huge mean does not cost the residuals their digits."""
@@ -83,7 +117,7 @@ class Estimate:
             return data.y[0], Law(linear.eta(data.x, self.offset)[0], self.trials, self.dispersion)
         with np.errstate(over="ignore", invalid="ignore"):
             y = (data.y - self.offset - linear.centre) / linear.spread
-        return y[0], Law(linear.standardised(data.x)[0], 1.0, self.dispersion)
+        return y[0], Law(linear.standardised(data.x)[0], 1.0, self.dispersion * self.scale_ratio)
 
     def pearson_residuals(self) -> Floats:
         family, (y, law) = self.method.family, self.response_and_law
@@ -95,10 +129,13 @@ class Estimate:
     @cached_property
     def kernel(self) -> kernels.KernelEstimate:
         linear, kept = self.linear, ~np.isnan(self.linear.coef[0])
+        data, scale_coef = self.data, None
+        if self.variance is not None:
+            data, scale_coef = replace(data, scale_x=self.scale_columns[None]), self.variance.coef
         return kernels.KernelEstimate(
-            divergence_of(self.method, self.data.trials is not None), self.beta, self.data,
+            divergence_of(self.method, data.trials is not None), self.beta, data,
             linear.columns[kept], linear.candidates.polynomial, self.method.known_scale,
-            linear.coef[0, kept], self.dispersion,
+            linear.coef[0, kept], self.dispersion, scale_coef,
         )  # fmt: skip
 
     def statistics(self, request: Request) -> dict[str, float]:
@@ -111,6 +148,10 @@ class Estimate:
     @cached_property
     def own(self) -> Terms:
         return self.terms(self.beta)
+
+    @cached_property
+    def inliers(self) -> Mask:
+        return ~self.method.family.is_outlier(*self.response_and_law)
 
     def relative_weights(self) -> Floats:
         live = self.frequency > 0
@@ -133,48 +174,51 @@ class Estimate:
 
     def products(self, design: Floats, weights: Floats) -> Floats:
         """sum(frequency * weights * z z')."""
-        stacked = np.broadcast_to(self.frequency * weights, (3, len(weights)))
-        return kernels.products(design, stacked)[:-1, :-1]
+        return kernels.products(design, self.frequency * weights)
 
     def _bordered(
-        self, design: Floats, inner: Floats, lower: Floats, upper: Floats, corner: Floats
+        self, designs: Designs, inner: Floats, lower: Floats, upper: Floats, corner: Floats
     ) -> Floats:
-        """`products`, with a row and a column for the dispersion where that is estimated."""
-        if not self.method.estimates_dispersion:
-            return self.products(design, inner)
-        matrix = kernels.products(design, np.array([inner, lower, upper]) * self.frequency)
-        matrix[-1, -1] = self.frequency @ corner
-        return matrix
-
-    def hessian(self, design: Floats) -> Floats:
-        own = self.own
-        return self._bordered(
-            design, own.h_eta_eta, own.h_eta_scale, own.h_eta_scale, own.h_scale_scale
+        """`products` over all of theta, with each block's own weights."""
+        mean, dispersion = designs
+        if not dispersion.shape[1]:
+            return self.products(mean, inner)
+        below, beside = (
+            (dispersion.T * (self.frequency * weights)) @ mean for weights in (lower, upper)
+        )
+        return np.block(
+            [[self.products(mean, inner), beside.T], [below, self.products(dispersion, corner)]]
         )
 
-    def gradient_products(self, design: Floats, left: Terms, right: Terms) -> Floats:
+    def hessian(self, designs: Designs) -> Floats:
+        own = self.own
         return self._bordered(
-            design, left.score * right.score, left.scale_score * right.score,
+            designs, own.h_eta_eta, own.h_eta_scale, own.h_eta_scale, own.h_scale_scale
+        )
+
+    def gradient_products(self, designs: Designs, left: Terms, right: Terms) -> Floats:
+        return self._bordered(
+            designs, left.score * right.score, left.scale_score * right.score,
             left.score * right.scale_score, left.scale_score * right.scale_score,
         )  # fmt: skip
 
     @cached_property
-    def user_design(self) -> Floats:
-        """Over sigma, so that it turns derivatives in eta into those in theta."""
+    def user_designs(self) -> Designs:
+        """The first is over sigma, so that they turn the terms into derivatives in theta."""
         with np.errstate(over="ignore"):
             design = self.linear.design(self.data.x[0], standardised=False) / self.user_sigma
-        return np.fmax(np.fmin(design, LARGEST), -LARGEST)
+        return np.fmax(np.fmin(design, LARGEST), -LARGEST), self.dispersion_design
 
     def row_gradients(self, power: float) -> Floats:
         terms, factor = self.terms(power), -self.unit_factor(power)
-        scale = factor * terms.scale_score if self.method.estimates_dispersion else None
-        return kernels.row_gradients(self.user_design, factor * terms.score, scale)
+        return kernels.row_gradients(
+            np.hstack(self.user_designs), self.rank, factor * terms.score,
+            factor * terms.scale_score,
+        )  # fmt: skip
 
     def row_hessians(self, power: float) -> Floats:
         terms, factor = self.terms(power), self.unit_factor(power)
-        if not self.method.estimates_dispersion:
-            return kernels.row_hessians(self.user_design, factor * terms.h_eta_eta, None, None)
         return kernels.row_hessians(
-            self.user_design, factor * terms.h_eta_eta, factor * terms.h_eta_scale,
-            factor * terms.h_scale_scale,
+            np.hstack(self.user_designs), self.rank, factor * terms.h_eta_eta,
+            factor * terms.h_eta_scale, factor * terms.h_scale_scale,
         )  # fmt: skip

@@ -1,20 +1,23 @@
 """One fitted model. Everything beyond the coefficients is computed when first asked for."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robic import _limits
 from robic._input.new_rows import Reader
 from robic._typing import Floats, Mask
-from robic.criteria import ICB
+from robic.criteria import ICB, AutoBeta, Criterion, FixedBeta
 from robic.errors import Status
+from robic.results.adequacy import Adequacy
 from robic.results.estimate import Estimate
-from robic.results.inference import KINDS, Inference, WaldTest, norms
+from robic.results.inference import KINDS, Inference, WaldTest, norms, t_quantile
+from robic.results.intervals import NewPoints, mean_interval, observation_interval
 from robic.results.predictor import Predictor
 from robic.results.restrictions import read_restrictions
 from robic.results.tables import Report, Table
+from robic.results.variance import Trend
 
 LISTED_OUTLIERS = 30  # about two lines of a summary
 FARTHEST_EXACT_ROW = 1e9  # in spreads; a row beyond has too few digits left to be called exact
@@ -26,11 +29,21 @@ def _level(level: float) -> float:
     return float(level)
 
 
+class Origin(NamedTuple):
+    """How a fit came to be chosen."""
+
+    criterion: Criterion
+    named_family: str
+    holds_scale: bool  # beta="auto" fixed sigma, which would have collapsed onto ties
+    warnings: list[str]
+
+
 class Fit:
     """A model at one beta, as `robic.fit` returns it. It keeps its own copy of the data.
 
     In shapes, n counts the rows, p the coefficients and k the entries of theta. That is the
-    coefficients that are not aliased, then log(scale) where it is estimated.
+    coefficients that are not aliased, then what is estimated of `scale_coef`, or log(dispersion)
+    where that is estimated and is not 0.
 
     Attributes
     ----------
@@ -39,6 +52,7 @@ class Fit:
     status : Status
         "converged" or "exact_fit".
     family : str
+        The one that was fitted, which dispersion="auto" may have widened.
     divergence : str
 
     Examples
@@ -50,12 +64,12 @@ class Fit:
     array([4.6, 5.2])
     """
 
-    def __init__(self, estimate: Estimate, reader: Reader, status: Status) -> None:
+    def __init__(self, estimate: Estimate, reader: Reader, status: Status, origin: Origin) -> None:
         method = estimate.method
-        self._estimate, self._reader = estimate, reader
+        self._estimate, self._reader, self._origin = estimate, reader, origin
         self.beta = estimate.beta
         self.status = status
-        self.family = method.family_name
+        self.family = method.family.name
         self.divergence = "gamma" if method.gamma else "dpd"
 
     @property
@@ -79,10 +93,22 @@ class Fit:
 
     @property
     def scale(self) -> float:
-        """Sigma for the Gaussian family, and 1 for the others. An exact fit has 0."""
+        """Sigma, or the geometric mean of `scales`. 0 for an exact fit; 1 in other families."""
         if self.status is Status.EXACT_FIT:
             return 0.0
         return self._estimate.method.known_scale or self._estimate.user_sigma
+
+    @property
+    def scale_coef(self) -> Floats:
+        """The coefficients of log(sigma), intercept first. Without a variance model, only that."""
+        if self._estimate.variance is not None:
+            return self._estimate.variance.coef.copy()
+        return np.array([np.log(self.scale) if self.scale else -np.inf])
+
+    @property
+    def dispersion(self) -> float:
+        """Alpha: 0 for the Poisson and binomial, 1 for the exponential, NaN for the Gaussian."""
+        return self._estimate.alpha
 
     @property
     def n(self) -> float:
@@ -109,6 +135,11 @@ class Fit:
         eta = estimate.linear.eta(estimate.data.x, estimate.offset)[0]
         return estimate.method.family.mean(eta, estimate.trials)
 
+    @property
+    def scales(self) -> Floats:
+        """Each row's sigma, (n,). Without a variance model they all equal `scale`."""
+        return np.full(self._estimate.data.y.shape[1], self.scale) * self._estimate.scale_ratio
+
     @cached_property
     def residuals(self) -> Floats:
         """Each row's response less its fitted mean, (n,)."""
@@ -126,11 +157,12 @@ class Fit:
     def outliers(self) -> Mask:
         """Which rows lie beyond 3 sigma, (n,); in other families, as far into a tail as that."""
         estimate = self._estimate
+        if self.status is not Status.EXACT_FIT:
+            return ~estimate.inliers
+        # Sigma is the rounding of a typical row; a remote row's is larger.
         y, law = estimate.response_and_law
-        if self.status is Status.EXACT_FIT:
-            # Sigma is the rounding of a typical row; a remote row's is larger.
-            reach = np.abs(estimate.linear.design(estimate.data.x[0])).max(1, initial=1)
-            law = law._replace(dispersion=law.dispersion * reach.clip(max=FARTHEST_EXACT_ROW))
+        reach = np.abs(estimate.linear.design(estimate.data.x[0])).max(1, initial=1)
+        law = law._replace(dispersion=law.dispersion * reach.clip(max=FARTHEST_EXACT_ROW))
         return estimate.method.family.is_outlier(y, law)
 
     @property
@@ -223,7 +255,7 @@ class Fit:
         -------
         ndarray of shape (n, k, k)
         """
-        size = self._estimate.data.y.shape[1] * (len(self.coef) + 1) ** 2
+        size = self._estimate.data.y.shape[1] * (len(self.coef) + len(self.scale_coef)) ** 2
         _limits.check_output(size, "hessians()", "H() gives their mean")
         return self._smooth().row_hessians(self._power(power))
 
@@ -241,7 +273,7 @@ class Fit:
             Symmetric only where B is beta.
         """
         estimate, B = self._smooth(), _limits.power(B, "B")
-        total = estimate.gradient_products(estimate.user_design, estimate.own, estimate.terms(B))
+        total = estimate.gradient_products(estimate.user_designs, estimate.own, estimate.terms(B))
         with np.errstate(all="ignore"):
             return total * (estimate.unit_factor(self.beta) / self.n) * estimate.unit_factor(B)
 
@@ -254,7 +286,7 @@ class Fit:
         """
         estimate = self._smooth()
         with np.errstate(all="ignore"):
-            total = estimate.hessian(estimate.user_design)
+            total = estimate.hessian(estimate.user_designs)
             return total * (estimate.unit_factor(self.beta) / self.n)
 
     # Inference. None of it accounts for a selection that led to this fit.
@@ -297,7 +329,7 @@ class Fit:
             The lower and the upper ends.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            margin = self._inference.quantile(_level(level)) * self.stderr
+            margin = t_quantile(self._inference.coefficient_dof, _level(level)) * self.stderr
             return np.column_stack([self.coef - margin, self.coef + margin])
 
     def wald_test(self, restrictions: Any, value: Any = 0.0, *, kind: str = "robust") -> WaldTest:
@@ -355,6 +387,7 @@ class Fit:
         *,
         offset: Any = None,
         trials: Any = None,
+        dispersion: Any = None,
     ) -> Floats:
         """Intervals at new rows.
 
@@ -366,6 +399,8 @@ class Fit:
             The coverage of each, between 0 and 1.
         kind : {"observation", "mean"}, default "observation"
             For a new response that is not an outlier, or for its mean.
+        dispersion : array of shape (m,) or (m, q), optional
+            The new rows' predictors of log(sigma), if the fit's were given as an array.
 
         Returns
         -------
@@ -373,13 +408,24 @@ class Fit:
             The lower and the upper ends.
         """
         rows = self._predictor.read(X, offset, trials)
-        return rows.with_gaps(self._interval(rows.x, rows.offset, rows.trials, level, kind))
+        variance = self._estimate.variance
+        scales: Floats | float = self.scale
+        if variance is not None and isinstance(variance.source, Trend):
+            scales = variance.scales(variance.source.column(rows.x))
+        elif variance is not None and kind != "mean":
+            columns = variance.read(X, dispersion)
+            if len(columns) != len(rows.complete):
+                raise ValueError(f"dispersion must have one row per new row ({len(rows.complete)})")
+            scales = variance.scales(columns[rows.complete])
+        points = NewPoints(rows.x, rows.offset, rows.trials, scales)
+        return rows.with_gaps(self._interval(points, level, kind))
 
-    def _interval(
-        self, x: Floats, offset: Floats, trials: Floats, level: float, kind: str
-    ) -> Floats:
-        of_mean = _limits.one_of(kind, "kind", "observation", "mean") == "mean"
-        return self._inference.interval(x, offset, trials, _level(level), of_mean)
+    def _interval(self, points: NewPoints, level: float, kind: str) -> Floats:
+        if _limits.one_of(kind, "kind", "observation", "mean") == "mean":
+            return mean_interval(self._inference, points, _level(level))
+        has_given_scale = self._estimate.method.known_scale > 0 and not self._origin.holds_scale
+        assumes_normal = self.beta == 0 or has_given_scale
+        return observation_interval(self._inference, points, _level(level), assumes_normal)
 
     # Display
 
@@ -396,14 +442,56 @@ class Fit:
         Table
             With the columns term, coef, stderr, low, high and p.
         """
+        from scipy.special import stdtr
+
         low, high = self.conf_int(level).T
         with np.errstate(divide="ignore", invalid="ignore"):
             distance = np.where(self.stderr > 0, np.abs(self.coef / self.stderr), np.nan)
-        p = self._inference.two_sided_p(distance)
+        p = 2 * stdtr(self._inference.coefficient_dof, -distance)
         return Table(term=self.names, coef=self.coef, stderr=self.stderr, low=low, high=high, p=p)
 
+    @cached_property
+    def notes(self) -> list[str]:
+        """What robic changed about the model, every warning, and the signs of a poor fit."""
+        origin, estimate = self._origin, self._estimate
+        notes = list(origin.warnings)
+        if self.family != origin.named_family:
+            notes.append(
+                f"most rows reject family={origin.named_family!r}, so the fit is {self.family}; "
+                "dispersion=False keeps the family named"
+            )
+        if estimate.variance is not None and isinstance(estimate.variance.source, Trend):
+            scales = self.scales[estimate.frequency > 0]
+            notes.append(
+                f"the noise clearly changes with the predictors, so the scale runs from "
+                f"{scales.min():.3g} to {scales.max():.3g}; dispersion=False keeps one scale"
+            )
+        if origin.holds_scale:
+            notes.append("the scale is held at that of the untied rows, or it would collapse to 0")
+        return notes + ([] if self.status is Status.EXACT_FIT else Adequacy(estimate).notes())
+
+    def _describe_beta(self) -> str:
+        criterion = self._origin.criterion
+        if isinstance(criterion, AutoBeta):
+            how = "chosen as the mildest that the data allows"
+        elif isinstance(criterion, FixedBeta) or len(criterion.betas) == 1:
+            how = "as given"
+        else:
+            how = f"chosen by {type(criterion).__name__}"
+        return f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), {how}"
+
+    def _describe_dispersion(self) -> str:
+        variance, family = self._estimate.variance, self._estimate.method.family
+        if variance is not None and not isinstance(variance.source, Trend):
+            terms = zip(variance.names, variance.coef, strict=True)
+            listed = ", ".join(f"{name} {value:.5g}" for name, value in terms)
+            return f"typical scale {self.scale:.5g} (log scale: {listed}), "
+        if family.location_scale:
+            return "typical " * (variance is not None) + f"scale {self.scale:.5g}, "
+        return f"dispersion {self.dispersion:.5g}, " * family.has_dispersion
+
     def summary(self, level: float = 0.95) -> Report:
-        """The settings, the coefficients and the outlying rows.
+        """What was decided, the coefficients, the outlying rows, and the `notes`.
 
         Parameters
         ----------
@@ -418,15 +506,16 @@ class Fit:
         flagged, estimate = self.outlier_labels, self._estimate
         listed = ", ".join(map(str, flagged[:LISTED_OUTLIERS]))
         listed += ", ..." * (len(flagged) > LISTED_OUTLIERS)
-        scale = f", scale {self.scale:.5g}" * estimate.method.family.location_scale
+        share = estimate.frequency @ self.outliers / self.n
         return Report(
             f"Fit of {estimate.data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
             [
-                f"beta {self.beta:g} (efficiency {self.efficiency:.1%}){scale}, "
-                f"status {self.status}",
+                self._describe_beta(),
+                f"{self._describe_dispersion()}status {self.status}, {share:.1%} of rows flagged",
                 self.table(level),
                 f"Intervals are at {100 * level:g}% and do not account for selection.",
                 f"Outlying rows ({len(flagged)}): {listed}" if flagged else "Outlying rows: none",
+                *(f"Note: {note}." for note in self.notes),
             ],
         )
 

@@ -1,4 +1,7 @@
-"""Covariances of the coefficients, and the intervals and tests that follow from them."""
+"""Covariances of the coefficients, their degrees of freedom, and tests.
+
+docs/inference.md gives the formulas.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,14 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._typing import Floats, Mask
-from robic.families import Law
-from robic.results.estimate import Estimate
+from robic._typing import Floats
+from robic.results.estimate import Designs, Estimate
 
 KINDS = ("robust", "sandwich", "model")
-MILD_BETA = 0.07
-CLEAR_OUTLIER = 7  # sigmas
-SMALL_SAMPLE = 100  # rows per coefficient
+# With less than this of 1 - leverage left, a row's residual says nothing about its variance.
+LEAST_ROOM = 0.01
+# Each further restriction costs this many degrees of freedom. Hotelling's 1 holds for a Wishart
+# matrix; with 0.6, joint tests keep their level from 5 to 50 rows per coefficient.
+DOF_PER_RESTRICTION = 0.6
+MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
+DOF_BATCH = 128  # new rows at a time, so that their influences stay in the cache
+LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
 
 
 class WaldTest(NamedTuple):
@@ -39,14 +46,11 @@ def _root(covariance: Floats) -> Floats:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def _raised(base: Floats, other: Floats, most: float) -> Floats:
-    """`base`, raised to `other` in each direction where that is larger, by at most a factor."""
-    values, vectors = np.linalg.eigh(other + base)
-    root = vectors * np.sqrt(np.maximum(values, 1e-14 * values[-1] + 1e-300))
-    inverse = np.linalg.inv(root)
-    shares, directions = np.linalg.eigh(inverse @ other @ inverse.T)
-    root = root @ directions
-    return (root * np.clip(shares, 1 - shares, most * (1 - shares))) @ root.T
+def t_quantile(dof: Any, level: float) -> Any:
+    """For a two-sided interval."""
+    from scipy.special import stdtrit
+
+    return stdtrit(dof, (1 + level) / 2)
 
 
 def norms(rows: Floats) -> Floats:
@@ -66,124 +70,167 @@ class Inference:
         return self.estimate.rank
 
     @cached_property
-    def _inliers(self) -> Mask:
+    def residual_dof(self) -> float:
         estimate = self.estimate
-        return ~estimate.method.family.is_outlier(*estimate.response_and_law)
+        inliers = estimate.inliers if estimate.beta else True
+        return min(max(float((estimate.frequency * inliers).sum()) - self.rank, 1.0), LARGEST_DOF)
 
     @cached_property
-    def dof(self) -> float:
-        """For t quantiles; infinite where the family has no scale to estimate."""
-        estimate = self.estimate
-        if not estimate.method.estimates_dispersion:
-            return np.inf
-        inliers = self._inliers if estimate.beta else True
-        return max(float((estimate.frequency * inliers).sum()) - self.rank, 1.0)
-
-    def quantile(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        return float(stdtrit(min(self.dof, 1e12), (1 + level) / 2))
-
-    def _leverage(self, working: Floats) -> tuple[Floats, Floats]:
-        """Each row's weighted leverage, and the inverse of the weighted cross-products."""
+    def room(self) -> Floats:
+        """One less the weighted leverage of each row, or of one copy of it."""
         estimate, design = self.estimate, self.estimate.basis[0]
+        working = estimate.own.irls_weight
         inverse: Any = np.linalg.pinv(estimate.products(design, working), hermitian=True)
-        return np.einsum("ij,ij->i", design @ inverse, design * working[:, None]), inverse
+        return 1 - working * np.einsum("ij,ij->i", design @ inverse, design)
 
-    def _sandwich(self, inflation: Floats | float) -> Floats:
-        estimate, design, p = self.estimate, self.estimate.basis[0], self.rank
-        own = estimate.own
-        scores = own._replace(score=own.score * inflation)
-        bread = np.linalg.pinv(estimate.hessian(design), 1e-30, hermitian=True)[:p]
-        return bread @ estimate.gradient_products(design, scores, scores) @ bread.T
+    @property
+    def inflation(self) -> Floats:
+        """Undoes the shrinkage of a residual towards its own fit. A robust fit leans about 1 + beta
+        times as hard on a row that it accepts, so this is HC2 at beta = 0 and HC3 from 1."""
+        return np.maximum(self.room, LEAST_ROOM) ** (-(1 + min(self.estimate.beta, 1)) / 2)
+
+    @cached_property
+    def _designs(self) -> Designs:
+        dispersion = self.estimate.dispersion_design
+        if dispersion.shape[1] > 1:  # orthonormal too, so that the Hessian is well conditioned
+            dispersion = np.linalg.qr(dispersion * (self.estimate.frequency > 0)[:, None])[0]
+        return self.estimate.basis[0], dispersion
+
+    @cached_property
+    def _bread(self) -> Floats:
+        """The coefficients' rows of the inverse Hessian."""
+        hessian = self.estimate.hessian(self._designs)
+        size = np.sqrt(np.abs(hessian).max(1) + 1e-300)
+        inverse = np.linalg.pinv(hessian / size / size[:, None], 1e-30, hermitian=True)
+        return (inverse / size / size[:, None])[: self.rank]
+
+    @cached_property
+    def _score_variance(self) -> Floats:
+        """Of each row, under the model, apart from a common factor."""
+        estimate = self.estimate
+        height = estimate.scale_ratio ** -estimate.method.unit_exponent(estimate.beta)
+        return np.where(estimate.frequency > 0, estimate.own.irls_weight * height, 0)
+
+    def _sandwich(self, score: Floats) -> Floats:
+        scores = self.estimate.own._replace(score=score)
+        meat = self.estimate.gradient_products(self._designs, scores, scores)
+        return self._bread @ meat @ self._bread.T
+
+    @cached_property
+    def _robust(self) -> Floats:
+        score, f, variance = self.estimate.own.score, self.estimate.frequency, self._score_variance
+        if (self.room > LEAST_ROOM).all():
+            return self._sandwich(score * self.inflation)
+        pooled = (f @ score**2) / np.maximum(f @ (variance * self.room), 1e-300)
+        typical = np.sqrt(np.maximum(variance * pooled, 0))
+        return self._sandwich(np.where(self.room > LEAST_ROOM, score * self.inflation, typical))
 
     def _model_based(self) -> Floats:
         estimate, design = self.estimate, self.estimate.basis[0]
         own, beta, f = estimate.own, estimate.beta, estimate.frequency
-        if estimate.method.family.location_scale:
+        if estimate.method.family.location_scale and estimate.variance is None:
             inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
             inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
             return inflation * np.linalg.inv(estimate.products(design, own.weight))
+        kept = estimate.inliers | (beta == 0)
         bend, square = (
-            np.where(self._inliers | (beta == 0), estimate.kernel.expected_products(beta, power), 0)
-            for power in (0, beta)
+            np.where(kept, estimate.kernel.expected_products(beta, power), 0) for power in (0, beta)
         )
         bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
         return bread @ estimate.products(design, square) @ bread
 
-    def _through_a_mild_fit(self) -> Floats:
-        """The variance of a fit at a small beta, plus the square of its distance from this one.
+    @cached_property
+    def _bend_noise(self) -> Floats:
+        """Each row's second derivative, less what its weight leads one to expect."""
+        own, f = self.estimate.own, self.estimate.frequency
+        return own.h_eta_eta - own.irls_weight * (f @ own.h_eta_eta) / (f @ own.irls_weight)
 
-        A large beta also rejects the tails of noisy regions. The sandwich cannot see those rows,
-        though they move the estimate from sample to sample; a milder fit still does.
-        """
-        estimate, design = self.estimate, self.estimate.basis[0]
-        z, f = estimate.pearson_residuals(), estimate.frequency
-        y, law = estimate.response_and_law
-        if estimate.beta > MILD_BETA:
-            y = np.where(np.abs(z) < CLEAR_OUTLIER, y, np.copysign(1e300, -law.eta))
-        mild = estimate.terms(min(estimate.beta, MILD_BETA), np.where(f > 0, y, 0))
-        leverage, inverse = self._leverage(mild.weight)
-        bread = inverse * (f @ mild.weight) / max(f @ mild.h_eta_eta, 0.5 * (f @ mild.weight))
-        score = mild.score
-        if estimate.data.schema.intercept:  # outliers on one side only shift the mild fit
-            score = score - mild.weight * (f @ score) / (f @ mild.weight)
-        distance = bread @ (design.T @ (f * score))
-        meat = estimate.products(design, (mild.score / np.maximum(1 - leverage, 0.05)) ** 2)
-        return bread @ meat @ bread + np.outer(distance, distance)
+    def _influences(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """(n, contrasts): how each row enters them through the meat, and through the bread."""
+        design = self.estimate.basis[0]
+        return (
+            design @ (self._bread[:, : self.rank] @ contrasts.T),
+            design @ (self._robust @ contrasts.T),
+        )
 
-    def _robust(self) -> Floats:
-        room = np.maximum(1 - self._leverage(self.estimate.own.irls_weight)[0], 1e-3)
-        sandwich, gaussian = self._sandwich(room**-0.5), self.estimate.method.family.location_scale
-        # Both corrections fade with the rows per coefficient, and leave the sandwich.
-        smallness = SMALL_SAMPLE * self.rank / self.estimate.total_weight
-        steadied = sandwich + min(0.25 * smallness, 0.5) * (self._model_based() - sandwich)
-        if not gaussian:
-            return _raised(steadied, sandwich, 2)
-        return _raised(steadied, self._through_a_mild_fit(), 1 + smallness / self.efficiency() ** 2)
+    def _bounded(self, dof: Any) -> Any:
+        return np.fmax(np.fmin(dof, self.residual_dof), 1)
+
+    def _in_basis(self, contrasts: Floats) -> Floats:
+        """From contrasts of the user's coefficients. Only their directions are kept."""
+        found = contrasts @ np.nan_to_num(self._to_user(self.estimate.basis[1]))
+        return found / np.maximum(norms(found), 1e-300)[:, None]
+
+    def _separate_dof(self, contrasts: Floats) -> Floats:
+        """`_joint_dof` of each contrast alone, which is Satterthwaite's."""
+        f, variance = self.estimate.frequency, self._score_variance
+        contrasts = contrasts / np.maximum(norms(contrasts), 1e-300)[:, None]
+        with np.errstate(all="ignore"):
+            meat, bread = self._influences(contrasts)
+            bread *= meat
+            meat *= meat
+            shares = np.einsum("i,ij,ij->j", f * variance**2, meat, meat)
+            shares /= ((f * variance) @ meat) ** 2
+            noise = np.einsum("i,ij,ij->j", f * self._bend_noise**2, bread, bread)
+            noise /= np.einsum("ij,ij->i", contrasts @ self._robust, contrasts) ** 2
+            return self._bounded(1 / (shares + 2 * noise))
+
+    @cached_property
+    def coefficient_dof(self) -> Floats:
+        width = len(self.estimate.linear.columns)
+        return np.ones(width) if self.exact else self._separate_dof(self._in_basis(np.eye(width)))
+
+    def mean_dof(self, design: Floats) -> Floats | float:
+        """At rows of the standardised design. Each costs a pass, so large fits pool them."""
+        if self.exact or not len(design):
+            return self.residual_dof
+        if len(self.room) > MOST_ROWS_FOR_OWN_DOF:
+            return self._bounded(self._joint_dof(np.eye(self.rank)))
+        parts = np.array_split(design @ self.estimate.basis[1], -(-len(design) // DOF_BATCH))
+        return np.concatenate([self._separate_dof(part) for part in parts])
+
+    def _joint_dof(self, contrasts: Floats) -> float:
+        """Of the Wishart matrix that varies as much as the covariance of these contrasts."""
+        estimate, count = self.estimate, len(contrasts)
+        contrasts = np.linalg.qr(contrasts.T)[0].T
+        meat, bread = self._influences(contrasts)
+
+        def inner(left: Floats, matrix: Floats, right: Floats) -> Floats:
+            return np.einsum("ij,ij->i", left @ np.linalg.pinv(matrix, hermitian=True), right)
+
+        variance, covariance = self._score_variance, contrasts @ self._robust @ contrasts.T
+        with np.errstate(all="ignore"):
+            shares = variance * inner(meat, estimate.products(meat, variance), meat)
+            noise = inner(meat, covariance, meat) * inner(bread, covariance, bread)
+            noise += inner(meat, covariance, bread) ** 2
+            spread = estimate.frequency @ (shares**2 + self._bend_noise**2 * noise)
+            return float(np.divide(count * (count + 1) / 2, spread))
 
     def root(self, kind: str) -> Floats:
         """F, where F F' is the covariance of the standardised coefficients that are not aliased."""
         if self.exact:
             return np.zeros((self.rank, self.rank))
-        forms = {"robust": self._robust, "sandwich": lambda: self._sandwich(1.0)}
-        covariance = forms.get(kind, self._model_based)()
+        if kind == "robust":
+            covariance = self._robust
+        else:
+            plain = kind == "sandwich"
+            covariance = self._sandwich(self.estimate.own.score) if plain else self._model_based()
         return self.estimate.sigma * self.estimate.basis[1] @ _root(covariance)
 
     @cached_property
     def default_root(self) -> Floats:
         return self.root("robust")
 
-    def user_root(self, kind: str) -> Floats:
-        """The same for the user's coefficients, with rows of NaN for aliased ones."""
+    def _to_user(self, rows: Floats) -> Floats:
+        """From a row per standardised coefficient. Aliased ones get a row of NaN."""
         linear = self.estimate.linear
         padded = np.full((1, self.rank, len(linear.columns)), np.nan)
-        root = self.default_root if kind == "robust" else self.root(kind)
-        padded[0][:, ~np.isnan(linear.coef[0])] = root.T
+        padded[0][:, ~np.isnan(linear.coef[0])] = rows.T
         return linear.to_user(padded, differences=True)[0].T
 
-    def two_sided_p(self, t: Floats) -> Floats:
-        from scipy.special import stdtr
-
-        return 2 * stdtr(min(self.dof, 1e12), -t)
-
-    def interval(
-        self, x: Floats, offset: Floats, trials: Floats, level: float, of_mean: bool
-    ) -> Floats:
-        estimate, linear, family = self.estimate, self.estimate.linear, self.estimate.method.family
-        eta = linear.eta(x[None], offset)[0]
-        error = linear.spread.item() * norms(linear.design(x) @ self.default_root)
-        if not of_mean and not family.location_scale:
-            nodes, weights = np.polynomial.hermite_e.hermegauss(31)
-            laws = Law(eta + nodes[:, None] * error, trials, estimate.dispersion)
-            tails = (1 - level) / 2, (1 + level) / 2
-            ends = [family.mixture_quantile(tail, laws, weights / weights.sum()) for tail in tails]
-            return np.column_stack(ends)
-        if not of_mean and not self.exact:
-            # An estimated sigma is too small by the share of the rows that the fit used up.
-            error = np.hypot(error, estimate.user_sigma * np.sqrt(1 + self.rank / self.dof))
-        margin = self.quantile(level) * error
-        return np.column_stack([family.mean(eta + sign * margin, trials) for sign in (-1, 1)])
+    def user_root(self, kind: str) -> Floats:
+        """The same for the user's coefficients."""
+        return self._to_user(self.default_root if kind == "robust" else self.root(kind))
 
     def efficiency(self) -> float:
         """Of the coefficients on clean data, relative to maximum likelihood."""
@@ -194,7 +241,7 @@ class Inference:
         information, bend, square = (
             np.linalg.slogdet(
                 estimate.products(
-                    design, np.where(self._inliers, estimate.kernel.expected_products(*pair), 0)
+                    design, np.where(estimate.inliers, estimate.kernel.expected_products(*pair), 0)
                 )
             )
             for pair in ((0, 0), (beta, 0), (beta, beta))
@@ -215,6 +262,12 @@ class Inference:
         if rank < df:
             raise ValueError("the restrictions are not linearly independent")
         statistic = float(solution @ solution)
-        finite = np.isfinite(self.dof)
-        pvalue = fdtrc(df, self.dof, statistic / df) if finite else chdtrc(df, statistic)
+        if kind == "robust":
+            cost = DOF_PER_RESTRICTION * (df - 1)
+            dof = self._bounded(self._joint_dof(self._in_basis(contrasts)) - cost)
+            pvalue = fdtrc(df, dof, statistic / df * dof / (dof + cost))
+        elif self.estimate.method.estimates_dispersion:
+            pvalue = fdtrc(df, self.residual_dof, statistic / df)
+        else:
+            pvalue = chdtrc(df, statistic)
         return WaldTest(statistic, df, float(pvalue))

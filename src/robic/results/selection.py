@@ -9,6 +9,7 @@ import numpy as np
 from robic._core.choice import Choice
 from robic._typing import Floats, ModelLabel
 from robic.criteria import Averaged, InformationCriterion
+from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED, INVALID, STATUSES, Status
 from robic.results.fit import Fit
 from robic.results.predictor import Predictor
@@ -58,7 +59,7 @@ class Selection:
     @property
     def betas(self) -> Floats:
         """The criterion's grid."""
-        return np.array(self.criterion.betas)
+        return np.array([self.beta] if self.criterion == AUTO_BETA else self.criterion.betas)
 
     @cached_property
     def values(self) -> Floats:
@@ -198,6 +199,7 @@ class Selection:
         if count > 1 and isinstance(self.model, tuple):
             totals = self.inclusion
             parts.append(Table(column=list(map(str, totals)), total_weight=list(totals.values())))
+        parts += [f"Note: {note}." for note in self.best.notes]
         return Report(f"Selection by {type(self.criterion).__name__} among {count:,} models", parts)
 
     def __repr__(self) -> str:

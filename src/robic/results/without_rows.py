@@ -24,8 +24,8 @@ class FitWithoutRows(Fit):
 
     def __init__(self, fit: Fit) -> None:
         dropped: Any = _DroppedRows()
-        super().__init__(replace(fit._estimate, data=dropped), fit._reader, fit.status)
-        self.stderr, self._summary = fit.stderr, fit.summary()
+        super().__init__(replace(fit._estimate, data=dropped), fit._reader, fit.status, fit._origin)
+        self.stderr, self.notes, self._summary = fit.stderr, fit.notes, fit.summary()
 
     def summary(self, level: float = 0.95) -> Report:
         """As `Fit.summary`, at the default level only."""

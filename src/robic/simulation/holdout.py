@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._input.arrays import to_floats
-from robic._typing import Floats
+from robic._typing import Floats, Indices
 
 
 class Holdout(NamedTuple):
@@ -18,7 +18,7 @@ class Holdout(NamedTuple):
     offset: Floats | None = None  # these two are (m,)
     trials: Floats | None = None
 
-    def replicates(self, span: slice) -> "Holdout":
+    def replicates(self, span: slice | Indices) -> "Holdout":
         if len(self.x) == 1:
             return self
         return self._replace(x=self.x[span], target=self.target[span], weights=self.weights[span])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robic._core import pipeline
-from robic._core.choice import Choice
+from robic._core.choice import Choice, Replicates
 from robic._core.predictor import LinearPredictor, identity_scaling
 from robic._input.arrays import to_floats
 from robic._input.candidates import Candidates, resolve
@@ -98,7 +98,7 @@ class Job:
     ) -> None:
         columns = list(rules)
 
-        def record(span: slice, number: int, choice: Choice) -> None:
+        def record(span: Replicates, number: int, choice: Choice) -> None:
             out, chosen = records[span, columns[number]], ~choice.failed
             out["scale"], out["beta"], out["status"] = choice.scale, choice.beta, choice.status
             out["model_index"], out["pmse"] = choice.model_index, np.nan
@@ -108,6 +108,7 @@ class Job:
                 rows = holdout.replicates(span)
                 means = self._means(choice.predictor().eta(rows.x), rows)
                 out["pmse"][chosen] = rows.risk(means)[chosen]
+            records[span, columns[number]] = out  # which is a copy, for a list of replicates
 
         data = many_data_sets(batch.x, batch.y, self.fit_options)
         pipeline.run(data, self.models, tuple(rules.values()), self.method, 1, False, record)

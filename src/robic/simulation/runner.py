@@ -5,18 +5,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 from robic import _limits
 from robic._core import parallel
 from robic.criteria import ICB, Criterion
+from robic.criteria.base import AUTO_BETA
+from robic.errors import warn
+from robic.families import FAMILIES
 from robic.models import as_models
-from robic.results import diagnostics
 from robic.scenarios import NAMED, Scenario
 from robic.simulation import resume
 from robic.simulation.checkpoint import Checkpoint, open_checkpoint
 from robic.simulation.job import DEFAULTS, Job, Rule
-from robic.simulation.settings import Settings, settings_of
+from robic.simulation.settings import Settings, options_of_older_file, settings_of
 from robic.simulation.source import Batch, Generator, Source, seed_of
 from robic.simulation.study import Study
 from robic.simulation.tally import Tally
@@ -29,20 +32,28 @@ MAX_CHUNK = 10**6  # replicates; a chunk's records are held whole
 PathLike = str | os.PathLike[str]
 
 
+def _name_of(rule: Any) -> str:
+    return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
+
+
 def _named_rules(rules: Any) -> dict[str, Rule]:
     if not isinstance(rules, Mapping):
         listed = rules if isinstance(rules, list | tuple) else [rules]
-        rules = {getattr(rule, "__name__", type(rule).__name__): rule for rule in listed}
+        rules = {_name_of(rule): rule for rule in listed}
         if len(rules) < len(listed):
             raise ValueError("two rules have the same name; pass a dict of names and rules")
     _limits.integer(len(rules), "the number of rules", 1, MAX_RULES)
+    rules = {
+        name: AUTO_BETA if isinstance(rule, str) and rule == "auto" else rule
+        for name, rule in rules.items()
+    }
     for name, rule in rules.items():
         if not isinstance(name, str):
             raise TypeError(f"the names of rules must be strings, not {name!r}")
         if isinstance(rule, type) or not (isinstance(rule, Criterion) or callable(rule)):
             raise TypeError(
-                f"rule {name!r} must be a criterion such as robic.ICB() or a function of (X, y), "
-                f"not {rule!r}"
+                f"rule {name!r} must be a criterion such as robic.ICB(), 'auto', or a function of "
+                f"(X, y), not {rule!r}"
             )
     return dict(rules)
 
@@ -52,7 +63,8 @@ def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"simulate() got an unexpected keyword argument {name!r}")
     if isinstance(scenario, Scenario):
         family = given.get("family", scenario.family)
-        trials = scenario.trials if family == "binomial" and scenario.trials > 1 else None
+        has_trials = isinstance(family, str) and family in FAMILIES and FAMILIES[family].has_trials
+        trials = scenario.trials if has_trials and scenario.trials > 1 else None
         return DEFAULTS | {"family": family, "trials": trials} | given
     if any(scenario is factory for factory in NAMED.values()):
         raise TypeError("scenario is a function that makes a scenario; call it first")
@@ -97,9 +109,7 @@ def _warn_of_failures(rules: Iterable[str], tally: Tally, errors: dict[str, str]
         if (count := own.failures)
     ]
     if notes:
-        diagnostics.warn(
-            f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()"
-        )
+        warn(f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()")
 
 
 def simulate(
@@ -192,6 +202,8 @@ def simulate(
     with ExitStack() as stack:
         stack.callback(source.turns.stop)
         store = None if checkpoint is None else stack.enter_context(open_checkpoint(checkpoint))
+        if store and (older := options_of_older_file(store.settings(), options)):
+            job, settings = replace(job, options=job.options | older), settings | older
         saved = resume.check_same_study(store, job, settings, replicates, threads) if store else 0
         tally = _restored_tally(store, settings, saved, replicates, keep_replicates)
         remaining = replicates - tally.count

@@ -79,6 +79,13 @@ def _defaults(type_name: Any) -> Settings:
     return {f.name: describe(f.default) for f in fields if f.default is not dataclasses.MISSING}
 
 
+def options_of_older_file(saved: Settings | None, given: Mapping[str, Any]) -> Settings:
+    """A study goes on as it began, where its file is older than an option that was not given."""
+    if saved is None:
+        return {}
+    return {k: v for k, v in OPTIONS_IF_ABSENT.items() if k not in saved and k not in given}
+
+
 def differences(saved: Settings, current: Settings) -> Iterator[str]:
     """Each setting of a file that is not the current one, in words."""
     absent = {name: value for name, value in OPTIONS_IF_ABSENT.items() if name in current}

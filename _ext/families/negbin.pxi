@@ -1,0 +1,105 @@
+# The negative binomial family: counts with mean mu = exp(eta) and variance mu + alpha mu^2.
+#
+# With r = 1 / alpha, the log-density is in the saddle-point form of Loader (2000): the Poisson's
+# saturated part, less two half-deviances, plus what Stirling's formula leaves of r's gammas.
+
+from libc.math cimport INFINITY, exp, sqrt
+
+from families.counts cimport cell_deviance, count_density_unit
+from families.family cimport (
+    Assessment, Density, Observations, Power, PowerIntegral, assess_against,
+    integral_without_dispersion, set_dispersion_information, without_dispersion,
+)
+from families.stirling cimport Scaled, rising_error, stirling_error
+from families.summed_integral cimport CountLaw, Shape, summed_power_integral
+from simd.lanes cimport index, splat, vec, vmax, vmin
+from simd.vecmath cimport vexp, vlog1p
+
+cdef extern from * nogil:
+    # Outside these the log-density and log M are straight lines in eta, to rounding.
+    const double NEGBIN_ETA_RANGE "200.0"
+    const double NEGBIN_LARGEST_SUMMED_ETA "30.0"  # its tail's counts are still exact doubles
+
+
+cdef void negbin_log_density(const Observations* rows, Density* out) noexcept nogil:
+    if rows.dispersion == 0:
+        poisson_log_density(rows, out)
+        without_dispersion(rows, out)
+        return
+    cdef double alpha = rows.dispersion
+    cdef vec size = splat(1 / alpha), y, eta, mean, chance, gap, size_deviance
+    cdef Scaled size_error = stirling_error(size), rest
+    cdef index g
+    for g in range(rows.groups):
+        y = vmin(rows.y[g], splat(1e100))
+        eta = vmin(vmax(rows.eta[g], splat(-NEGBIN_ETA_RANGE)), splat(NEGBIN_ETA_RANGE))
+        mean = vexp(eta)
+        chance = splat(1) / (1 + alpha * mean)
+        gap = (y - mean) * chance
+        size_deviance = cell_deviance(size, (size + y) * chance, -gap)
+        rest = rising_error(size, &size_error, y)
+        out[g].log.value = (
+            rows.saturated[g] + rest.value - size_deviance
+            - cell_deviance(y, (1 + alpha * y) * chance * mean, gap)
+            + vmax(gap * (rows.eta[g] - eta), splat(-1e300)))
+        out[g].information, out[g].inlier = mean * chance, splat(1)
+        out[g].log.eta, out[g].log.eta_eta = gap, -mean * chance * chance * (1 + alpha * y)
+        out[g].log.s, out[g].log.eta_s = size_deviance - rest.first, -gap * alpha * mean * chance
+        out[g].log.s_s = gap * (gap / (size + y)) - size_deviance + rest.first + rest.second
+        set_dispersion_information(out + g)
+
+
+cdef Shape negbin_shape(double eta, double trials, double alpha) noexcept nogil:
+    cdef double mean = exp(eta), inflation = 1 + alpha * mean
+    return Shape(mean, max(sqrt(mean * inflation), inflation), INFINITY, alpha > 1, False)
+
+
+cdef void negbin_log_power_integral(
+    const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
+) noexcept nogil:
+    if rows.dispersion == 0:
+        poisson_log_power_integral(rows, density, power, out)
+        integral_without_dispersion(rows, out)
+        return
+    cdef CountLaw law
+    cdef index g
+    law.shape, law.saturated = negbin_shape, poisson_saturated_part
+    law.log_density = negbin_log_density
+    summed_power_integral(
+        &law, rows, power.value, -NEGBIN_ETA_RANGE, NEGBIN_LARGEST_SUMMED_ETA, out)
+    for g in range(rows.groups):
+        out[g].log.value += out[g].log.eta * vmin(
+            vmax(rows.eta[g] - NEGBIN_LARGEST_SUMMED_ETA, splat(0)), splat(1e100))
+
+
+cdef void negbin_assess(
+    const Observations* rows, const Density* density, Assessment* out
+) noexcept nogil:
+    cdef vec inflation
+    cdef index g
+    for g in range(rows.groups):
+        inflation = vlog1p(vmin(rows.dispersion * rows.y[g], splat(1e300)))
+        assess_against(rows.saturated[g], inflation, density + g, out + g)
+
+
+register_family(
+    name="negbin",
+    narrow="poisson",
+    location_scale=False,
+    log_response=False,
+    discrete=True,
+    has_dispersion=True,
+    has_trials=False,
+    spike_prone=False,
+    informative_link=True,
+    tabulates_integral=True,
+    dispersion_per_variance=1,
+    in_support=poisson_in_support,
+    saturated=poisson_saturated_part,
+    link=poisson_link,
+    density_unit=count_density_unit,
+    log_density=negbin_log_density,
+    log_power_integral=negbin_log_power_integral,
+    assess=negbin_assess,
+    passes=general_passes(),
+)

@@ -1,0 +1,116 @@
+# Everything that a plan asks of one model, written to the output.
+
+from libc.math cimport INFINITY, NAN
+from libc.string cimport memset
+
+from design.basis cimport to_columns
+from design.variance cimport to_user_scale_coef
+from fitting.automatic cimport Chooser, Decision, doubts_family, fit_automatically
+from fitting.beta_path cimport (
+    ALONE, GRID, BetaPath, PathPoint, Trial, can_be_fitted, enter_model, fit_at_beta, keep_trial,
+    model_rows, remember_fit,
+)
+from fitting.review cimport review_alone, review_grid
+from objective.statistics cimport NOTHING, Statistics, find_statistics, no_statistics
+from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, Status
+from simd.lanes cimport index
+from sums.rows cimport Rows
+
+
+cdef struct ModelOutput:
+    # Arrays with one entry per slot. Failed fits have NaN.
+    signed char* status
+    signed char* reviewed_status  # after the comparison with the other betas
+    double* coef  # (slots, width), of the standardised columns
+    index width
+    double* dispersion  # standardised
+    double* scale_coef  # (slots, scale_width): of log sigma, in the user's units
+    index scale_width  # 0 where there can be no variance model
+    Statistics* statistics  # (slots, requests)
+
+    # One per model, and NULL unless the plan asks for them.
+    Decision* decision
+    double* trend  # (width,): the standardised columns' index of the variance
+
+
+cdef inline void record_fit(
+    BetaPath* path, index slot, Status status, const ModelOutput* output
+) noexcept nogil:
+    cdef double* coef = output.coef + slot * output.width
+    cdef double* scale_coef = output.scale_coef + slot * output.scale_width
+    cdef bint admissible = status <= EXACT_FIT
+    cdef index j
+    output.status[slot] = output.reviewed_status[slot] = status
+    output.dispersion[slot] = path.theta[path.p + path.q] if admissible else NAN
+    for j in range(output.width):
+        coef[j] = 0 if admissible else NAN
+    for j in range(output.scale_width):
+        scale_coef[j] = NAN
+    if admissible:
+        to_columns(path.basis, path.p, path.theta, path.width, coef)
+        if path.varies:
+            to_user_scale_coef(path.variance, path.theta + path.p, scale_coef)
+
+
+cdef inline void record_statistics(
+    BetaPath* path, const PathPoint* point, Status status, const ModelOutput* output
+) noexcept nogil:
+    cdef Statistics* statistics = output.statistics + point.slot * path.plan.requests
+    cdef Rows rows = model_rows(path)
+    cdef index i
+    for i in range(path.plan.requests):
+        statistics[i] = no_statistics()
+        if status == CONVERGED and point.requests[i].measure != NOTHING:
+            find_statistics(
+                &path.assessor, point.requests + i, &rows, path.width, path.fit.at, path.theta,
+                path.fit.optimiser.last.hessian, statistics + i,
+            )
+
+
+cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* output) noexcept nogil:
+    cdef const PathPoint* point
+    cdef Trial* trial
+    cdef Status status
+    cdef index i, j, first = 0
+    for i in range(path.plan.count):
+        if path.model.context.stopped:
+            return
+        point, trial = path.plan.points + i, path.trials + i
+        status = fit_at_beta(path, point) if valid else INVALID
+        record_statistics(path, point, status, output)
+        if status == CONVERGED:
+            remember_fit(path, point.loss.power.value)
+        keep_trial(path, &point.loss, status, trial)
+        if trial.status != status:
+            path.history.count = 0
+            record_statistics(path, point, trial.status, output)
+        record_fit(path, point.slot, trial.status, output)
+        if output.decision != NULL:
+            output.decision.doubts_family = doubts_family(path, trial)
+
+        first = i if point.begins_grid else first
+        if point.review == ALONE:
+            review_alone(path, trial, path.trials + path.plan.count)
+        elif point.review == GRID and valid:
+            review_grid(path, path.trials + first, i + 1 - first)
+        for j in range(first, i + 1 if point.review == ALONE or point.review == GRID else 0):
+            output.reviewed_status[path.plan.points[j].slot] = path.trials[j].status
+
+
+cdef inline index fit_model(
+    Chooser* chooser, index width, const ModelOutput* output
+) noexcept nogil:
+    """Fits the first `width` of the nested columns. Returns their rank."""
+    cdef BetaPath* path = chooser.path
+    enter_model(path, width)
+    cdef bint valid = can_be_fitted(path) and not path.model.context.stopped
+    if output.decision != NULL:
+        memset(output.decision, 0, sizeof(Decision))
+        output.decision.comparable_loss = INFINITY
+    if not path.plan.grid_size:
+        fit_points(path, valid, output)
+    elif valid:
+        record_fit(path, 0, fit_automatically(chooser, output.decision, output.trend), output)
+    else:
+        record_fit(path, 0, INVALID, output)
+    return path.p

@@ -1,0 +1,101 @@
+# Admissibility across beta: a fit is not chosen if another beta of the same model shows it to be
+# captured by a cloud of high leverage, or to have lost its hold on the data.
+
+from fitting.beta_path cimport BetaPath, Trial, restore_basis, start_from_s_estimate
+from fitting.residuals cimport extra_squares, find_residuals, follows_cloud, least_cloud
+from objective.divergences cimport Loss
+from objective.regression cimport descend
+from runtime.status cimport CAPTURED, COLLAPSED, CONVERGED
+from simd.lanes cimport index, vec
+from starts.adequacy cimport is_outdone
+from starts.leverage cimport mallows_rows
+from starts.s_estimate cimport is_apart
+from starts.search cimport ROUGH, Starts, is_captured_from
+from sums.rows cimport Rows
+
+cdef extern from * nogil:
+    # Times beta (p + 1): several times the squares that a robust rival saves by chance.
+    const double CLEAR_TILT "8.0"
+
+
+cdef inline bint is_captured(
+    BetaPath* path, const Trial* fit, const Trial* rival, bint needs_gap
+) noexcept nogil:
+    """For a location-scale family. The rival has the larger beta."""
+    cdef const Rows* rows = &path.starts.rows
+    cdef double absorbed = (fit.inlier_share - rival.inlier_share) * rows.total_weight
+    if absorbed < least_cloud(rows) * (1 - 1e-9):
+        return False
+    cdef vec* own = path.residuals[0]
+    cdef vec* other = path.residuals[1]
+    find_residuals(rows, fit.theta, fit.theta, own)
+    find_residuals(rows, rival.theta, rival.theta, other)
+    cdef Rows central = mallows_rows(&path.starts.leverage, rows)
+    if not follows_cloud(rows, central.weight, own, other, absorbed, needs_gap):
+        return False
+    find_residuals(rows, fit.theta, rival.theta, own)
+    return extra_squares(rows, own, other) > CLEAR_TILT * rival.beta * (rows.p + 1)
+
+
+cdef inline void reject_captured(BetaPath* path, Trial* first, index count) noexcept nogil:
+    """From the largest beta down, each fit meets the last one that was kept."""
+    cdef bint ascending = first[0].beta < first[count - 1].beta
+    cdef const Trial* rival = NULL
+    cdef Trial* fit
+    cdef index i
+    for i in range(count):
+        fit = first + (count - 1 - i if ascending else i)
+        if fit.status != CONVERGED or fit.beta == 0:
+            continue
+        if rival != NULL and is_captured(path, fit, rival, False):
+            fit.status = CAPTURED
+        else:
+            rival = fit
+
+
+cdef inline void reject_outdone(Trial* first, index count, index p) noexcept nogil:
+    cdef const Trial* best = NULL
+    cdef index i
+    for i in range(count):
+        if first[i].status == CONVERGED and first[i].beta > 0 and (
+            best == NULL or first[i].adequacy.capped_loss < best.adequacy.capped_loss
+        ):
+            best = first + i
+    for i in range(count):
+        if first[i].status == CONVERGED and first[i].beta > 0 and is_outdone(
+            &first[i].adequacy, &best.adequacy, p
+        ):
+            first[i].status = CAPTURED if first[i].beta < best.beta else COLLAPSED
+
+
+cdef inline void review_grid(BetaPath* path, Trial* first, index count) noexcept nogil:
+    """Changes the status of the rejected fits. The trials are in order of beta, up or down."""
+    restore_basis(path)
+    if path.model.family.location_scale:
+        reject_captured(path, first, count)
+    else:
+        reject_outdone(first, count, path.p)
+
+
+cdef inline void review_alone(BetaPath* path, Trial* fit, Trial* spare) noexcept nogil:
+    """A fit at a given beta has no grid to answer to, so its robust start finds it a rival.
+
+    This refuses what the user asked for, so it takes a cloud that stands clear of the other rows.
+    """
+    cdef Starts* starts = &path.starts
+    cdef const Loss* loss = &starts.s_search.rival_loss
+    if fit.status != CONVERGED:
+        return
+    if not path.model.family.location_scale:
+        if starts.mallows_theta != NULL and (
+            is_outdone(&fit.adequacy, &starts.mallows_adequacy, path.p)
+            and is_captured_from(starts, fit.theta, starts.mallows_theta)
+        ):
+            fit.status = CAPTURED
+    elif fit.beta < loss.power.value and is_apart(path.p, fit.theta, starts.thetas):
+        restore_basis(path)
+        start_from_s_estimate(path, spare.theta)
+        if descend(&path.fit, &starts.rows, loss, spare.theta, ROUGH) == CONVERGED:
+            spare.beta, spare.inlier_share = loss.power.value, path.fit.inlier_share
+            if is_captured(path, fit, spare, True):
+                fit.status = CAPTURED

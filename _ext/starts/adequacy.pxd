@@ -1,0 +1,100 @@
+# How well a fit describes the data, for families other than location-scale ones.
+#
+# The sums here do not depend on beta or the divergence, so they compare any two fits of a model.
+# The chief one is minus twice the log-likelihood, with each row's deviance capped, and without the
+# rows of high leverage: outliers cost every fit the same, and a remote cloud has no vote.
+
+from libc.math cimport log
+
+from families.family cimport Assessment, Density, Family, Observations
+from objective.passes cimport observe
+from runtime.context cimport Context, poll
+from simd.lanes cimport index, splat, total, vec, vmin, where_less, where_zero
+from sums.rows cimport BLOCK, Rows, blocks_of, majority, predict
+
+cdef extern from * nogil:
+    const double DEVIANCE_CAP "9.0"  # three standard deviations
+    const double VOTING_WEIGHT "0.01"  # a Mallows weight, at three times the majority's distance^2
+    # Between families, a row that one rejects costs this much more than the worst that it accepts.
+    const double REJECTION_COST "3.0"
+
+
+cdef struct Adequacy:
+    double capped_loss
+    double comparable_loss  # between a narrow family and its wide one
+    double described  # the weight of the rows under the cap
+    double information  # of the voting rows, each up to 1; it vanishes as a fit nears separation
+    double log_width  # minus twice the saturated log-likelihood: it grows as n log(variance)
+    double excess  # these two sum the fields of `Assessment` over the described rows
+    double excess_variance
+
+
+cdef inline double deviance_cap(const Family* family, const Rows* rows) noexcept nogil:
+    """Higher where events are rare, or a fit would gain by rejecting every one of them."""
+    if not family.discrete:
+        return DEVIANCE_CAP
+    cdef vec above = splat(0), below = splat(0), trials = splat(1)
+    cdef index g
+    for g in range(rows.groups):
+        if rows.trials != NULL:
+            trials = rows.trials[g]
+        above += where_zero(rows.y[g], splat(0), rows.weight[g])
+        below += rows.weight[g] * family.in_support(rows.y[g] + 1, trials)
+    cdef double events = max(min(total(above), total(below)), 1.0)
+    return DEVIANCE_CAP + 2 * log(max(rows.total_weight / events, 1.0))
+
+
+cdef inline Adequacy measure_adequacy(
+    Context* context, const Family* family, const Rows* rows, const vec* mallows_weight,
+    double cap, const double* theta,
+) noexcept nogil:
+    cdef vec eta[BLOCK]
+    cdef Density density[BLOCK]
+    cdef Assessment found[BLOCK]
+    cdef Observations seen
+    cdef vec f, vote, deviance, zero = splat(0), most = splat(cap)
+    cdef vec capped = zero, comparable = zero, described = zero, information = zero
+    cdef vec saturated = zero, excess = zero, excess_variance = zero
+    cdef index block, first, groups, g
+    for block in range(blocks_of(rows.groups)):
+        first = block * BLOCK
+        groups = min(<index>BLOCK, rows.groups - first)
+        predict(rows, first, groups, theta, eta)
+        seen = observe(rows, first, groups, eta, theta[rows.p])
+        family.log_density(&seen, density)
+        family.assess(&seen, density, found)
+        for g in range(groups):
+            f, deviance = rows.weight[first + g], vmin(found[g].deviance, most)
+            vote = where_less(VOTING_WEIGHT * f, mallows_weight[first + g], f, zero)
+            capped += vote * (deviance - 2 * found[g].saturated)
+            comparable += vote * where_less(
+                deviance, most, deviance - 2 * found[g].saturated,
+                most + REJECTION_COST - 2 * found[g].narrow_saturated,
+            )
+            information += vote * vmin(density[g].information, splat(1))
+            saturated += f * found[g].saturated
+            described += where_less(deviance, most, f, zero)
+            excess += f * where_less(deviance, most, found[g].excess, zero)
+            excess_variance += f * where_less(deviance, most, found[g].excess_variance, zero)
+    poll(context, rows.groups * 8 * (rows.p + 100))
+    return Adequacy(
+        total(capped), total(comparable), total(described), total(information),
+        -2 * total(saturated), total(excess), total(excess_variance),
+    )
+
+
+cdef inline bint describes_minority(const Adequacy* fit, const Rows* rows) noexcept nogil:
+    return fit.described < majority(rows) * (1 - 1e-12)
+
+
+cdef inline bint is_outdone(const Adequacy* fit, const Adequacy* other, index p) noexcept nogil:
+    """On clean data a fit at beta = 1 is behind the likelihood's by about p. Twice that, and the
+    noise of a few rows, is more than robustness costs."""
+    return fit.capped_loss > other.capped_loss + 2 * p + 6
+
+
+cdef inline bint nearly_separates(
+    const Adequacy* fit, const Adequacy* likelihood, index p
+) noexcept nogil:
+    """It has set rows aside until the rest are all but certain, and is worse for it."""
+    return fit.information < 0.5 * likelihood.information and is_outdone(fit, likelihood, p)

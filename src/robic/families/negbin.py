@@ -1,0 +1,41 @@
+"""The negative binomial family: counts with mean mu = exp(eta), and variance mu + alpha mu^2."""
+
+import numpy as np
+
+from robic._typing import Floats
+from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, exp, register
+from robic.families.binomial import chance
+from robic.families.poisson import Poisson
+
+
+@register
+class NegativeBinomial(Poisson):
+    name = "negbin"
+    automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
+
+    def wide(self) -> None:
+        return None
+
+    def variance(self, law: Law) -> Floats:
+        return exp(law.eta) + law.dispersion * exp(2 * law.eta)
+
+    def mode(self, law: Law) -> Floats:
+        return np.floor(np.minimum(exp(law.eta), 1e300) * np.maximum(1 - law.dispersion, 0))
+
+    def draw(self, rng: "np.random.Generator", law: Law) -> Floats:
+        if not law.dispersion:
+            return super().draw(rng, law)
+        means = rng.gamma(1 / law.dispersion, law.dispersion * exp(law.eta))
+        return rng.poisson(means).astype(float)
+
+    def at_most(self, y: Floats, law: Law) -> Floats:
+        from scipy.special import betainc
+
+        if not law.dispersion:
+            return super().at_most(y, law)
+        return betainc(1 / law.dispersion, y + 1, chance(-law.eta - np.log(law.dispersion)))
+
+    def at_least(self, y: Floats, law: Law) -> Floats:
+        if not law.dispersion:
+            return super().at_least(y, law)
+        return np.where(y > 0, 1 - self.at_most(np.maximum(y - 1, 0), law), 1.0)

@@ -1,0 +1,159 @@
+"""Plain notes on how a fit's model falls short of its data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from robic._typing import Floats
+from robic.families.counts import Counts
+from robic.results.estimate import Estimate
+
+LEVEL = 0.001  # of each test, so that adequate models seldom get a note
+CRITICAL = 3.29  # the two-sided normal quantile of that level
+MOST_ROWS = 20_000  # the tests take no more: any fault that matters is plain in so many
+# In large samples a fault must also matter.
+LEAST_CURVATURE = 0.02  # a square's share of the weighted residual sum of squares
+LEAST_SKEWNESS = 0.3
+LEAST_EXCESS = 1.25  # of zeros or of variance, over what the model expects
+MANY_OUTLIERS = 0.25  # of the rows: more than a contamination usually holds
+TIED_SHARE = 0.25  # as in fitting/automatic.pxd
+LEAST_ONE_SIDED = 6  # outliers of one sign: by chance, 3% of the time
+CLUSTER_SHARE = 0.8  # of the outliers
+
+
+def tied_response(y: Floats, weights: Floats) -> tuple[float, float]:
+    """The commonest value, and its total weight."""
+    values, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    return values[totals.argmax()], totals.max()
+
+
+class Adequacy:
+    """Its tests use the rows of positive weight, thinned evenly if they are many."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.family = estimate, estimate.method.family
+        live = np.flatnonzero(estimate.frequency)
+        self.rows = rows = live[:: -(-len(live) // MOST_ROWS)]
+        self.f, self.inliers = estimate.frequency[rows], estimate.inliers[rows]
+        self.residuals = np.nan_to_num(estimate.pearson_residuals()[rows]).clip(-1e100, 1e100)
+        linear = estimate.linear
+        columns = linear.columns[~np.isnan(linear.coef[0])]
+        skip = int(estimate.data.schema.intercept)
+        design = linear.design(estimate.data.x[0, rows])[:, skip:]
+        self.names = [*map(repr, linear.candidates.names(columns)[skip:])]
+        if len(self.names) > 1:
+            design = np.column_stack([design, linear.standardised(estimate.data.x[:, rows])[0]])
+            self.names.append("the fitted value")
+        self.directions = design.clip(-1e50, 1e50)
+
+    def notes(self) -> list[str]:
+        tests = [self._outliers, self._clustered, self._curved]
+        if self.family.location_scale:
+            tests += [self._skewed, self._unequal, self._tied]
+        else:
+            tests += [self._overdispersed, self._many_zeros]
+        with np.errstate(all="ignore"):
+            return [note for test in tests for note in test()]
+
+    def _outliers(self) -> Iterator[str]:
+        flagged = self.f * ~self.inliers
+        if (share := flagged.sum() / self.f.sum()) > MANY_OUTLIERS:
+            yield f"{share:.0%} of the rows are flagged: they may be a second group, not errors"
+        above = flagged @ (self.residuals > 0)
+        if self.family.location_scale and flagged.sum() >= LEAST_ONE_SIDED:
+            for side, count in (("above", above), ("below", flagged.sum() - above)):
+                if count == flagged.sum():
+                    yield f"every outlier lies {side} the fit"
+
+    def _clustered(self) -> Iterator[str]:
+        """The chance that so many of the outliers lie in one end is bounded by a binomial tail."""
+        from scipy.special import betainc
+
+        flagged = self.f * ~self.inliers
+        if (count := flagged.sum()) < 3 or not self.names:
+            return
+        ends = np.hstack([self.directions, -self.directions])
+        cuts = np.quantile(ends, CLUSTER_SHARE, 0, weights=flagged, method="inverted_cdf")
+        held, share = flagged @ (ends <= cuts), self.f @ (ends <= cuts) / self.f.sum()
+        chance = np.where(share <= 0.5, betainc(held, count - held + 1, share), 1)
+        if chance.min() < 10 * LEVEL / len(chance):  # it is a bound, so the level is looser
+            is_high, column = divmod(int(chance.argmin()), len(self.names))
+            yield (
+                f"most outliers lie where {self.names[column]} is {'high' if is_high else 'low'}: "
+                "the model may not hold there"
+            )
+
+    def _curved(self) -> Iterator[str]:
+        """A sandwich score test for the square of each column, and of the fitted value."""
+        from scipy.special import chdtri
+
+        own, f = self.estimate.own, self.f * self.inliers
+        score, weight = own.score[self.rows] * f, own.irls_weight[self.rows] * f
+        if not (self.names and weight.sum() > 0):
+            return
+        design = self.estimate.basis[0][self.rows]
+        squares = (self.directions - weight @ self.directions / weight.sum()) ** 2
+        weighted = design.T * weight
+        if not np.isfinite(normal := weighted @ np.hstack([design, squares])).all():
+            return
+        p = design.shape[1]
+        new = squares - design @ np.linalg.lstsq(normal[:, :p], normal[:, p:])[0]
+        slope, size = (score @ new) ** 2, weight @ new**2
+        statistic = slope / ((score**2 / self.f) @ new**2)
+        total = np.nansum(score**2 / weight, where=weight > 0)
+        matters = (size > 1e-10 * (weight @ squares**2)) & (slope > LEAST_CURVATURE * total * size)
+        statistic = np.where(matters, statistic, 0)
+        if statistic.max() > chdtri(1, LEVEL / len(statistic)):
+            yield f"the residuals curve with {self.names[statistic.argmax()]}: try its square"
+
+    def _skewed(self) -> Iterator[str]:
+        f, residuals = self.f[self.inliers], self.residuals[self.inliers]
+        centred = residuals - f @ residuals / f.sum()
+        skewness = np.sqrt(f.sum()) * (f @ centred**3) / (f @ centred**2) ** 1.5
+        if abs(skewness) > max(LEAST_SKEWNESS, CRITICAL * np.sqrt(6 / f.sum())):
+            yield (
+                f"the residuals are skewed to the {'right' if skewness > 0 else 'left'}, so a "
+                "robust fit lies nearer their mode than their mean"
+            )
+
+    def _unequal(self) -> Iterator[str]:
+        if self.estimate.variance is None and self.estimate.kernel.has_variance_trend():
+            yield "the size of the residuals changes with the predictors, but the fit has one scale"
+
+    def _tied(self) -> Iterator[str]:
+        value, count = tied_response(self.estimate.data.y[0, self.rows], self.f)
+        if count > max(TIED_SHARE * self.f.sum(), 2, self.f.max()):
+            yield (
+                f"{count / self.f.sum():.0%} of the responses are {value:g}: a continuous model "
+                "is doubtful for this data"
+            )
+
+    def _overdispersed(self) -> Iterator[str]:
+        """By Pearson's statistic, with each residual capped at 3."""
+        estimate, dof = self.estimate, self.f.sum() - self.estimate.rank
+        is_binary = self.family.has_trials and estimate.trials.max() == 1
+        if self.family.has_dispersion or is_binary or (wide := self.family.wide()) is None:
+            return
+        f = self.f * (self.inliers | (not estimate.beta))
+        squares = np.minimum(self.residuals**2, 9)
+        ratio = f @ squares / max(f.sum() - estimate.rank, 1)
+        if ratio > max(LEAST_EXCESS, 1 + CRITICAL * np.sqrt(2 / dof)):
+            yield f"the responses vary more than this family allows: try family={wide.name!r}"
+
+    def _many_zeros(self) -> Iterator[str]:
+        y, law = self.estimate.response_and_law
+        if not (zeros := self.f @ (y[self.rows] == 0)):
+            return
+        if not isinstance(self.family, Counts):
+            if self.family.kernel(False).log_response:
+                yield "zeros count as half of the least positive response, on the log scale"
+            return
+        law = law._replace(eta=law.eta[self.rows], trials=self.estimate.trials[self.rows])
+        chance = self.family.at_most(np.zeros(len(self.rows)), law)
+        expected, error = self.f @ chance, np.sqrt(self.f @ (chance * (1 - chance)))
+        if zeros > max(LEAST_EXCESS * expected, expected + CRITICAL * error, 2):
+            yield (
+                f"{zeros / self.f.sum():.0%} of the responses are zero, where the fit expects "
+                f"{expected / self.f.sum():.0%}: the zeros may have a cause of their own"
+            )

@@ -1,0 +1,54 @@
+"""A fitted model for log sigma: the user's, or the one that dispersion="auto" found."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robic._core.predictor import LinearPredictor
+from robic._input.new_rows import Reader
+from robic._typing import Floats
+from robic.families import FAMILIES
+
+
+class Trend(NamedTuple):
+    """The one column of an automatic model: see fitting/variance_trend.pxd in the kernels."""
+
+    linear: LinearPredictor
+    knots: Floats  # quantiles of that predictor
+    scores: Floats  # their normal scores
+
+    def column(self, x: Floats) -> Floats:
+        """(m, 1), at points (m, predictors)."""
+        return np.interp(self.linear.standardised(x[None])[0], self.knots, self.scores)[:, None]
+
+
+class VarianceModel(NamedTuple):
+    """It holds none of the training rows."""
+
+    coef: Floats  # of log sigma, in the user's units: intercept first, and NaN where aliased
+    source: Trend | Reader
+
+    @property
+    def names(self) -> list[str]:
+        if isinstance(self.source, Trend):
+            return ["Intercept", "trend"]
+        schema = self.source.schema
+        return ["Intercept", *map(schema.name, range(schema.width))]
+
+    def scales(self, columns: Floats) -> Floats:
+        coef = np.nan_to_num(self.coef)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.exp(coef[0] + columns @ coef[1:])
+
+    def read(self, X: Any, dispersion: Any) -> Floats:
+        """The user's columns at new rows, with NaN in a row that has a gap."""
+        reader = self.source
+        assert isinstance(reader, Reader)
+        if dispersion is None and reader.encoding is None:
+            raise ValueError(
+                "the fit's dispersion was given as an array, so new rows need one: pass dispersion="
+            )
+        needed = list(range(reader.schema.width))
+        table = X if dispersion is None else dispersion
+        rows = reader.read(table, needed, None, None, FAMILIES["gaussian"])
+        return rows.with_gaps(rows.x)
