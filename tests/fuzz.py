@@ -21,6 +21,7 @@ RULES = [
     robic.ICB(), robic.Averaged(), robic.AIC(), robic.GIC([0, 0.3, 9]), robic.AICR(100),
     robic.ICB(0.3, [0.5, 1e-9], "expected"),
 ]  # fmt: skip
+WIDE = {"poisson": "negbin", "binomial": "betabinomial", "exponential": "gamma"}
 # Where the kernels change course: one block, the rows that scaling probes, the subsample, one
 # slab, and rows shared among threads.
 ROW_THRESHOLDS = {256: 0.12, 1024: 0.03, 1560: 0.06, 1800: 0.06, 8192: 0.015, 40_000: 0.003}
@@ -80,6 +81,13 @@ def hostile(seed):
         options["trials"] = options["trials"] * rng.choice([40, 1e4, 1e13])
     if options["family"] == "gaussian" and sometimes(0.15):
         options["scale"] = rng.choice([1e-300, 1e-3, 1, 1e300])
+    if options["family"] in WIDE and sometimes(0.4):
+        if options["family"] != "binomial" or "trials" in options:
+            options["family"] = WIDE[options["family"]]
+    elif options["family"] == "gaussian" and "scale" not in options and sometimes(0.3):
+        options["dispersion"] = X[:, : rng.integers(3)]
+    elif sometimes():
+        options["dispersion"] = False
     options |= {
         "divergence": rng.choice(["dpd", "gamma"]), "start": rng.choice(["robust"] * 2 + ["mle"]),
         "intercept": p == 0 or sometimes(0.8), "missing": rng.choice(["raise", "drop"]),
@@ -88,12 +96,16 @@ def hostile(seed):
     searches = [None, robic.nested(), robic.all_subsets(1), robic.stepwise(max_size=2)]
     models = robic.polynomials([1, 4, 11]) if p == 1 else searches[rng.integers(4) * (p < 20)]
     if models is None and sometimes(0.3):
-        size = (
-            p + options["intercept"] + (options["family"] == "gaussian" and "scale" not in options)
-        )
+        size = p + options["intercept"] + (options["family"] in WIDE.values())
+        if options["family"] == "gaussian" and "scale" not in options:
+            size += 1 + sum(np.shape(options.get("dispersion"))[1:])
         options["start"] = rng.normal(size=size) * rng.choice([0, 1, 1e3, 1e300])
     beta = ["auto", "auto", 0, 0.01, 0.5, 3][rng.integers(6)]
-    return X, y, options, models, RULES[rng.integers(len(RULES))], beta
+    rule = RULES[rng.integers(len(RULES))]
+    if n > 250 and options["family"] not in ("gaussian", "exponential", "gamma"):
+        rule = robic.ICB(betas=rule.betas[:2])  # a wide fit that runs away is slow
+        models = None if p > 2 else models
+    return X, y, options, models, rule, beta
 
 
 def flaws(X, y, options):
@@ -106,7 +118,8 @@ def flaws(X, y, options):
         found.append("is -?inf in")
     counts = (y != np.floor(y)) * (options["family"] not in ("exponential", "gamma"))
     over = (y > options.get("trials", 1)) * ("binomial" in options["family"])
-    if options["family"] != "gaussian" and ((y < 0) | counts | over).any():
+    zeros = (y == 0) * (options["family"] == "gamma")
+    if options["family"] != "gaussian" and ((y < 0) | counts | over | zeros).any():
         found.append("response must be")
     return found
 
@@ -129,6 +142,7 @@ def check_fit(fit, tame):
     if tame and fit.status == "converged":
         assert not np.isnan(fit.fitted).any() and not np.isnan(fit.ic())
         assert np.isfinite(fit.stderr[~np.isnan(fit.coef)]).all()
+        assert not np.isnan(fit.conf_int()[~np.isnan(fit.coef)]).any()
 
 
 def check(seed):

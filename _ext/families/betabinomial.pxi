@@ -13,8 +13,9 @@ from families.family cimport (
     Assessment, Density, Observations, Power, PowerIntegral, assess_against,
     integral_without_dispersion, set_dispersion_information, without_dispersion,
 )
+from families.interpolated_integral cimport summed_power_integral
 from families.stirling cimport Scaled, rising_error, stirling_error
-from families.summed_integral cimport CountLaw, Shape, summed_power_integral
+from families.summed_integral cimport CountLaw, Shape
 from simd.lanes cimport clamp, index, splat, vec, vmax, vmin, where_zero
 from simd.vecmath cimport vlog1p
 

@@ -9,7 +9,7 @@ from libc.math cimport log1p
 
 from families.count_integral cimport EtaDerivatives, IntegralTable
 from simd.lanes cimport index, inlined, splat, vabs, vec
-from sums.rows cimport Rows
+from sums.rows cimport Memo, Rows
 from sums.sweep cimport Fill
 
 
@@ -33,6 +33,7 @@ cdef struct Observations:
     const vec* eta
     double dispersion
     const vec* log_scale_ratio  # NULL, or log(the row's own sigma / `dispersion`)
+    Memo* memo  # or NULL
 
 
 cdef struct Density:

@@ -52,7 +52,7 @@ cdef class KernelFamily:
         cdef double[::1] out = empty(n)
         cdef vec one = splat(1), predicted, size
         cdef Observations seen = Observations(
-            1, &one, &size, &one, NULL, &predicted, dispersion, NULL)
+            1, &one, &size, &one, NULL, &predicted, dispersion, NULL, NULL)
         cdef Density density
         cdef PowerIntegral integral
         for g in range(groups_of(n)):

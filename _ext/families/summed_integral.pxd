@@ -1,18 +1,14 @@
-# The power integral of any family of counts with a dispersion, from its log-density alone.
+# One row's power integral, in any family of counts with a dispersion, from its log-density alone.
 #
 # The derivatives of log M are moments of the log-density's derivatives under the escort law. Those
 # sums run over panels of counts, outwards from the mean. A long panel is summed by Gauss's rule for
-# sums, so a law of any width costs some tens of panels. For one dispersion and number of trials
-# the result is smooth in eta, so a block of rows interpolates it from a few values.
+# sums, so a law of any width costs some tens of panels.
 
-from libc.math cimport INFINITY, M_PI, cos, exp, fabs, floor, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, floor, log, sqrt
 
-from families.family cimport Density, Observations, PowerIntegral
-from simd.lanes cimport (
-    LANES, index, largest, splat, total, vabs, vec, vmax, vmin, where_zero
-)
+from families.family cimport Density, Observations
+from simd.lanes cimport LANES, index, largest, splat, total, vec, vmax
 from simd.vecmath cimport exp_weight
-from sums.rows cimport BLOCK, at_row
 
 cdef enum:
     NODES = 8  # per panel
@@ -20,7 +16,6 @@ cdef enum:
     NEWTON_STEPS = 4  # take the nodes from an error of 0.01 to rounding
     MOST_PANELS = 200  # on each side; 110 reach from the middle of 1e15 trials to both ends
     MOMENTS = 9  # the fields of a PowerIntegral
-    MOST_POINTS = 64  # of an interpolation
 
 cdef extern from * nogil:
     # Within these bounds a panel's error is near 1e-12. It is no longer than this many standard
@@ -29,8 +24,6 @@ cdef extern from * nogil:
     const double PANEL_WIDTH "2.5"
     const double EXACT_MARGIN "16.0"  # nearer an end, counts are summed one by one
     const double NEGLIGIBLE "1e-13"  # a panel's share of the sum
-    const double INTERPOLATION_ERROR "1e-9"
-    const double LONGEST_REACH "4.0"  # in eta, from the block's centre, at powers up to 1
 
 
 cdef struct Shape:
@@ -148,7 +141,7 @@ cdef inline void sum_row(
     cdef vec etas[NODE_GROUPS]
     cdef vec sizes[NODE_GROUPS]
     cdef Observations row = Observations(
-        NODE_GROUPS, NULL, &sizes[0], NULL, NULL, &etas[0], dispersion, NULL)
+        NODE_GROUPS, NULL, &sizes[0], NULL, NULL, &etas[0], dispersion, NULL, NULL)
     cdef Shape shape = law.shape(eta, trials, dispersion)
     cdef double exponent = 1 + power, width = PANEL_WIDTH * shape.spread / sqrt(exponent)
     cdef double edge, behind, ahead, length, start = floor(shape.mean)
@@ -190,108 +183,3 @@ cdef inline void sum_row(
     out[2] = exponent * (exponent * (total(sums.eta_squared) * over - mean_eta ** 2) - out[6])
     out[4] = exponent * (exponent * (total(sums.eta_times_s) * over - mean_eta * mean_s) - out[7])
     out[5] = exponent * (exponent * (total(sums.s_squared) * over - mean_s ** 2) - out[8])
-
-
-cdef struct Interval:
-    double centre
-    double radius
-    double trials
-    index points  # 0 where interpolation does not pay
-
-
-cdef inline bint is_live(const Observations* rows, index row) noexcept nogil:
-    return rows.weight == NULL or at_row(rows.weight, row) > 0
-
-
-cdef inline double trials_at(const Observations* rows, index row) noexcept nogil:
-    return 1 if rows.trials == NULL else at_row(rows.trials, row)
-
-
-cdef inline Interval plan_interpolation(
-    const Observations* rows, const double* eta, double power
-) noexcept nogil:
-    """Around the bulk of the rows, for those with the first row's number of trials."""
-    # The nearest complex singularity of log M is about this far from the real line.
-    cdef double distance = M_PI / max(2.0, 1 + power), reach = LONGEST_REACH * distance / (M_PI / 2)
-    cdef double centre = 0, low = INFINITY, high = -INFINITY, trials = trials_at(rows, 0)
-    cdef index row, count = 0
-    for row in range(rows.groups * LANES):
-        if is_live(rows, row):
-            centre += eta[row]
-            count += 1
-    centre, count = centre / max(count, <index>1), 0
-    for row in range(rows.groups * LANES):
-        if is_live(rows, row) and trials_at(rows, row) == trials and (
-            fabs(eta[row] - centre) < reach
-        ):
-            low, high, count = min(low, eta[row]), max(high, eta[row]), count + 1
-    if count == 0:
-        return Interval(0, 0, trials, 0)
-    cdef double radius = 0.5 * (high - low) + 1e-9
-    cdef double rate = log((distance + sqrt(distance * distance + radius * radius)) / radius)
-    cdef index points = min(<index>(-log(INTERPOLATION_ERROR) / rate) + 1, <index>MOST_POINTS)
-    return Interval(0.5 * (low + high), radius, trials, points if points < count else 0)
-
-
-cdef inline void interpolate(
-    const CountLaw* law, const Observations* rows, const vec* eta, double power,
-    const Interval* interval, PowerIntegral* out,
-) noexcept nogil:
-    """By the barycentric formula at Chebyshev's points. Rows outside get the nearest end."""
-    cdef double values[MOST_POINTS][MOMENTS]
-    cdef double points[MOST_POINTS]
-    cdef double weights[MOST_POINTS]
-    cdef vec sums[MOMENTS]
-    cdef vec x, gap, factor, factors
-    cdef index g, i, j
-    for j in range(interval.points):
-        points[j] = cos(M_PI * (j + 0.5) / interval.points)
-        weights[j] = sqrt(1 - points[j] * points[j]) * (-1 if j % 2 else 1)
-        sum_row(
-            law, power, interval.centre + interval.radius * points[j], interval.trials,
-            rows.dispersion, values[j],
-        )
-    for g in range(rows.groups):
-        x = vmin(vmax((eta[g] - interval.centre) * (1 / interval.radius), splat(-1)), splat(1))
-        factors = splat(0)
-        for i in range(MOMENTS):
-            sums[i] = splat(0)
-        for j in range(interval.points):
-            gap = x - points[j]
-            factor = splat(weights[j]) / where_zero(vabs(gap), splat(1e-100), gap)
-            factors += factor
-            for i in range(MOMENTS):
-                sums[i] += factor * values[j][i]
-        factors = splat(1) / factors
-        for i in range(MOMENTS):
-            (<vec*>(out + g))[i] = sums[i] * factors
-
-
-cdef inline void summed_power_integral(
-    const CountLaw* law, const Observations* rows, double power, double lowest, double highest,
-    PowerIntegral* out,
-) noexcept nogil:
-    """With eta held between `lowest` and `highest`."""
-    cdef vec bounded[BLOCK]
-    cdef const double* eta = <const double*>bounded
-    cdef double values[MOMENTS]
-    cdef double last_eta = INFINITY, last_trials = 0
-    cdef index g, i, row
-    for g in range(rows.groups):
-        bounded[g] = vmin(vmax(rows.eta[g], splat(lowest)), splat(highest))
-        for i in range(MOMENTS):
-            (<vec*>(out + g))[i] = splat(0)
-    cdef Interval interval = plan_interpolation(rows, eta, power)
-    if interval.points:
-        interpolate(law, rows, bounded, power, &interval, out)
-    for row in range(rows.groups * LANES):
-        if not is_live(rows, row) or (
-            interval.points and trials_at(rows, row) == interval.trials
-            and fabs(eta[row] - interval.centre) <= interval.radius
-        ):
-            continue
-        if eta[row] != last_eta or trials_at(rows, row) != last_trials:
-            last_eta, last_trials = eta[row], trials_at(rows, row)
-            sum_row(law, power, last_eta, last_trials, rows.dispersion, values)
-        for i in range(MOMENTS):
-            (<double*>(out + row // LANES))[i * LANES + row % LANES] = values[i]

@@ -7,7 +7,7 @@ from objective.divergences cimport (
 )
 from simd.lanes cimport index, inlined, splat, vec
 from sums.products cimport Block
-from sums.rows cimport BLOCK, Rows
+from sums.rows cimport BLOCK, Memo, Rows
 
 # The totals of each pass. All are weighted by the rows' frequencies.
 
@@ -60,7 +60,7 @@ cdef inline Observations observe(
     const Rows* rows, index first, index groups, const vec* eta, double dispersion
 ) noexcept nogil:
     cdef Observations seen = Observations(
-        groups, rows.y + first, NULL, NULL, rows.weight + first, eta, dispersion, NULL)
+        groups, rows.y + first, NULL, NULL, rows.weight + first, eta, dispersion, NULL, NULL)
     if rows.trials != NULL:
         seen.trials = rows.trials + first
     if rows.saturated != NULL:
@@ -95,6 +95,7 @@ cdef inline Observations block_density(
 ) noexcept nogil:
     """Every pass begins here. It also clears the block's weights."""
     cdef Observations seen = observe(rows, block.first, block.groups, block.eta, at.dispersion)
+    seen.memo = <Memo*>&block.memo
     cdef index g
     for g in range(block.groups):
         block.matrix_weight[g] = block.border_weight[g] = block.vector_weight[g] = splat(0)

@@ -17,7 +17,7 @@ from simd.lanes cimport (
     ACCUMULATORS, LANES, SPECIALISED, by_size, groups_of, index, inlined, prefetch, splat, total,
     totals, vec,
 )
-from sums.rows cimport BLOCK, Rows, coefficient_count
+from sums.rows cimport BLOCK, Memo, Rows, coefficient_count
 
 cdef enum:
     TOTALS = 4
@@ -39,6 +39,7 @@ cdef struct Block:
     vec log_scale_ratio[BLOCK]
     vec scale_matrix_weight[BLOCK]
     vec scale_vector_weight[BLOCK]
+    Memo memo
 
 
 cdef inline index vector_at(index p) noexcept nogil:

@@ -12,6 +12,12 @@ cdef extern from * nogil:
     const double LARGEST_LOG_SCALE_RATIO "50.0"  # past the digits of a double, and still finite
 
 
+cdef struct Memo:
+    # What a family may keep from one block of a slab for the next, within one pass.
+    index count  # of its own items; 0 at the first block
+    double space[2200]  # three interpolants: a pass evaluates at most three powers
+
+
 cdef struct Rows:
     vec* z  # the design: group g of column j is z[g * stride + j]
     index stride

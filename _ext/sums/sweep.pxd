@@ -50,7 +50,7 @@ cdef inline void sweep_slab(void* job, index slab) noexcept nogil:
     cdef index i, first = slab * SLAB, end = min(first + SLAB, rows.groups)
     cdef index size = sums_groups(coefficient_count(rows))
     cdef Block block
-    block.first = first
+    block.first, block.memo.count = first, 0
     while block.first < end:
         block.groups = min(<index>BLOCK, end - block.first)
         if task.coef != NULL:

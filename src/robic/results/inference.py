@@ -41,7 +41,17 @@ class WaldTest(NamedTuple):
     pvalue: float
 
 
+def _inverse(matrix: Floats) -> Floats:
+    """Of a symmetric matrix in any units. NaN where fill values have made it overflow."""
+    if not np.isfinite(matrix).all():
+        return np.full_like(matrix, np.nan)
+    size = np.sqrt(np.abs(matrix).max(1) + 1e-300)
+    return np.linalg.pinv(matrix / size / size[:, None], hermitian=True) / size / size[:, None]
+
+
 def _root(covariance: Floats) -> Floats:
+    if not np.isfinite(covariance).all():
+        return np.full_like(covariance, np.nan)
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(np.maximum(values, 0))
 
@@ -80,7 +90,7 @@ class Inference:
         """One less the weighted leverage of each row, or of one copy of it."""
         estimate, design = self.estimate, self.estimate.basis[0]
         working = estimate.own.irls_weight
-        inverse: Any = np.linalg.pinv(estimate.products(design, working), hermitian=True)
+        inverse = _inverse(estimate.products(design, working))
         return 1 - working * np.einsum("ij,ij->i", design @ inverse, design)
 
     @property
@@ -99,10 +109,7 @@ class Inference:
     @cached_property
     def _bread(self) -> Floats:
         """The coefficients' rows of the inverse Hessian."""
-        hessian = self.estimate.hessian(self._designs)
-        size = np.sqrt(np.abs(hessian).max(1) + 1e-300)
-        inverse = np.linalg.pinv(hessian / size / size[:, None], 1e-30, hermitian=True)
-        return (inverse / size / size[:, None])[: self.rank]
+        return _inverse(self.estimate.hessian(self._designs))[: self.rank]
 
     @cached_property
     def _score_variance(self) -> Floats:
@@ -131,12 +138,12 @@ class Inference:
         if estimate.method.family.location_scale and estimate.variance is None:
             inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
             inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
-            return inflation * np.linalg.inv(estimate.products(design, own.weight))
+            return inflation * _inverse(estimate.products(design, own.weight))
         kept = estimate.inliers | (beta == 0)
         bend, square = (
             np.where(kept, estimate.kernel.expected_products(beta, power), 0) for power in (0, beta)
         )
-        bread = np.linalg.pinv(estimate.products(design, bend), hermitian=True)
+        bread = _inverse(estimate.products(design, bend))
         return bread @ estimate.products(design, square) @ bread
 
     @cached_property
@@ -196,7 +203,7 @@ class Inference:
         meat, bread = self._influences(contrasts)
 
         def inner(left: Floats, matrix: Floats, right: Floats) -> Floats:
-            return np.einsum("ij,ij->i", left @ np.linalg.pinv(matrix, hermitian=True), right)
+            return np.einsum("ij,ij->i", left @ _inverse(matrix), right)
 
         variance, covariance = self._score_variance, contrasts @ self._robust @ contrasts.T
         with np.errstate(all="ignore"):
@@ -210,11 +217,11 @@ class Inference:
         """F, where F F' is the covariance of the standardised coefficients that are not aliased."""
         if self.exact:
             return np.zeros((self.rank, self.rank))
-        if kind == "robust":
-            covariance = self._robust
-        else:
-            plain = kind == "sandwich"
-            covariance = self._sandwich(self.estimate.own.score) if plain else self._model_based()
+        with np.errstate(all="ignore"):
+            if kind == "sandwich":
+                covariance = self._sandwich(self.estimate.own.score)
+            else:
+                covariance = self._robust if kind == "robust" else self._model_based()
         return self.estimate.sigma * self.estimate.basis[1] @ _root(covariance)
 
     @cached_property

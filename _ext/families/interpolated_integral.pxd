@@ -1,0 +1,158 @@
+# The power integrals of a block of counts with a dispersion.
+#
+# For one dispersion and number of trials they are smooth in eta, so most rows interpolate them from
+# a few sums, and the next blocks of the slab use the same interpolant. Other rows are summed.
+
+from libc.math cimport INFINITY, M_PI, cos, fabs, log, sqrt
+
+from families.family cimport Observations, PowerIntegral
+from families.summed_integral cimport MOMENTS, CountLaw, sum_row
+from simd.lanes cimport LANES, index, splat, vabs, vec, vmax, vmin, where_zero
+from sums.rows cimport BLOCK, Memo, at_row
+
+cdef enum:
+    MOST_POINTS = 64  # enough for the longest reach
+
+cdef extern from * nogil:
+    const double INTERPOLATION_ERROR "1e-9"
+    const double LONGEST_REACH "4.0"  # in eta, from the block's centre, at powers up to 1
+    const double SLAB_MARGIN "1.2"  # a slab's range of eta over its first block's, for normal eta
+
+
+cdef struct Interpolant:
+    double power
+    double trials
+    double centre
+    double radius
+    index points  # 0 where interpolation does not pay
+    double nodes[MOST_POINTS]  # Chebyshev's, on (-1, 1)
+    double weights[MOST_POINTS]
+    double values[MOST_POINTS][MOMENTS]
+
+
+cdef inline bint is_live(const Observations* rows, index row) noexcept nogil:
+    return rows.weight == NULL or at_row(rows.weight, row) > 0
+
+
+cdef inline double trials_at(const Observations* rows, index row) noexcept nogil:
+    return 1 if rows.trials == NULL else at_row(rows.trials, row)
+
+
+cdef inline bint needs_sum(
+    const Interpolant* curve, const Observations* rows, const double* eta, index row
+) noexcept nogil:
+    return is_live(rows, row) and not (
+        curve.points and trials_at(rows, row) == curve.trials
+        and fabs(eta[row] - curve.centre) <= curve.radius)
+
+
+cdef inline void place_interpolant(
+    Interpolant* curve, const Observations* rows, const double* eta
+) noexcept nogil:
+    """Around the bulk of the rows, for those with the first row's number of trials."""
+    # The nearest complex singularity of log M is about this far from the real line.
+    cdef double distance = M_PI / max(2.0, 1 + curve.power)
+    cdef double reach = LONGEST_REACH * distance / (M_PI / 2)
+    cdef double centre = 0, low = INFINITY, high = -INFINITY
+    cdef index row, count = 0
+    for row in range(rows.groups * LANES):
+        if is_live(rows, row):
+            centre += eta[row]
+            count += 1
+    centre, count = centre / max(count, <index>1), 0
+    curve.trials, curve.points = trials_at(rows, 0), 0
+    for row in range(rows.groups * LANES):
+        if is_live(rows, row) and trials_at(rows, row) == curve.trials and (
+            fabs(eta[row] - centre) < reach
+        ):
+            low, high, count = min(low, eta[row]), max(high, eta[row]), count + 1
+    if count == 0:
+        return
+    cdef double radius = 0.5 * (high - low) + 1e-9
+    if rows.groups == BLOCK:
+        radius = max(radius, min(SLAB_MARGIN * radius, reach))
+    cdef double rate = log((distance + sqrt(distance * distance + radius * radius)) / radius)
+    cdef index points = min(<index>(-log(INTERPOLATION_ERROR) / rate) + 1, <index>MOST_POINTS)
+    curve.centre, curve.radius = 0.5 * (low + high), radius
+    curve.points = points if points < count else 0
+
+
+cdef inline void fill_interpolant(
+    Interpolant* curve, const CountLaw* law, double dispersion
+) noexcept nogil:
+    cdef index j
+    for j in range(curve.points):
+        curve.nodes[j] = cos(M_PI * (j + 0.5) / curve.points)
+        curve.weights[j] = sqrt(1 - curve.nodes[j] * curve.nodes[j]) * (-1 if j % 2 else 1)
+        sum_row(
+            law, curve.power, curve.centre + curve.radius * curve.nodes[j], curve.trials,
+            dispersion, curve.values[j],
+        )
+
+
+cdef inline void interpolate(const Interpolant* curve, vec eta, vec* out) noexcept nogil:
+    """By the barycentric formula. Rows outside the interval get its nearest end."""
+    cdef vec sums[MOMENTS]
+    cdef vec x = vmin(vmax((eta - curve.centre) * (1 / curve.radius), splat(-1)), splat(1))
+    cdef vec gap, factor, factors = splat(0)
+    cdef index i, j
+    for i in range(MOMENTS):
+        sums[i] = splat(0)
+    for j in range(curve.points):
+        gap = x - curve.nodes[j]
+        factor = splat(curve.weights[j]) / where_zero(vabs(gap), splat(1e-100), gap)
+        factors += factor
+        for i in range(MOMENTS):
+            sums[i] += factor * curve.values[j][i]
+    factors = splat(1) / factors
+    for i in range(MOMENTS):
+        out[i] = sums[i] * factors
+
+
+cdef inline Interpolant* remembered(Memo* memo, double power, Interpolant* spare) noexcept nogil:
+    """The slab's interpolant at this power, which has no points if it is new."""
+    cdef Interpolant* curve = spare
+    cdef index i
+    if memo != NULL:
+        for i in range(memo.count):
+            if (<Interpolant*>memo.space)[i].power == power:
+                return <Interpolant*>memo.space + i
+        if (memo.count + 1) * sizeof(Interpolant) <= sizeof(memo.space):
+            curve = <Interpolant*>memo.space + memo.count
+            memo.count += 1
+    curve.power, curve.points = power, 0
+    return curve
+
+
+cdef inline void summed_power_integral(
+    const CountLaw* law, const Observations* rows, double power, double lowest, double highest,
+    PowerIntegral* out,
+) noexcept nogil:
+    """With eta held between `lowest` and `highest`."""
+    cdef vec bounded[BLOCK]
+    cdef const double* eta = <const double*>bounded
+    cdef double values[MOMENTS]
+    cdef double last_eta = INFINITY, last_trials = 0
+    cdef Interpolant spare
+    cdef Interpolant* curve = remembered(rows.memo, power, &spare)
+    cdef index g, i, row, missed = 0
+    for g in range(rows.groups):
+        bounded[g] = vmin(vmax(rows.eta[g], splat(lowest)), splat(highest))
+    for row in range(rows.groups * LANES):
+        missed += needs_sum(curve, rows, eta, row)
+    if 2 * missed > curve.points:
+        place_interpolant(curve, rows, eta)
+        fill_interpolant(curve, law, rows.dispersion)
+    for g in range(rows.groups):
+        for i in range(0 if curve.points else MOMENTS):
+            (<vec*>(out + g))[i] = splat(0)
+        if curve.points:
+            interpolate(curve, bounded[g], <vec*>(out + g))
+    for row in range(rows.groups * LANES if missed else 0):
+        if not needs_sum(curve, rows, eta, row):
+            continue
+        if eta[row] != last_eta or trials_at(rows, row) != last_trials:
+            last_eta, last_trials = eta[row], trials_at(rows, row)
+            sum_row(law, power, last_eta, last_trials, rows.dispersion, values)
+        for i in range(MOMENTS):
+            (<double*>(out + row // LANES))[i * LANES + row % LANES] = values[i]
