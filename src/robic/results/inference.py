@@ -19,6 +19,8 @@ LEAST_ROOM = 0.01
 # Each further restriction costs this many degrees of freedom. Hotelling's 1 holds for a Wishart
 # matrix; with 0.6, joint tests keep their level from 5 to 50 rows per coefficient.
 DOF_PER_RESTRICTION = 0.6
+# On the scale of 1 / dof. The noise is a first-order estimate, which a single row can blow up.
+MOST_BREAD_NOISE = 0.15
 MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
 DOF_BATCH = 128  # new rows at a time, so that their influences stay in the cache
 LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
@@ -180,7 +182,7 @@ class Inference:
             shares /= ((f * variance) @ meat) ** 2
             noise = np.einsum("i,ij,ij->j", f * self._bend_noise**2, bread, bread)
             noise /= np.einsum("ij,ij->i", contrasts @ self._robust, contrasts) ** 2
-            return self._bounded(1 / (shares + 2 * noise))
+            return self._bounded(1 / (shares + np.minimum(2 * noise, MOST_BREAD_NOISE)))
 
     @cached_property
     def coefficient_dof(self) -> Floats:
@@ -210,8 +212,9 @@ class Inference:
             shares = variance * inner(meat, estimate.products(meat, variance), meat)
             noise = inner(meat, covariance, meat) * inner(bread, covariance, bread)
             noise += inner(meat, covariance, bread) ** 2
-            spread = estimate.frequency @ (shares**2 + self._bend_noise**2 * noise)
-            return float(np.divide(count * (count + 1) / 2, spread))
+            f, entries = estimate.frequency, count * (count + 1) / 2
+            noise = np.minimum(f @ (self._bend_noise**2 * noise) / entries, MOST_BREAD_NOISE)
+            return float(1 / (f @ shares**2 / entries + noise))
 
     def root(self, kind: str) -> Floats:
         """F, where F F' is the covariance of the standardised coefficients that are not aliased."""
