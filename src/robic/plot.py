@@ -142,7 +142,7 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     for index in np.sort(np.argsort(selection._choice.totals[0], kind="stable")[:top]):
         label = _text(model_text(selection._candidates.label(index)))
         series += ax.plot(selection.betas[order], values[index, order], ".-", label=label)
-    chosen = values[selection.model_index, selection.criterion.betas.index(selection.beta)]
+    chosen = values[selection.model_index, selection.betas.tolist().index(selection.beta)]
     series += ax.plot(
         selection.beta, chosen, "o", color="k", fillstyle="none", markersize=11, label="chosen"
     )

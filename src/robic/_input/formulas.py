@@ -10,10 +10,10 @@ from robic._input.columns import Columns
 from robic._input.encoding import encode, numbers, total
 from robic._input.expressions import caller_names
 from robic._input.new_rows import Reader
-from robic._input.problem import PER_ROW, Problem
+from robic._input.problem import PER_ROW, Problem, ScaleColumns
 from robic._input.syntax import DOT, Parsed, parse
 from robic._input.variables import ModelFrame, new_variable, training_frame
-from robic._typing import Floats
+from robic._typing import Floats, Indices
 from robic.families import Family
 from robic.models import Models
 
@@ -54,7 +54,7 @@ def from_formulas(
     family: Family,
     intercept: bool,
     extras: Sequence[Any],
-    variance: tuple[Floats, Reader] | None,
+    variance: ScaleColumns | None,
     drop: bool,
     models: Models | None,
 ) -> Problem:
@@ -74,8 +74,8 @@ def from_formulas(
             shared_labels({"the data": table, name: value})
             given[name] = per_row(value, name, (1, len(data)))
             usable &= ~(np.isnan(given[name][0]) & drop)
-    if drop and variance is not None and variance[0].shape[1] == len(data):
-        usable &= ~np.isnan(variance[0][0]).any(1)
+    if drop and variance is not None and (columns := variance(None)[0]).shape[1] == len(data):
+        usable &= ~np.isnan(columns[0]).any(1)
     factors = [*first.response, *(factor for each in parsed for factor in each.predictors)]
     frame = training_frame(factors, data, usable, drop)
 
@@ -105,18 +105,22 @@ def from_formulas(
         },
     )  # fmt: skip
     if variance is not None:
-        problem.attach_variance_model(*variance, len(data), frame.rows)
+        problem.attach_variance_model(*variance(frame.rows), len(data), frame.rows)
     return problem
 
 
-def variance_columns(formula: str, table: Any, drop: bool) -> tuple[Floats, Reader]:
+def variance_columns(
+    formula: str, table: Any, drop: bool, rows: Indices | None
+) -> tuple[Floats, Reader]:
     """The predictors of log sigma, (1, n, columns), with NaN in the rows that are dropped."""
     data, parsed = Columns(table, caller_names()), parse(formula)
     if parsed.offsets or not parsed.intercept or any(f.expr == DOT for f in parsed.predictors):
         raise ValueError(
             f"dispersion={formula!r} must list its terms and keep the intercept, with no offset"
         )
-    frame = training_frame(parsed.predictors, data, np.ones(len(data), bool), drop)
+    usable = np.zeros(len(data), bool)
+    usable[slice(None) if rows is None else rows] = True
+    frame = training_frame(parsed.predictors, data, usable, drop)
     design = encode([parsed.terms], frame, True)
     columns = np.full((1, len(data), design.schema.width), np.nan)
     columns[0, frame.rows] = design.x

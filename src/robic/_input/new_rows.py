@@ -37,6 +37,9 @@ class NewRows(NamedTuple):
         spread[self.complete] = results
         return spread
 
+    def repeated(self, times: int) -> "NewRows":
+        return self._make(np.repeat(part, times, 0) for part in self)
+
 
 def _series_as_table(series: Any, wanted: Sequence[Hashable], known: Sequence[Hashable]) -> Any:
     """A Series is a column if it has that column's name, or a row if it is labelled by columns."""
@@ -55,7 +58,7 @@ def _series_as_table(series: Any, wanted: Sequence[Hashable], known: Sequence[Ha
     return series  # nothing to match by
 
 
-def _predictors(X: Any, schema: Schema, needed: Sequence[int]) -> Floats:
+def _predictors(X: Any, schema: Schema, needed: Sequence[int], argument: str) -> Floats:
     """(m, width). A frame is matched by name and need only hold `needed`."""
     frame = as_frame(X, series=False)
     if frame is not None and schema.names is not None:
@@ -63,18 +66,19 @@ def _predictors(X: Any, schema: Schema, needed: Sequence[int]) -> Floats:
         for column in needed:
             name = schema.names[column]
             if name not in present:
-                raise ValueError(f"X has no column {name!r}, which the model needs")
-            x[:, column] = to_floats(frame.get_column(name), "X")
+                raise ValueError(f"{argument} has no column {name!r}, which the model needs")
+            x[:, column] = to_floats(frame.get_column(name), argument)
         return x
     if X is None and not needed:
         return np.zeros((1, schema.width))
-    x = to_floats(X, "X")
+    x = to_floats(X, argument)
     if x.ndim < 2:
         x = x.reshape(-1, 1) if schema.width <= 1 else x.reshape(1, -1)
     if schema.width == 0:
         return x[:, :0]
     if x.ndim != 2 or x.shape[1] != schema.width:
-        raise ValueError(f"X must have {schema.width} columns, as in the fit, not shape {x.shape}")
+        count = f"{schema.width} column" + "s" * (schema.width > 1)
+        raise ValueError(f"{argument} must have {count}, as in the fit, not shape {x.shape}")
     return x
 
 
@@ -95,6 +99,7 @@ class Reader(NamedTuple):
     schema: Schema
     encoding: "Encoding | None"
     needs_offset: bool
+    argument: str = "X"  # that holds the new rows, for errors
 
     def _table(self, X: Any, needed: Sequence[int]) -> Any:
         X, names = wrapped(X), self.schema.names
@@ -117,7 +122,7 @@ class Reader(NamedTuple):
             raise ValueError(f"trials applies to the binomial families, not to {family.name!r}")
         X = self._table(X, needed)
         if self.encoding is None:
-            x, own_offset = _predictors(X, self.schema, needed), np.zeros(1)
+            x, own_offset = _predictors(X, self.schema, needed, self.argument), np.zeros(1)
         else:
             x, own_offset = self.encoding.read(X, needed)
         offsets = own_offset + _per_row(X, offset, "offset", 0.0, len(x))
@@ -126,7 +131,7 @@ class Reader(NamedTuple):
         if not np.isfinite(x).all():
             for row, column in np.argwhere(np.isinf(x[:, needed]))[:1].tolist():
                 label = self.schema.label(needed[column])
-                raise ValueError(f"column {label!r} of X is not finite in row {row}")
+                raise ValueError(f"column {label!r} of {self.argument} is not finite in row {row}")
             complete &= ~np.isnan(x[:, needed]).any(1)
         if complete.all():
             return NewRows(x, offsets, sizes, complete)

@@ -4,8 +4,9 @@ Values are not scanned here: the kernels notice a bad one, and `Problem.check_va
 """
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from robic._input.encoding import Encoding
 
 PER_ROW = ("weights", "offset", "trials")
+# Gives the predictors of log sigma. A formula learns its levels from the given rows, or from all.
+ScaleColumns = Callable[[Indices | None], tuple[Floats, Reader]]
 
 
 @dataclass(slots=True)
@@ -217,12 +220,14 @@ def _formulas() -> Any:
         raise ImportError("formulas need robic's 'formula' extra: formulaic and pandas") from error
 
 
-def _variance_model(dispersion: Any, table: Any, drop: bool) -> tuple[Floats, Reader]:
+def _variance_model(
+    dispersion: Any, table: Any, drop: bool, rows: Indices | None = None
+) -> tuple[Floats, Reader]:
     """The columns, (replicates or 1, n, columns), with NaN in a row that a formula dropped."""
     if isinstance(dispersion, str):
         if as_frame(wrapped(table), series=False) is None:
             raise ValueError("a dispersion formula needs the data as a frame; or pass an array")
-        return _formulas().variance_columns(dispersion, table, drop)
+        return _formulas().variance_columns(dispersion, table, drop, rows)
     dispersion = wrapped(dispersion)
     shared_labels({"the data": table, "dispersion": dispersion})
     columns, frame = to_floats(dispersion, "dispersion"), as_frame(dispersion)
@@ -230,7 +235,12 @@ def _variance_model(dispersion: Any, table: Any, drop: bool) -> tuple[Floats, Re
         raise ValueError(f"dispersion must have shape (n,) or (n, q), not {columns.shape}")
     columns = columns[None, :, None] if columns.ndim == 1 else np.array(columns, ndmin=3, copy=None)
     schema = plain_schema(columns.shape[2], True, None if frame is None else column_names(frame))
-    return columns, Reader(schema, None, False)
+    return columns, Reader(schema, None, False, "dispersion")
+
+
+def _refuse_response(response: str, reader: Reader) -> None:
+    if reader.encoding and response in reader.encoding.sources(range(reader.schema.width)):
+        raise ValueError(f"a dispersion formula cannot use the response {response!r}")
 
 
 def is_formula_list(value: Any) -> bool:
@@ -263,7 +273,7 @@ def one_data_set(X: Any, y: Any, options: Options, models: Models | None = None)
     extras = [options.weights, options.offset, options.trials]
     is_formula, variance = isinstance(X, str) or is_formula_list(X), None
     if options.dispersion_kind == "model":
-        variance = _variance_model(options.dispersion, y if is_formula else X, drop)
+        variance = partial(_variance_model, options.dispersion, y if is_formula else X, drop)
     if is_formula:
         formulas = [X] if isinstance(X, str) else X
         data = _formulas().from_formulas(
@@ -273,7 +283,9 @@ def one_data_set(X: Any, y: Any, options: Options, models: Models | None = None)
         data = _from_arrays(X, y, family, intercept, extras)
         _attach(data, extras)
         if variance is not None:
-            data.attach_variance_model(*variance, data.y.shape[1])
+            data.attach_variance_model(*variance(None), data.y.shape[1])
+    if data.scale_reader is not None and (is_formula or isinstance(y, str)):
+        _refuse_response(data.response, data.scale_reader)
     _check_per_row(data, family, drop)
     if drop and data.encoding is None and not (keep := ~data.missing_rows()[0]).all():
         if not keep.any():
@@ -281,6 +293,9 @@ def one_data_set(X: Any, y: Any, options: Options, models: Models | None = None)
         for name, array in data.arrays().items():
             setattr(data, name, array[:, keep])
         data.labels = np.flatnonzero(keep) if data.labels is None else data.labels[keep]
+        if variance is not None:
+            rows = np.flatnonzero(keep)
+            data.attach_variance_model(*variance(rows), len(keep), rows)
     return data
 
 

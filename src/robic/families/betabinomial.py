@@ -10,8 +10,9 @@ from robic._typing import Floats
 from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, register
 from robic.families.binomial import Binomial, chance
 
-# The trapezoid rule in asinh(distance from the mode), which reaches 27 standard deviations.
-STEPS = np.linspace(-4, 4, 33)
+# The trapezoid rule in asinh(distance from the mode), which reaches 18 standard deviations.
+# It is within 1e-7 of a direct sum.
+STEPS = np.linspace(-3.6, 3.6, 41)
 SMALLEST_SHAPE = 1e-300  # where the chance underflows
 
 

@@ -8,6 +8,17 @@ from robic.families.binomial import chance
 from robic.families.poisson import Poisson
 
 
+def _tail(y: Floats, law: Law, upper: bool) -> Floats:
+    """P(Y > y) or P(Y <= y), from whichever chance is under a half, since one near 1 is rounded."""
+    from scipy.special import betainc
+
+    odds, size = law.eta + np.log(law.dispersion), 1 / law.dispersion
+    is_upper = odds < 0
+    shapes = np.where(is_upper, y + 1, size), np.where(is_upper, size, y + 1)
+    found = betainc(*shapes, chance(-np.abs(odds)))
+    return np.where(is_upper == upper, found, 1 - found)
+
+
 @register
 class NegativeBinomial(Poisson):
     name = "negbin"
@@ -29,13 +40,11 @@ class NegativeBinomial(Poisson):
         return rng.poisson(means).astype(float)
 
     def at_most(self, y: Floats, law: Law) -> Floats:
-        from scipy.special import betainc
-
         if not law.dispersion:
             return super().at_most(y, law)
-        return betainc(1 / law.dispersion, y + 1, chance(-law.eta - np.log(law.dispersion)))
+        return _tail(y, law, upper=False)
 
     def at_least(self, y: Floats, law: Law) -> Floats:
         if not law.dispersion:
             return super().at_least(y, law)
-        return np.where(y > 0, 1 - self.at_most(np.maximum(y - 1, 0), law), 1.0)
+        return np.where(y > 0, _tail(np.maximum(y - 1, 0), law, upper=True), 1.0)

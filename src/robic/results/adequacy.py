@@ -18,7 +18,9 @@ LEAST_EXCESS = 1.25  # of zeros or of variance, over what the model expects
 MANY_OUTLIERS = 0.25  # of the rows: more than a contamination usually holds
 TIED_SHARE = 0.25  # as in fitting/automatic.pxd
 LEAST_ONE_SIDED = 6  # outliers of one sign: by chance, 3% of the time
+ONE_SIDED_SHARE = 0.9  # of the outliers: a large sample has some on each side by chance
 CLUSTER_SHARE = 0.8  # of the outliers
+FITTED = "the fitted value"
 
 
 def tied_response(y: Floats, weights: Floats) -> tuple[float, float]:
@@ -42,9 +44,10 @@ class Adequacy:
         skip = int(estimate.data.schema.intercept)
         design = linear.design(estimate.data.x[0, rows])[:, skip:]
         self.names = [*map(repr, linear.candidates.names(columns)[skip:])]
+        self.is_polynomial = linear.candidates.polynomial and bool(self.names)
         if len(self.names) > 1:
             design = np.column_stack([design, linear.standardised(estimate.data.x[:, rows])[0]])
-            self.names.append("the fitted value")
+            self.names.append(FITTED)
         self.directions = design.clip(-1e50, 1e50)
 
     def notes(self) -> list[str]:
@@ -61,31 +64,49 @@ class Adequacy:
         if (share := flagged.sum() / self.f.sum()) > MANY_OUTLIERS:
             yield f"{share:.0%} of the rows are flagged: they may be a second group, not errors"
         above = flagged @ (self.residuals > 0)
-        if self.family.location_scale and flagged.sum() >= LEAST_ONE_SIDED:
-            for side, count in (("above", above), ("below", flagged.sum() - above)):
-                if count == flagged.sum():
-                    yield f"every outlier lies {side} the fit"
+        if self.family.location_scale and (total := flagged.sum()) >= LEAST_ONE_SIDED:
+            for side, count in (("above", above), ("below", total - above)):
+                if count >= ONE_SIDED_SHARE * total:
+                    nearly = "nearly " * bool(count < total * (1 - 1e-9))
+                    yield f"{nearly}every outlier lies {side} the fit"
+
+    def _regions(self, flagged: Floats) -> Iterator[tuple[str, float, float]]:
+        """Each factor's level, and each end of a direction, that holds most of the outliers.
+
+        With it come the weight of its outliers and that of all its rows.
+        """
+        for name, values in (self.estimate.data.categories or {}).items():
+            codes = values.codes[self.rows]
+            held = np.bincount(codes, flagged)
+            if held[code := held.argmax()] >= CLUSTER_SHARE * flagged.sum():
+                level = values.categories.tolist()[code]
+                yield f"in level {level!r} of {name!r}", held[code], self.f @ (codes == code)
+        for side, sign in (("low", 1), ("high", -1)):
+            for name, end in zip(self.names, sign * self.directions.T, strict=True):
+                cut = np.quantile(
+                    end[~self.inliers], CLUSTER_SHARE, weights=flagged[~self.inliers],
+                    method="inverted_cdf",
+                )  # fmt: skip
+                yield f"where {name} is {side}", flagged @ (end <= cut), self.f @ (end <= cut)
 
     def _clustered(self) -> Iterator[str]:
-        """The chance that so many of the outliers lie in one end is bounded by a binomial tail."""
+        """The chance that so many of the outliers lie in one region is at most a binomial tail."""
         from scipy.special import betainc
 
         flagged = self.f * ~self.inliers
         if (count := flagged.sum()) < 3 or not self.names:
             return
-        ends = np.hstack([self.directions, -self.directions])
-        cuts = np.quantile(ends, CLUSTER_SHARE, 0, weights=flagged, method="inverted_cdf")
-        held, share = flagged @ (ends <= cuts), self.f @ (ends <= cuts) / self.f.sum()
+        places, *weights = zip(*self._regions(flagged), strict=True)
+        held, share = np.array(weights[0]), np.array(weights[1]) / self.f.sum()
         chance = np.where(share <= 0.5, betainc(held, count - held + 1, share), 1)
         if chance.min() < 10 * LEVEL / len(chance):  # it is a bound, so the level is looser
-            is_high, column = divmod(int(chance.argmin()), len(self.names))
-            yield (
-                f"most outliers lie where {self.names[column]} is {'high' if is_high else 'low'}: "
-                "the model may not hold there"
-            )
+            yield f"most outliers lie {places[chance.argmin()]}: the model may not hold there"
 
     def _curved(self) -> Iterator[str]:
-        """A sandwich score test for the square of each column, and of the fitted value."""
+        """A sandwich score test for the square of each column, and of the fitted value.
+
+        For a polynomial it is for the next two powers.
+        """
         from scipy.special import chdtri
 
         own, f = self.estimate.own, self.f * self.inliers
@@ -94,6 +115,9 @@ class Adequacy:
             return
         design = self.estimate.basis[0][self.rows]
         squares = (self.directions - weight @ self.directions / weight.sum()) ** 2
+        if self.is_polynomial:
+            degree = len(self.names) - (FITTED in self.names)
+            squares = self.directions[:, :1] ** np.array([degree + 1, degree + 2])
         weighted = design.T * weight
         if not np.isfinite(normal := weighted @ np.hstack([design, squares])).all():
             return
@@ -105,17 +129,22 @@ class Adequacy:
         matters = (size > 1e-10 * (weight @ squares**2)) & (slope > LEAST_CURVATURE * total * size)
         statistic = np.where(matters, statistic, 0)
         if statistic.max() > chdtri(1, LEVEL / len(statistic)):
-            yield f"the residuals curve with {self.names[statistic.argmax()]}: try its square"
+            name = self.names[0 if self.is_polynomial else statistic.argmax()]
+            remedy = "its square"
+            if self.is_polynomial or name == FITTED:
+                remedy = "a higher degree" if self.is_polynomial else "products of the predictors"
+            yield f"the residuals curve with {name}: try {remedy}"
 
     def _skewed(self) -> Iterator[str]:
         f, residuals = self.f[self.inliers], self.residuals[self.inliers]
         centred = residuals - f @ residuals / f.sum()
         skewness = np.sqrt(f.sum()) * (f @ centred**3) / (f @ centred**2) ** 1.5
         if abs(skewness) > max(LEAST_SKEWNESS, CRITICAL * np.sqrt(6 / f.sum())):
-            yield (
-                f"the residuals are skewed to the {'right' if skewness > 0 else 'left'}, so a "
-                "robust fit lies nearer their mode than their mean"
-            )
+            effect = "a robust fit lies nearer their mode than their mean"
+            if not self.estimate.beta:
+                effect = "the intervals for new rows, which assume normal noise, are misplaced"
+            side = "right" if skewness > 0 else "left"
+            yield f"the residuals are skewed to the {side}, so {effect}"
 
     def _unequal(self) -> Iterator[str]:
         if self.estimate.variance is None and self.estimate.kernel.has_variance_trend():
@@ -138,8 +167,12 @@ class Adequacy:
         f = self.f * (self.inliers | (not estimate.beta))
         squares = np.minimum(self.residuals**2, 9)
         ratio = f @ squares / max(f.sum() - estimate.rank, 1)
-        if ratio > max(LEAST_EXCESS, 1 + CRITICAL * np.sqrt(2 / dof)):
-            yield f"the responses vary more than this family allows: try family={wide.name!r}"
+        bound = max(LEAST_EXCESS, 1 + CRITICAL * np.sqrt(2 / dof))
+        # Only the gamma can be narrower. The cap takes up to 40% off an exponential's squares.
+        is_less = not isinstance(self.family, Counts) and ratio < 0.6 / bound
+        if ratio > bound or is_less:
+            way = "less" if is_less else "more"
+            yield f"the responses vary {way} than this family allows: try family={wide.name!r}"
 
     def _many_zeros(self) -> Iterator[str]:
         y, law = self.estimate.response_and_law

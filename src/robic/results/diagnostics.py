@@ -23,6 +23,7 @@ from robic.errors import (
 from robic.results.adequacy import TIED_SHARE, tied_response
 from robic.results.estimate import Estimate
 from robic.results.tables import model_text
+from robic.results.variance import VarianceModel
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 LISTED = 5  # items of a list in a message
@@ -41,6 +42,16 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
         return (
             f"the fit collapsed: the {p} heaviest rows hold most of the weight, and weights are "
             "frequencies; even them out, or use beta=0"
+        )
+    q = 0 if data.scale_x is None else data.scale_x.shape[2]
+    own_scale = (
+        "; a dispersion model collapses where the mean can pass through the few rows that have a "
+        "scale of their own"
+    ) * bool(q)
+    if code == INVALID and q and p < rows <= p + q + 1:
+        return (
+            f"too few rows: n = {rows:g} for p = {p} coefficients and {q + 1} of the dispersion "
+            "model; use fewer columns in either"
         )
     if code == INVALID and rows > p:
         return "every column of the model is zero, so there is nothing to fit"
@@ -76,7 +87,7 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
         return (
             f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
             "try a lower beta, beta='auto', or fewer columns"
-        )
+        ) + own_scale
     if code == SEPARATED:
         return (
             "the data is separated: some coefficients run to infinity, as when a predictor splits "
@@ -85,7 +96,10 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
         )
     if code == CONVERGED:
         return "the criterion overflows at every fit; use a robust one, such as ICB()"
-    return "the fit did not converge; try another beta or start, and look for extreme values in X"
+    return (
+        "the fit did not converge; try another beta or start, and look for extreme values in X"
+        + own_scale
+    )
 
 
 def _separating(data: Problem, candidates: Candidates, method: Method) -> list[str]:
@@ -166,6 +180,8 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
             f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
             "so an outlier among them cannot be told from the truth"
         )
+    if estimate.variance is not None and data.scale_x is not None:
+        found += _about_variance(estimate.variance, data)
     if status == EXACT_FIT:
         count, rows = tied_response(data.y[0], _frequencies(data))[1], _frequencies(data).sum()
         if rows / 2 < count < rows:
@@ -174,6 +190,24 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
                 "a continuous model is doubtful for this data"
             )
     return found
+
+
+def _about_variance(variance: VarianceModel, data: Problem) -> list[str]:
+    assert data.scale_x is not None
+    weights, aliased, rare = _frequencies(data), [], []
+    live = weights > 0
+    for name, coef, column in zip(
+        variance.names[1:], variance.coef[1:], data.scale_x[0, live].T, strict=True
+    ):
+        if np.isnan(coef):
+            aliased.append(repr(name))
+        elif weights[live] @ (column != np.median(column)) <= UNCHECKABLE:
+            rare.append(repr(name))
+    problems = (
+        ("aliased in the dispersion model, and so left out (coefficient NaN)", aliased),
+        (f"at most {UNCHECKABLE} rows determine a coefficient of the dispersion model", rare),
+    )
+    return [f"{problem}: {', '.join(names)}" for problem, names in problems if names]
 
 
 def _skipped(candidates: Candidates, status: Codes, rows: float) -> list[str]:

@@ -407,13 +407,18 @@ class Fit:
         ndarray of shape (m, 2)
             The lower and the upper ends.
         """
-        rows = self._predictor.read(X, offset, trials)
         variance = self._estimate.variance
+        is_given = variance is not None and not isinstance(variance.source, Trend)
+        if dispersion is not None and not is_given:
+            raise ValueError("dispersion applies only to a fit that was given a dispersion model")
+        rows = self._predictor.read(X, offset, trials)
         scales: Floats | float = self.scale
         if variance is not None and isinstance(variance.source, Trend):
             scales = variance.scales(variance.source.column(rows.x))
         elif variance is not None and kind != "mean":
             columns = variance.read(X, dispersion)
+            if X is None:  # the mean has no predictors, so its one row serves all
+                rows = rows.repeated(len(columns))
             if len(columns) != len(rows.complete):
                 raise ValueError(f"dispersion must have one row per new row ({len(rows.complete)})")
             scales = variance.scales(columns[rows.complete])
@@ -480,6 +485,10 @@ class Fit:
             how = f"chosen by {type(criterion).__name__}"
         return f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), {how}"
 
+    def _describe_state(self) -> str:
+        share = self._estimate.frequency @ self.outliers / self.n
+        return f"{self._describe_dispersion()}status {self.status}, {share:.1%} of rows flagged"
+
     def _describe_dispersion(self) -> str:
         variance, family = self._estimate.variance, self._estimate.method.family
         if variance is not None and not isinstance(variance.source, Trend):
@@ -506,12 +515,11 @@ class Fit:
         flagged, estimate = self.outlier_labels, self._estimate
         listed = ", ".join(map(str, flagged[:LISTED_OUTLIERS]))
         listed += ", ..." * (len(flagged) > LISTED_OUTLIERS)
-        share = estimate.frequency @ self.outliers / self.n
         return Report(
             f"Fit of {estimate.data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
             [
                 self._describe_beta(),
-                f"{self._describe_dispersion()}status {self.status}, {share:.1%} of rows flagged",
+                self._describe_state(),
                 self.table(level),
                 f"Intervals are at {100 * level:g}% and do not account for selection.",
                 f"Outlying rows ({len(flagged)}): {listed}" if flagged else "Outlying rows: none",

@@ -191,6 +191,7 @@ class Selection:
         count = len(self._candidates)
         parts: list[str | Table] = [
             f"Chosen: {model_text(self.model)}, at beta {self.beta:g}",
+            f"{self.best.family}, {self.best._describe_state()}",
             self.table(top),
         ]
         if count > top:

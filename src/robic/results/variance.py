@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._core.predictor import LinearPredictor
+from robic._input.arrays import shared_labels
 from robic._input.new_rows import Reader
 from robic._typing import Floats
 from robic.families import FAMILIES
@@ -50,5 +51,6 @@ class VarianceModel(NamedTuple):
             )
         needed = list(range(reader.schema.width))
         table = X if dispersion is None else dispersion
+        shared_labels({"X": X, "dispersion": dispersion})
         rows = reader.read(table, needed, None, None, FAMILIES["gaussian"])
         return rows.with_gaps(rows.x)

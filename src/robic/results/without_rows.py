@@ -26,6 +26,10 @@ class FitWithoutRows(Fit):
         dropped: Any = _DroppedRows()
         super().__init__(replace(fit._estimate, data=dropped), fit._reader, fit.status, fit._origin)
         self.stderr, self.notes, self._summary = fit.stderr, fit.notes, fit.summary()
+        self._state = fit._describe_state()
+
+    def _describe_state(self) -> str:
+        return self._state
 
     def summary(self, level: float = 0.95) -> Report:
         """As `Fit.summary`, at the default level only."""
