@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import FAMILIES, draw
+from support import FAMILIES, NARROW, WIDE_FAMILIES, at_rows, draw
 
 import robic
 
@@ -109,3 +109,62 @@ def test_polynomials_without_an_intercept_start_at_the_first_power():
     assert best.names == ["x", "x^2", "x^3"]
     assert_allclose([best.coef, best.stderr], [plain.coef, plain.stderr], rtol=1e-7)
     assert_allclose(best.H(), plain.H(), rtol=1e-6)
+
+
+# The defaults, the families with a dispersion, and the variance model
+
+kinds = st.sampled_from([*FAMILIES, *WIDE_FAMILIES, "variance"])
+betas = st.sampled_from(["auto", "auto", 0, 0.3])
+
+
+def draw_kind(kind, seed, left_to_robic):
+    X, y, _, options = draw(kind, 150, 2, seed, 0.05)
+    if left_to_robic:
+        options.pop("dispersion", None)
+        options["family"] = NARROW.get(kind, options.get("family", "gaussian"))
+    return X, y, options
+
+
+def assert_same_decisions(first, second):
+    assert (first.family, first.beta) == (second.family, second.beta)
+    assert_allclose(first.dispersion, second.dispersion, rtol=1e-5)
+    assert len(first.scale_coef) == len(second.scale_coef)
+
+
+@quick
+@given(seeds, kinds, betas, divergences, st.booleans())
+def test_defaults_take_weights_as_repeated_rows_in_any_order(seed, kind, beta, divergence, left):
+    # In other families a close automatic choice can still depend on how the rows are given.
+    assume((beta != "auto" and not left) or kind in ("gaussian", "variance"))
+    X, y, options = draw_kind(kind, seed, left)
+    options |= {"beta": beta, "divergence": divergence}
+    rng = np.random.default_rng(seed)
+    weights = rng.integers(0, 4, len(y))
+    rows = rng.permutation(np.repeat(np.arange(len(y)), weights))
+    weighted = robic.fit(X, y, weights=weights, **options)
+    repeated = robic.fit(X[rows], y[rows], **at_rows(options, rows))
+    assert_same_decisions(weighted, repeated)
+    for name in ("coef", "stderr", "scale_coef"):
+        assert_allclose(getattr(weighted, name), getattr(repeated, name), rtol=1e-5, atol=1e-7)
+    new = {name: options.get(name) for name in ("trials", "dispersion")}
+    ends = [fit.predict_interval(X, **new) for fit in (weighted, repeated)]
+    assert_allclose(*ends, rtol=1e-5, atol=1e-6)
+    assert weighted.notes == repeated.notes
+
+
+@quick
+@given(seeds, kinds, betas, units, st.tuples(units, units), st.booleans())
+def test_defaults_do_not_depend_on_units(seed, kind, beta, unit, column_units, left):
+    X, y, options = draw_kind(kind, seed, left)
+    plain = robic.fit(X, y, beta=beta, **options)
+    if kind not in ("gaussian", "variance", "exponential", "gamma"):
+        unit = 1
+    if "dispersion" in options:
+        options["dispersion"] = options["dispersion"] * column_units[1]
+    scaled = robic.fit(X * column_units, y * unit, beta=beta, **options)
+    assert_same_decisions(plain, scaled)
+    assert_array_equal(plain.outliers, scaled.outliers)
+    assert_allclose(scaled.fitted / unit, plain.fitted, rtol=1e-5, atol=1e-6)
+    factors = np.array(column_units) / (unit if plain.family == "gaussian" else 1)
+    assert_allclose(scaled.stderr[1:] * factors, plain.stderr[1:], rtol=1e-5)
+    assert [note[:30] for note in scaled.notes] == [note[:30] for note in plain.notes]
