@@ -175,3 +175,10 @@ def test_binary_responses_have_no_dispersion():
     X, y, _, _ = draw("bernoulli")
     with pytest.raises(ValueError, match="needs trials above 1"):
         robic.fit(X, y, family="betabinomial")
+
+
+def test_a_gamma_response_without_noise():
+    x = np.linspace(0, 1, 50)
+    for y, cause in ((np.exp(x), "alpha near 0"), (np.full(50, 3), "50 of 50 are 3")):
+        with pytest.raises(robic.FitError, match=f"{cause}.*family='exponential'"):
+            robic.fit(x, y, family="gamma")

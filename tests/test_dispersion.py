@@ -200,6 +200,7 @@ def test_laws_against_scipy(name, alpha):
         y = known.ppf(level)
         found = family.mixture_quantile(level, law._replace(eta=eta[None]), np.ones(1))
         assert_allclose(found, y, rtol=1e-6)
+        assert not np.signbit(found).any()
         assert_allclose(family.at_most(y, law), known.cdf(y), rtol=1e-4)
         assert_allclose(family.at_least(y, law), known.sf(y - (name != "gamma")), rtol=1e-4)
     if name == "negbin":

@@ -155,3 +155,8 @@ def test_the_summary_says_what_was_decided(beta, words):
     fit = robic.fit(X, y, beta=beta, **options)
     for part in (words, "gamma", f"dispersion {fit.dispersion:.5g}", f"{fit.outliers.mean():.1%}"):
         assert part in str(fit)
+
+
+def test_ties_in_a_gamma_response():
+    X, y, _, options = draw("gamma", 100)
+    assert "40% of the responses are 2" in said(robic.fit(X, np.r_[[2] * 40, y[40:]], **options))

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import draw
 
 import robic
+from robic.sklearn import DivergenceRegressor
 
 
 def table(n=120, seed=0):
@@ -189,3 +190,20 @@ def test_a_model_without_predictors_predicts_at_the_rows_of_its_dispersion():
     fit = robic.fit(None, y - X @ coef[1:], dispersion=X[:, 0])
     widths = np.diff(fit.predict_interval(dispersion=[-1, 0, 1])).ravel()
     assert len(widths) == 3 and (np.diff(widths) > 0).all()
+
+
+def test_one_number_serves_every_new_row():
+    X, y, _, options = draw("variance")
+    fit = robic.fit(X, y, **options)
+    assert_array_equal(*(fit.predict_interval(X[:3], dispersion=z) for z in (0.5, [0.5] * 3)))
+
+
+def test_errors_name_the_form_that_is_needed():
+    frame = table()
+    X, Y = frame[["a", "b"]], np.array([frame["y"]] * 2)
+    with pytest.raises(TypeError, match="dispersion is a formula"):
+        robic.fit(frame, "y", dispersion="~ a").predict_interval(X.to_numpy())
+    with pytest.raises(ValueError, match=r"shape \(R, n, 1\)"):
+        robic.fit_many(X, Y, dispersion=Y)
+    with pytest.raises(robic.FitError, match="too few rows"):
+        DivergenceRegressor(dispersion="~ a").fit(X[:4], Y[0, :4])

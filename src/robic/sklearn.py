@@ -11,6 +11,7 @@ import robic
 from robic import _limits
 from robic._core.pipeline import DEFAULT_CRITERION, beta_rule
 from robic._input.arrays import as_frame
+from robic._options import Options
 from robic._typing import Floats
 from robic.criteria.base import AUTO_BETA
 from robic.errors import warn
@@ -209,6 +210,8 @@ class DivergenceRegressor(RegressorMixin, _LinearModel):
             self._select(X, x, y, sample_weight, self.beta, self.family, dispersion=self.dispersion)
         except robic.FitError as error:
             if error.status != robic.Status.INVALID or not FAMILIES[self.family].location_scale:
+                raise
+            if Options(dispersion=self.dispersion).dispersion_kind == "model":
                 raise
             # scikit-learn asks that weights act as repeated rows, even as few as the coefficients.
             self._select(X, x, y, sample_weight, 0.0, self.family, scale=1.0)

@@ -38,7 +38,8 @@ class NewRows(NamedTuple):
         return spread
 
     def repeated(self, times: int) -> "NewRows":
-        return self._make(np.repeat(part, times, 0) for part in self)
+        parts: list[Any] = [np.repeat(part, times, 0) for part in self]
+        return NewRows(*parts)
 
 
 def _series_as_table(series: Any, wanted: Sequence[Hashable], known: Sequence[Hashable]) -> Any:

@@ -67,7 +67,8 @@ class Problem:
         """`columns` is for all n rows of the input, of which this problem has `kept` some."""
         if columns.shape[1] != n or len(columns) not in (1, len(self.y)):
             shape = columns.shape[len(columns) == 1 :]
-            raise ValueError(f"dispersion must have the data's {n} rows, not shape {shape}")
+            hint = "; one column per replicate has shape (R, n, 1)" * (len(self.y) > 1)
+            raise ValueError(f"dispersion must have the data's {n} rows, not shape {shape}{hint}")
         width = columns.shape[2]
         if _limits.integer(width, "the number of dispersion columns", 0, _limits.MAX_COLUMNS):
             self.scale_x, self.scale_reader = columns[:, kept], reader
@@ -115,9 +116,10 @@ class Problem:
         y, trials = self.y[0], 1.0 if self.trials is None else self.trials[0]
         live = np.isfinite(y + trials) & (True if self.weights is None else self.weights[0] > 0)
         for row in np.flatnonzero(~family.possible(y, trials) & live)[:1].tolist():
+            article = "an" if family.name[0] in "aeiou" else "a"
             raise ValueError(
                 f"the response {self.response!r} is {y[row]:g} in {self.describe_row(row)}, but "
-                f"a {family.name} response must be {family.support}"
+                f"{article} {family.name} response must be {family.support}"
             )
 
     def describe_row(self, row: int) -> str:

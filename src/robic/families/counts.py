@@ -24,4 +24,4 @@ class Counts(Family):
             mean, variance = self.mean(top.eta, 1.0) + 1e-300, self.variance(top)
             # Ten standard deviations, and fifty lengths of an exponential tail.
             high = np.ceil(mean + 10 * np.sqrt(variance) + 50 * np.maximum(variance / mean, 1))
-        return bisect(reached, np.full_like(high, -1), high, whole=True)
+        return bisect(reached, np.full_like(high, -1), high, whole=True) + 0.0  # not -0

@@ -15,6 +15,7 @@ MOST_ROWS = 20_000  # the tests take no more: any fault that matters is plain in
 LEAST_CURVATURE = 0.02  # a square's share of the weighted residual sum of squares
 LEAST_SKEWNESS = 0.3
 LEAST_EXCESS = 1.25  # of zeros or of variance, over what the model expects
+LEAST_DOF = 20  # with fewer, an exponential sample often looks too even
 MANY_OUTLIERS = 0.25  # of the rows: more than a contamination usually holds
 TIED_SHARE = 0.25  # as in fitting/automatic.pxd
 LEAST_ONE_SIDED = 6  # outliers of one sign: by chance, 3% of the time
@@ -53,9 +54,11 @@ class Adequacy:
     def notes(self) -> list[str]:
         tests = [self._outliers, self._clustered, self._curved]
         if self.family.location_scale:
-            tests += [self._skewed, self._unequal, self._tied]
+            tests += [self._skewed, self._unequal]
         else:
             tests += [self._overdispersed, self._many_zeros]
+        if not isinstance(self.family, Counts):
+            tests.append(self._tied)
         with np.errstate(all="ignore"):
             return [note for test in tests for note in test()]
 
@@ -169,7 +172,7 @@ class Adequacy:
         ratio = f @ squares / max(f.sum() - estimate.rank, 1)
         bound = max(LEAST_EXCESS, 1 + CRITICAL * np.sqrt(2 / dof))
         # Only the gamma can be narrower. The cap takes up to 40% off an exponential's squares.
-        is_less = not isinstance(self.family, Counts) and ratio < 0.6 / bound
+        is_less = not isinstance(self.family, Counts) and dof >= LEAST_DOF and ratio < 0.6 / bound
         if ratio > bound or is_less:
             way = "less" if is_less else "more"
             yield f"the responses vary {way} than this family allows: try family={wide.name!r}"

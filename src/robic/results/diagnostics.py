@@ -20,6 +20,7 @@ from robic.errors import (
     STATUSES,
     FitError,
 )
+from robic.families.counts import Counts
 from robic.results.adequacy import TIED_SHARE, tied_response
 from robic.results.estimate import Estimate
 from robic.results.tables import model_text
@@ -76,13 +77,24 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
             f"the fit collapsed onto a minority of the rows: they vary more than family="
             f"{method.family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
         )
-    if code == COLLAPSED and method.family.location_scale:
+    is_continuous = method.family.has_dispersion and not isinstance(method.family, Counts)
+    if code == COLLAPSED and is_continuous:
         value, count = tied_response(data.y[0], _frequencies(data))
         if count > max(TIED_SHARE * rows, p, weights[-1]):
             return (
                 f"the fit collapsed onto tied responses: {count:g} of {rows:g} are {value:g}; "
-                "use beta='auto' in fit, a lower beta, or a known scale"
+                + (
+                    "use beta='auto' in fit, a lower beta, or a known scale"
+                    if method.family.location_scale
+                    else "use a lower beta, or family='exponential', whose alpha is fixed"
+                )
             )
+    if code == COLLAPSED and is_continuous and not method.family.location_scale:
+        return (
+            f"the fit collapsed, with alpha near 0 or onto a minority of the rows (n = {rows:g}, "
+            f"p = {p}); try a lower beta, fewer columns, or family='exponential' if the responses "
+            "have no noise"
+        )
     if code == COLLAPSED:
         return (
             f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "

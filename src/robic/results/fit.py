@@ -399,7 +399,7 @@ class Fit:
             The coverage of each, between 0 and 1.
         kind : {"observation", "mean"}, default "observation"
             For a new response that is not an outlier, or for its mean.
-        dispersion : array of shape (m,) or (m, q), optional
+        dispersion : float, or array of shape (m,) or (m, q), optional
             The new rows' predictors of log(sigma), if the fit's were given as an array.
 
         Returns
@@ -419,6 +419,8 @@ class Fit:
             columns = variance.read(X, dispersion)
             if X is None:  # the mean has no predictors, so its one row serves all
                 rows = rows.repeated(len(columns))
+            if np.isscalar(dispersion):
+                columns = columns.repeat(len(rows.complete), 0)
             if len(columns) != len(rows.complete):
                 raise ValueError(f"dispersion must have one row per new row ({len(rows.complete)})")
             scales = variance.scales(columns[rows.complete])

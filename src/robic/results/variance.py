@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._core.predictor import LinearPredictor
-from robic._input.arrays import shared_labels
+from robic._input.arrays import as_frame, shared_labels, wrapped
 from robic._input.new_rows import Reader
 from robic._typing import Floats
 from robic.families import FAMILIES
@@ -51,6 +51,8 @@ class VarianceModel(NamedTuple):
             )
         needed = list(range(reader.schema.width))
         table = X if dispersion is None else dispersion
+        if reader.encoding is not None and as_frame(wrapped(table)) is None:
+            raise TypeError("the fit's dispersion is a formula, so new rows must be a data frame")
         shared_labels({"X": X, "dispersion": dispersion})
         rows = reader.read(table, needed, None, None, FAMILIES["gaussian"])
         return rows.with_gaps(rows.x)
