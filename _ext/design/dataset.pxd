@@ -55,6 +55,7 @@ cdef struct Dataset:
     double largest_trials  # only for a family with a dispersion
     double log_density_unit  # see `Family.density_unit`
     index unusable  # a value is not finite, or outside the support
+    bint has_no_logarithm  # the family takes log y, and every response is 0
 
     Context* context
     index overflowed
@@ -235,8 +236,11 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
     data.largest_trials = largest(trials)
 
 
-cdef inline void take_logarithms(Rows* rows) noexcept nogil:
-    """A zero is read as a time that was rounded down: as half of the least positive one."""
+cdef inline bint take_logarithms(Rows* rows) noexcept nogil:
+    """A zero is read as a time that was rounded down: as half of the least positive one.
+
+    Returns whether there is one.
+    """
     cdef vec least = splat(DBL_MAX), positive
     cdef index g
     for g in range(rows.groups):
@@ -246,6 +250,7 @@ cdef inline void take_logarithms(Rows* rows) noexcept nogil:
     for g in range(rows.groups):
         positive = where_zero(rows.y[g], least, rows.y[g])
         rows.y[g] = vlog(vmin(vmax(positive, splat(1 / LARGEST_SIZE)), splat(1e307)))
+    return largest(least) < 0.5 * DBL_MAX
 
 
 cdef inline void load_response(Dataset* data) noexcept nogil:
@@ -274,8 +279,8 @@ cdef inline void load_response(Dataset* data) noexcept nogil:
     if standardised:
         data.magnitude = fabs(centre[0]) / spread[0] + offset_size / spread[0] + data.typical
     count_rows(data)
-    if data.family.log_response and not data.context.stopped:
-        take_logarithms(&data.rows)
+    data.has_no_logarithm = (
+        data.family.log_response and not data.context.stopped and not take_logarithms(&data.rows))
 
 
 cdef inline double standardised_known_scale(const Dataset* data) noexcept nogil:

@@ -342,6 +342,8 @@ cdef inline void keep_trial(
     BetaPath* path, const Loss* loss, Status status, Trial* trial
 ) noexcept nogil:
     """Of the fit that has just ended, whose admissibility this settles."""
+    if status <= EXACT_FIT and path.basis.data.has_no_logarithm:
+        status = SEPARATED
     trial.status, trial.beta = status, loss.power.value
     if status > EXACT_FIT or trial.beta == 0:
         return

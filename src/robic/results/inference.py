@@ -17,8 +17,8 @@ KINDS = ("robust", "sandwich", "model")
 # With less than this of 1 - leverage left, a row's residual says nothing about its variance.
 LEAST_ROOM = 0.01
 # Each further restriction costs this many degrees of freedom. Hotelling's 1 holds for a Wishart
-# matrix; with 0.6, joint tests keep their level from 5 to 50 rows per coefficient.
-DOF_PER_RESTRICTION = 0.6
+# matrix; with 0.7, joint tests keep their level from 5 to 50 rows per coefficient.
+DOF_PER_RESTRICTION = 0.7
 # On the scale of 1 / dof. The noise is a first-order estimate, which a single row can blow up.
 MOST_BREAD_NOISE = 0.15
 MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
@@ -117,7 +117,8 @@ class Inference:
     def _score_variance(self) -> Floats:
         """Of each row, under the model, apart from a common factor."""
         estimate = self.estimate
-        height = estimate.scale_ratio ** -estimate.method.unit_exponent(estimate.beta)
+        ratio = np.clip(estimate.scale_ratio, 1e-20, 1e20)  # as in the kernels
+        height = ratio ** -estimate.method.unit_exponent(estimate.beta)
         return np.where(estimate.frequency > 0, estimate.own.irls_weight * height, 0)
 
     def _sandwich(self, score: Floats) -> Floats:
