@@ -11,7 +11,8 @@ from robic._core import backend
 from robic._cpu import runnable
 
 KERNEL_TESTS = [
-    "vecmath", "reference", "contract", "hard_data", "random_inputs", "threads_forks_interrupts",
+    "vecmath", "reference", "contract", "lockstep", "dispersion", "hard_data", "random_inputs",
+    "threads_forks_interrupts",
 ]  # fmt: skip
 
 

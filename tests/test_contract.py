@@ -115,8 +115,10 @@ def test_batches_equal_single_calls(family, divergence):
             single = robic.select(
                 X[r], Y[r], robic.nested(), rule, **options | {"trials": trials[r]}
             )
-            assert_allclose(picks.values[r], single.values, rtol=1e-12)
-            assert_allclose(picks.coef[r, : len(single.coef)], single.coef, rtol=1e-12)
+            # Gaussian batches have a solver of their own, which stops at another point.
+            rtol = 1e-7 if family == "gaussian" else 1e-12
+            assert_allclose(picks.values[r], single.values, rtol)
+            assert_allclose(picks.coef[r, : len(single.coef)], single.coef, rtol)
             assert (picks.models[picks.model_index[r]], picks.beta[r]) == (
                 single.model,
                 single.beta,

@@ -6,11 +6,16 @@ from design.dataset cimport Dataset
 from design.scaling cimport Scaling
 from families.family cimport Family
 from fitting.automatic cimport Decision
-from fitting.batch cimport Batch, DataSummary, fit_batch
+from fitting.batch cimport Batch, DataSummary, Workspace, fit_in_turn, open_workspace
 from fitting.beta_path cimport PathPlan
 from fitting.model_fits cimport ModelOutput
+from lockstep.batch cimport fit_in_lockstep
+from lockstep.limits cimport MOST_COLUMNS, MOST_ROWS
 from objective.statistics cimport Statistics
 from simd.lanes cimport index
+from simd.singles cimport SINGLE_LANES
+
+TEAM_SIZE = SINGLE_LANES
 
 cdef DataSummary _example_summary
 cdef object SUMMARY = np.asarray(<DataSummary[:1]>&_example_summary).dtype
@@ -41,8 +46,15 @@ cdef int describe_problem(
     return 0
 
 
+def can_run_in_lockstep(Plan plan not None, problem, index width, double known_scale):
+    return (
+        plan.suits_lockstep and width <= MOST_COLUMNS and problem.y.shape[1] <= MOST_ROWS
+        and problem.schema.intercept and problem.scale_x is None and not known_scale)
+
+
 def fit(
-    Plan plan not None, problem, columns, bint polynomial, double known_scale, given, enlist, check
+    Plan plan not None, problem, columns, bint polynomial, double known_scale, given,
+    bint lockstep, enlist, check,
 ):
     cdef FitArrays out = FitArrays.__new__(FitArrays)
     cdef Batch* batch = &out.batch
@@ -86,7 +98,14 @@ def fit(
     batch.rows_off_centre = <index*>address_of(out.rows_off_centre)
 
     cdef Host host = Host(enlist, check)
+    cdef Workspace space
+    cdef bint in_lockstep = lockstep and can_run_in_lockstep(
+        plan, problem, batch.width, known_scale)
     with nogil:
-        fit_batch(batch, &path, &data, &host.context)
+        open_workspace(&space, batch, &path, &data, &host.context)
+        if in_lockstep:
+            fit_in_lockstep(batch, &space.chooser)
+        else:
+            fit_in_turn(batch, &space.chooser)
     host.finish()
     return out

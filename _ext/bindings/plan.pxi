@@ -8,6 +8,7 @@ from families.family cimport Family
 from fitting.beta_path cimport (
     ALONE, GIVEN, GRID, LIKELIHOOD, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
 )
+from lockstep.batch cimport suits_lockstep
 from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
 from objective.statistics cimport (
     EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request,
@@ -82,6 +83,7 @@ cdef class Plan:
     cdef Divergence divergence
     cdef Host host
     cdef bint decides
+    cdef readonly bint suits_lockstep
 
     def __init__(
         self, Divergence divergence not None, str start, points, index grid_size,
@@ -106,6 +108,7 @@ cdef class Plan:
                 request[0] = divergence.request(&point[i].loss, wanted[j][0], wanted[j][1])
                 self.path.variances |= request.measure == TOTAL_VARIANCE
                 request += 1
+        self.suits_lockstep = divergence.family == gaussian_family() and suits_lockstep(&self.path)
 
 
 cdef const Family* gaussian_family() except NULL:

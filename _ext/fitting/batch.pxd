@@ -142,26 +142,38 @@ cdef inline void fit_nested_models(
         batch.rank[number] = fit_model(chooser, model_width(batch, model), &output)
 
 
-cdef inline void fit_batch(
-    const Batch* batch, const PathPlan* plan, Dataset* data, Context* context
+cdef inline bint is_design_shared(const Batch* batch) noexcept nogil:
+    return batch.replicates > 1 and batch.x.step == 0 and batch.weight.step == 0
+
+
+cdef struct Workspace:
+    Sweeper sweeper
+    Basis basis
+    BetaPath path
+    VarianceDesign variance
+    Chooser chooser
+
+
+cdef inline void open_workspace(
+    Workspace* space, const Batch* batch, const PathPlan* plan, Dataset* data, Context* context
 ) noexcept nogil:
-    cdef Sweeper sweeper
-    cdef Basis basis
-    cdef BetaPath path
-    cdef VarianceDesign variance
-    cdef Chooser chooser
     cdef index q = batch.scale_predictors + plan.may_model_variance
-    cdef index replicate, last, first = 0
-    cdef bint shared = batch.replicates > 1 and batch.x.step == 0 and batch.weight.step == 0
     point_to_replicate(batch, data, 0)
     open_dataset(data, context)
-    open_sweeper(&sweeper, context, data.rows.groups, batch.width + q)
-    open_basis(&basis, data, &sweeper, batch.width)
-    open_path(&path, plan, &basis, &variance, batch.width, q)
-    open_chooser(&chooser, &path, batch.width)
-    path.has_given_variance = batch.scale_x.first.base != NULL
-    if path.has_given_variance:
-        open_variance(&variance, data, &sweeper, batch.scale_predictors)
+    open_sweeper(&space.sweeper, context, data.rows.groups, batch.width + q)
+    open_basis(&space.basis, data, &space.sweeper, batch.width)
+    open_path(&space.path, plan, &space.basis, &space.variance, batch.width, q)
+    open_chooser(&space.chooser, &space.path, batch.width)
+    space.path.has_given_variance = batch.scale_x.first.base != NULL
+    if space.path.has_given_variance:
+        open_variance(&space.variance, data, &space.sweeper, batch.scale_predictors)
+
+
+cdef inline void fit_in_turn(const Batch* batch, Chooser* chooser) noexcept nogil:
+    cdef BetaPath* path = chooser.path
+    cdef const Context* context = path.model.context
+    cdef index replicate, last, first = 0
+    cdef bint shared = is_design_shared(batch)
 
     # A shared design is factorised once per basis; otherwise the response is loaded once.
     while shared and first < batch.models:
@@ -169,14 +181,14 @@ cdef inline void fit_batch(
         for replicate in range(batch.replicates):
             if context.stopped:
                 return
-            load_replicate(batch, &path, replicate, first > 0 or replicate > 0)
-            fit_nested_models(batch, &chooser, replicate, first, last, replicate > 0)
+            load_replicate(batch, path, replicate, first > 0 or replicate > 0)
+            fit_nested_models(batch, chooser, replicate, first, last, replicate > 0)
         first = last + 1
     for replicate in range(0 if shared else batch.replicates):
         first = 0
         while first < batch.models and not context.stopped:
             if first == 0:
-                load_replicate(batch, &path, replicate, False)
+                load_replicate(batch, path, replicate, False)
             last = last_nested_model(batch, first)
-            fit_nested_models(batch, &chooser, replicate, first, last, False)
+            fit_nested_models(batch, chooser, replicate, first, last, False)
             first = last + 1

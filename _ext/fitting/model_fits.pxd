@@ -7,8 +7,8 @@ from design.basis cimport to_columns
 from design.variance cimport to_user_scale_coef
 from fitting.automatic cimport Chooser, Decision, doubts_family, fit_automatically
 from fitting.beta_path cimport (
-    ALONE, GRID, BetaPath, PathPoint, Trial, can_be_fitted, enter_model, fit_at_beta, keep_trial,
-    model_rows, remember_fit,
+    ALONE, NO_REVIEW, BetaPath, PathPoint, Trial, can_be_fitted, enter_model, fit_at_beta,
+    keep_trial, model_rows, remember_fit,
 )
 from fitting.review cimport review_alone, review_grid
 from objective.statistics cimport NOTHING, Statistics, find_statistics, no_statistics
@@ -67,11 +67,30 @@ cdef inline void record_statistics(
             )
 
 
+cdef inline void record_point(
+    BetaPath* path, index number, const ModelOutput* output
+) noexcept nogil:
+    """Of the fit in `path.theta` and in this point's trial; then makes the review that is due."""
+    cdef const PathPoint* points = path.plan.points
+    cdef index i, first = number
+    record_fit(path, points[number].slot, path.trials[number].status, output)
+    if points[number].review == NO_REVIEW or path.trials[number].status == INVALID:
+        return
+    while not points[first].begins_grid:
+        first -= 1
+    if points[number].review == ALONE:
+        review_alone(path, path.trials + number, path.trials + path.plan.count)
+    else:
+        review_grid(path, path.trials + first, number + 1 - first)
+    for i in range(first, number + 1):
+        output.reviewed_status[points[i].slot] = path.trials[i].status
+
+
 cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* output) noexcept nogil:
     cdef const PathPoint* point
     cdef Trial* trial
     cdef Status status
-    cdef index i, j, first = 0
+    cdef index i
     for i in range(path.plan.count):
         if path.model.context.stopped:
             return
@@ -84,17 +103,9 @@ cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* outpu
         if trial.status != status:
             path.history.count = 0
             record_statistics(path, point, trial.status, output)
-        record_fit(path, point.slot, trial.status, output)
         if output.decision != NULL:
             output.decision.doubts_family = doubts_family(path, trial)
-
-        first = i if point.begins_grid else first
-        if point.review == ALONE:
-            review_alone(path, trial, path.trials + path.plan.count)
-        elif point.review == GRID and valid:
-            review_grid(path, path.trials + first, i + 1 - first)
-        for j in range(first, i + 1 if point.review == ALONE or point.review == GRID else 0):
-            output.reviewed_status[path.plan.points[j].slot] = path.trials[j].status
+        record_point(path, i, output)
 
 
 cdef inline index fit_model(

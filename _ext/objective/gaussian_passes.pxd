@@ -38,21 +38,25 @@ cdef inline vec if_inlier(vec residual, vec value) noexcept nogil:
     return where_less(splat(INLIER_BOUND), vabs(residual), splat(0), value)
 
 
+cdef inline double log_height(const Loss* loss) noexcept nogil:
+    """Of the weight at r = 0."""
+    return 0.5 * loss.positive_power * loss.normalising * loss.power.log_one_plus
+
+
+cdef inline double squared_centre(const Loss* loss) noexcept nogil:
+    """The r^2 at which a row's weight has no pull on sigma."""
+    return 1 - loss.normalising * loss.power.value
+
+
 cdef inline Exponential gaussian_weight(const Loss* loss, vec r) noexcept nogil:
-    cdef double half = 0.5 * loss.positive_power
-    return exp_weight(half * loss.normalising * loss.power.log_one_plus - half * r * r)
+    return exp_weight(log_height(loss) - 0.5 * loss.positive_power * r * r)
 
 
-cdef inline inlined weighted_terms(const Loss* loss, vec r, vec weight, Terms* out) noexcept nogil:
-    """The parts of the terms that are multiples of the weight."""
-    cdef double power = loss.power.value, centre = 1 - loss.normalising * power
-    cdef vec along_s = r * r - centre
-    cdef vec shared = 2 - power * along_s
-    out.score = weight * r
-    out.h_eta_eta = weight * (shared - (1 + power * centre))
-    out.h_eta_scale = out.score * shared
-    out.scale_score = weight * along_s
-    out.h_scale_scale = weight * (shared * along_s + 2 * centre)
+include "objective/gaussian_terms.pxi"
+
+
+cdef inline inlined terms_of(const Loss* loss, vec r, vec weight, Terms* out) noexcept nogil:
+    weighted_terms(splat(loss.power.value), splat(squared_centre(loss)), r, weight, out)
 
 
 cdef inline double integral_score(const Loss* loss) noexcept nogil:
@@ -102,7 +106,7 @@ cdef inline void fill_gaussian_newton(
     cdef index g, groups = block.groups
     weigh(at, rows, block, found)
     for g in range(groups):
-        weighted_terms(&loss, found.residual[g], found.weight[g], &terms)
+        terms_of(&loss, found.residual[g], found.weight[g], &terms)
         inliers += if_inlier(found.residual[g], f[g])
         block.matrix_weight[g], block.border_weight[g] = terms.h_eta_eta, terms.h_eta_scale
         block.vector_weight[g] = terms.score
@@ -128,7 +132,7 @@ cdef inline void fill_gaussian_irls(
     weigh(at, rows, block, found)
     for g in range(groups):
         weight = found.weight[g]
-        weighted_terms(&loss, found.residual[g], weight, &terms)
+        terms_of(&loss, found.residual[g], weight, &terms)
         squares += terms.score * found.residual[g]
         block.matrix_weight[g], block.border_weight[g] = weight, splat(0)
         block.vector_weight[g] = terms.score
@@ -158,8 +162,8 @@ cdef inline inlined judge_block(
         less_one += f[g] * raised.less_one
         block.matrix_weight[g] = block.border_weight[g] = block.vector_weight[g] = splat(0)
         if with_products:
-            weighted_terms(&fitting, r, found.weight[g], &own)
-            weighted_terms(&judging, r, raised.value, &other)
+            terms_of(&fitting, r, found.weight[g], &own)
+            terms_of(&judging, r, raised.value, &other)
             own.scale_score += integral_score(&fitting) * f[g]
             other.scale_score += integral_score(&judging)
             block.matrix_weight[g] = own.score * other.score

@@ -15,15 +15,18 @@
 #define LANES 8
 #define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
 #define X86(op) _mm512_##op##_pd
+#define X86_SINGLE(op) _mm512_##op##_ps
 #elif defined(__AVX2__)
 #define LANES 4
 #define EACH_LANE(f) f(0), f(1), f(2), f(3)
 #define X86(op) _mm256_##op##_pd
+#define X86_SINGLE(op) _mm256_##op##_ps
 #else
 #define LANES 2
 #define EACH_LANE(f) f(0), f(1)
 #if defined(__x86_64__)
 #define X86(op) _mm_##op##_pd
+#define X86_SINGLE(op) _mm_##op##_ps
 #endif
 #endif
 
@@ -87,5 +90,33 @@ static inline vec spaced(const char *first, ptrdiff_t step) { return (vec){EACH_
 static inline vec gathered(const double **tables, ptrdiff_t entry) { return (vec){EACH_LANE(GATHERED)}; }
 static inline vec low_bits_to_exponent(vec a) { return (vec)((bits)a << 52); }
 static inline vec exponent_to_low_bits(vec a) { return (vec)((bits)a >> 52 | (bits)splat(0x1p52)); }
+
+/* The same register as twice as many floats. Declared in singles.pxd. */
+typedef float single __attribute__((vector_size(8 * LANES), may_alias));
+typedef uint32_t single_bits __attribute__((vector_size(8 * LANES)));
+
+#define WIDENED(i) first[i]
+static inline vec widened(const float *first) { return (vec){EACH_LANE(WIDENED)}; }
+static inline void narrow(float *first, vec a) { typedef float half __attribute__((vector_size(4 * LANES), may_alias)); *(half *)first = __builtin_convertvector(a, half); }
+static inline single single_splat(double x) { return (float)x - (single){0}; }
+static inline single single_abs(single a) { return (single)((single_bits)a << 1 >> 1); }
+static inline single single_low_bits_to_exponent(single a) { return (single)((single_bits)a << 23); }
+#if defined(__AVX512F__)
+static inline single single_where_less(single a, single b, single x, single y) { return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x); }
+#else
+static inline single single_where_less(single a, single b, single x, single y) { single_bits m = (single_bits)(a < b); return (single)((m & (single_bits)x) | (~m & (single_bits)y)); }
+#endif
+
+static inline int single_any(single a) { uint64_t found = 0; for (int i = 0; i < LANES; i++) found |= ((bits)single_abs(a))[i]; return found != 0; }
+
+#if defined(X86)
+static inline single single_min(single a, single b) { return X86_SINGLE(min)(a, b); }
+static inline single single_max(single a, single b) { return X86_SINGLE(max)(a, b); }
+static inline single single_sqrt(single a) { return X86_SINGLE(sqrt)(a); }
+#else
+static inline single single_min(single a, single b) { return single_where_less(a, b, a, b); }
+static inline single single_max(single a, single b) { return single_where_less(b, a, a, b); }
+static inline single single_sqrt(single a) { return (single){__builtin_sqrtf(a[0]), __builtin_sqrtf(a[1]), __builtin_sqrtf(a[2]), __builtin_sqrtf(a[3])}; }
+#endif
 
 #endif

@@ -27,6 +27,8 @@ cdef extern from "simd/lanes.h" nogil:
     vec odds(vec a, vec b)
     vec spaced(const char* first, index step)
     vec gathered(const double** tables, index entry)
+    vec widened(const float* first)
+    void narrow(float* first, vec a)
     vec lookup16(const double* table, vec low_bits)
     vec times_power_of_two(vec a, vec floored)
     vec low_bits_to_exponent(vec a)

@@ -107,47 +107,52 @@ cdef inline vec lanes_dot(index p, const vec* a, const vec* b) noexcept nogil:
     return even + odd
 
 
+cdef inline inlined meet_row(
+    index p, index i, vec* row, vec response, vec* directions, vec* solution
+) noexcept nogil:
+    """The least change of each lane's solution that meets its row i too. It overwrites the row."""
+    cdef vec shares[WIDEST]
+    cdef vec* stored = directions + i * (p + 1)
+    cdef const vec* earlier
+    cdef vec share, residual = response - lanes_dot(p, row, solution)
+    cdef vec length = lanes_dot(p, row, row)
+    cdef index j, k
+    # Classical Gram-Schmidt, whose products do not wait for each other.
+    for k in range(i):
+        earlier = directions + k * (p + 1)
+        shares[k] = lanes_dot(p, row, earlier) * earlier[p]
+    for k in range(i):
+        earlier = directions + k * (p + 1)
+        share = shares[k]
+        for j in range(p):
+            row[j] -= share * earlier[j]
+    share = lanes_dot(p, row, row)
+    stored[p] = where_less(SINGULAR_SHARE * length, share, splat(1) / share, splat(0))
+    share = residual * stored[p]
+    for j in range(p):
+        stored[j] = row[j]
+        solution[j] += share * row[j]
+
+
 cdef inline inlined solve_sized(
     index p, Subsets* subsets, const Rows* rows, index first, const double* pilot
 ) noexcept nogil:
     cdef const double* source[LANES]
     cdef const double* response[LANES]
     cdef vec registers[SPECIALISED]
-    cdef vec shares[WIDEST]
-    cdef vec* solution = subsets.solution
-    cdef vec* stored
     cdef vec* row
-    cdef const vec* earlier
-    cdef vec length, share, residual
     cdef index i, j, k, picked
     for j in range(p):
-        solution[j] = splat(pilot[j])
+        subsets.solution[j] = splat(pilot[j])
     for i in range(p):
         for k in range(LANES):
             picked = row_of_draw(subsets, rows, subsets.draws[(first + k) * subsets.width + i])
             source[k] = design_row(rows, picked)
             response[k] = <const double*>rows.y + picked
-        stored = subsets.directions + i * (p + 1)
-        row = &registers[0] if p <= SPECIALISED else stored
+        row = &registers[0] if p <= SPECIALISED else subsets.directions + i * (p + 1)
         for j in range(p):
             row[j] = gathered(source, j * LANES)
-        residual = gathered(response, 0) - lanes_dot(p, row, solution)
-        length = lanes_dot(p, row, row)
-        # Classical Gram-Schmidt, whose products do not wait for each other.
-        for k in range(i):
-            earlier = subsets.directions + k * (p + 1)
-            shares[k] = lanes_dot(p, row, earlier) * earlier[p]
-        for k in range(i):
-            earlier = subsets.directions + k * (p + 1)
-            share = shares[k]
-            for j in range(p):
-                row[j] -= share * earlier[j]
-        share = lanes_dot(p, row, row)
-        stored[p] = where_less(SINGULAR_SHARE * length, share, splat(1) / share, splat(0))
-        share = residual * stored[p]
-        for j in range(p):
-            stored[j] = row[j]
-            solution[j] += share * row[j]
+        meet_row(p, i, row, gathered(response, 0), subsets.directions, subsets.solution)
 
 
 cdef inline inlined score_sized(

@@ -26,7 +26,8 @@ cdef enum:  # the totals of a pass of least absolute deviations
 
 cdef extern from * nogil:
     const double MAD_TO_SIGMA "1.4826"
-    # The same for a rough quantile, which is an upper bound and a tenth too large on average.
+    const double MEDIAN_IN_SIGMAS "0.7"  # about its inverse, as a first guess
+    # MAD_TO_SIGMA for a rough quantile, which is an upper bound and a tenth too large on average.
     const double ROUGH_MAD_TO_SIGMA "1.35"
     const double LAD_SMOOTHING "0.25"  # in sigmas; nearer residuals get equal, finite weights
     const double LAD_SETTLED "0.8"  # the scale has stopped falling once it keeps this share
@@ -78,13 +79,17 @@ cdef inline void fill_absolute(
     block.totals[TRUNCATED_SQUARES], block.totals[LAD_WEIGHT] = squares, weight
 
 
+cdef inline index least_lad_steps(index p) noexcept nogil:
+    """Reweighting slows with more columns."""
+    return min(2 + p // 4, <index>10)
+
+
 cdef inline void least_absolute_deviations(
     Model* model, const Rows* rows, double* theta
 ) noexcept nogil:
     """Roughly, from theta. Unlike a redescending loss, it finds the middle of every small group."""
     cdef double* sums = model.irls_sums
     cdef index iteration, p = rows.p
-    cdef index least_steps = min(2 + p // 4, <index>10)  # reweighting slows with more columns
     cdef double inverse_sigma, shrink
     for iteration in range(0 if model.context.stopped else MOST_LAD_STEPS):
         inverse_sigma = 1 / theta[p]
@@ -97,7 +102,7 @@ cdef inline void least_absolute_deviations(
         shrink = min(max(shrink, 0.1), 1.0)
         theta[p] *= shrink
         if model.context.stopped or not theta[p] > resolution(model, p, theta) or (
-            iteration >= least_steps and shrink > LAD_SETTLED
+            iteration >= least_lad_steps(p) and shrink > LAD_SETTLED
         ):
             break
 
@@ -114,10 +119,10 @@ cdef inline bint set_median_scale(
     predict(rows, 0, rows.groups, theta, scratch)
     for g in range(rows.groups):
         scratch[g] = vmin(vabs(rows.y[g] - scratch[g]), splat(LARGEST_DISTANCE))
-    # The median residual is near 0.7 sigma. The target allows for the rounding of the weights.
+    # The target allows for the rounding of the weights.
     cdef double bound = rough_quantile(
         scratch, rows.weight, rows.groups, majority(rows) * (1 - 1e-12),
-        0.7 * theta[p], least,
+        MEDIAN_IN_SIGMAS * theta[p], least,
     )
     theta[p] = least if bound <= least else ROUGH_MAD_TO_SIGMA * bound
     return bound <= least

@@ -6,6 +6,7 @@
 
 from libc.math cimport INFINITY, exp, fabs
 
+from design.dataset cimport Dataset
 from objective.divergences cimport Loss, make_loss
 from objective.model cimport (
     IrlsStep, Model, irls_step, pass_input, resolution, shift, weighted_squares
@@ -28,6 +29,7 @@ cdef enum:
     MOST_BEST_SUBSETS = 24  # more find nothing further in the breakdown tests
     MOST_CANDIDATES = PILOTS + MOST_BEST_SUBSETS
     MOST_POLISHING_STEPS = 60  # ten are usual; a scale that falls to rounding takes about 40
+    QUICK_STEPS = 2  # rank the candidates, as in Salibian-Barrera and Yohai's fast-S
     QUICK_RESCUES = 2  # directions that a candidate may repair before it is ranked
     RIVAL_STEPS = 4  # bring a pilot near enough to an efficient fit to be compared
 
@@ -149,8 +151,8 @@ cdef inline void refine(
 cdef inline void refine_quickly(
     SSearch* search, const Rows* rows, Candidate* candidate
 ) noexcept nogil:
-    """Two steps rank the candidates, as in Salibian-Barrera and Yohai's fast-S; three if wide."""
-    refine(search, rows, candidate, 2 if rows.p <= SPECIALISED else 3, QUICK_RESCUES)
+    """Wide models take one more step."""
+    refine(search, rows, candidate, QUICK_STEPS + (rows.p > SPECIALISED), QUICK_RESCUES)
 
 
 cdef inline bint is_apart(index p, const double* theta, const double* rival) noexcept nogil:
@@ -190,14 +192,20 @@ cdef inline void add_pilots(SSearch* search, const Rows* rows, const double* ori
     search.count = PILOTS
 
 
-cdef inline void add_best_subsets(
-    SSearch* search, const Rows* rows, const double* pilot
+cdef inline void choose_subsets(
+    SSearch* search, const Rows* rows, bint sampled, const double* pilot
 ) noexcept nogil:
+    """The best elemental fits become the candidates after the pilots."""
+    cdef const Dataset* data = search.model.basis.data
     cdef Context* context = search.model.context
     cdef Candidate* kept = search.candidates + PILOTS
     cdef vec scores
     cdef double kept_scores[MOST_BEST_SUBSETS]
     cdef index batch, i, k, worst = 0, p = rows.p, count = best_subset_count(p)
+    prepare_subsets(
+        &search.subsets, rows, sampled or data.weight.base != NULL,
+        <index>rows.total_weight if sampled else data.live,
+    )
     for i in range(count):
         kept_scores[i] = INFINITY
         copy(kept[i].theta, pilot, p + 1)
@@ -211,6 +219,14 @@ cdef inline void add_best_subsets(
                 subset_fit(&search.subsets, p, k, kept[worst].theta)
                 for i in range(count):
                     worst = i if kept_scores[i] > kept_scores[worst] else worst
+
+
+cdef inline void add_best_subsets(
+    SSearch* search, const Rows* rows, bint sampled, const double* pilot
+) noexcept nogil:
+    cdef Candidate* kept = search.candidates + PILOTS
+    cdef index i, count = best_subset_count(rows.p)
+    choose_subsets(search, rows, sampled, pilot)
     for i in range(count):
         set_median_scale(search.model, rows, search.column, kept[i].theta)
         refine_quickly(search, rows, kept + i)
@@ -244,6 +260,7 @@ cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* be
     cdef index p = rows.p
     if not rival[p] < HOPELESS * best[p] or not is_apart(p, rival, best):
         return False
+    mallows_rows(search.leverage, rows)
     cdef Rivalry rivalry = compare_with_rival(search.leverage, model.gaussian, rows, best, rival)
     if not has_cloud(&rivalry, rows, CLOUD_SHARE):
         return False
@@ -273,11 +290,7 @@ cdef inline Status s_estimate(
     if searched:
         add_pilots(search, rows, theta)
         best = best_candidate(search, p, NULL)
-        prepare_subsets(
-            &search.subsets, rows, sampled or model.basis.data.weight.base != NULL,
-            <index>rows.total_weight if sampled else model.basis.data.live,
-        )
-        add_best_subsets(search, rows, theta if best == NULL else best.theta)
+        add_best_subsets(search, rows, sampled, theta if best == NULL else best.theta)
     else:
         copy(best.theta, theta, p + 1)
         best.status, search.count = CONVERGED, 1

@@ -14,6 +14,7 @@ from robic._input.problem import Problem
 from robic._typing import Codes, Columns, Floats, Indices, Mask
 
 STATUS_CODES: dict[str, int]
+TEAM_SIZE: int  # replicates that run in lockstep
 FAMILIES: dict[str, KernelFamily]
 
 class KernelFamily:
@@ -50,6 +51,8 @@ class Plan:
     `screens_family` asks for `Decision.doubts_family` at a given beta too.
     """
 
+    suits_lockstep: bool
+
     def __init__(
         self,
         divergence: Divergence,
@@ -74,6 +77,7 @@ class FitArrays:
     scaling: Floats  # (R, 2, P + 1): centres, then spreads; the response is last
     rows_off_centre: Indices  # (R, P)
 
+def can_run_in_lockstep(plan: Plan, problem: Problem, width: int, known_scale: float) -> bool: ...
 def fit(
     plan: Plan,
     problem: Problem,
@@ -81,12 +85,14 @@ def fit(
     polynomial: bool,
     known_scale: float,
     given: Floats | None,
+    lockstep: bool,
     enlist: Callable[[Callable[[], None]], None] | None,
     check: Callable[[], None] | None,
 ) -> FitArrays:
     """Fit every model to every replicate at every point.
 
     `columns` is (M, W), padded with -1. `known_scale` and the `given` start are the user's.
+    `lockstep` puts one replicate in each lane, where `can_run_in_lockstep`.
     `enlist(task)` asks spare threads to call the task, and `check()` may raise to stop the work.
     """
 

@@ -77,10 +77,12 @@ def run(
         _run_alike(data, search, criteria, method, n_jobs, progress, deliver)
         return
 
+    # Criteria share fits only where each would have the same ones alone.
     alike = defaultdict(list)
     for number, criterion in enumerate(criteria):
         alone = number if isinstance(criterion, AutoBeta | FixedBeta) else None
-        alike[alone, widening.applies(data, method, criterion)].append(number)
+        in_lockstep = data.is_batch and make_plan(method, data, (criterion,)).kernel.suits_lockstep
+        alike[alone, in_lockstep, widening.applies(data, method, criterion)].append(number)
     for numbers in alike.values():
         _run_alike(
             data, search, tuple(criteria[number] for number in numbers), method, n_jobs, progress,

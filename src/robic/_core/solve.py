@@ -61,7 +61,15 @@ def fit_models(
     if method.start == "given":
         scale_columns = 0 if data.scale_x is None else data.scale_x.shape[2]
         given = method.given_start(len(candidates), columns.shape[1], scale_columns)
-    job = plan.kernel, data, columns, candidates.polynomial, method.known_scale, given
+    job = (
+        plan.kernel,
+        data,
+        columns,
+        candidates.polynomial,
+        method.known_scale,
+        given,
+        data.is_batch,
+    )
     if data.y.shape[1] < SHARED_ROWS:
         return kernels.fit(*job, None, parallel.check_cancelled)
     with parallel.spare_threads(parallel.thread_count(n_jobs)) as enlist:

@@ -1,6 +1,7 @@
 """Stepwise search. Replicates that stand on the same model take their next step together."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,7 @@ class StepwiseSearch:
     def __init__(
         self, data: Problem, search: Stepwise, plan: Plan, n_jobs: int, progress: bool | str
     ) -> None:
+        data = replace(data, is_batch=False)  # few replicates take the same step
         self.data, self.plan, self.n_jobs, self.progress = data, plan, n_jobs, progress
         self.space, self.direction = SearchSpace(search, data.schema), search.direction
         self.visits: list[tuple[Indices, list[Terms], Scores]] = []

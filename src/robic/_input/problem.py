@@ -53,6 +53,7 @@ class Problem:
     categories: dict[str, Any] | None = None  # a formula's categorical variables, row by row
     scale_x: Floats | None = None  # (replicates or 1, n, columns): the predictors of log sigma
     scale_reader: Reader | None = None  # of those
+    is_batch: bool = False  # its replicates are many, so they are best fitted side by side
 
     def arrays(self) -> dict[str, Floats]:
         found = {"x": self.x, "y": self.y}
@@ -317,7 +318,7 @@ def many_data_sets(X: Any, Y: Any, options: Options) -> Problem:
     x, schema = _design(X, y.shape[1], intercept, 3)
     if len(x) not in (1, len(y)):
         raise ValueError(f"X has {len(x)} replicates but Y has {len(y)}")
-    data = Problem(schema, x, y, response="Y")
+    data = Problem(schema, x, y, response="Y", is_batch=True)
     _attach(data, extras)
     if variance is not None:
         data.attach_variance_model(*variance, y.shape[1])

@@ -1,0 +1,199 @@
+# Many small Gaussian fits at once, with one replicate in each lane.
+#
+#     search.pxd   the starts, in single precision
+#     path.pxd     rough fits along each grid of beta, in single precision
+#     finish.pxd   the last steps and the statistics, in double precision
+#
+# A lane's numbers never meet another's, so a result does not depend on its neighbours. A model
+# that a lane gives up is fitted from the beginning by the general solver.
+
+from fitting.automatic cimport Chooser
+from fitting.batch cimport (
+    Batch, is_design_shared, last_nested_model, load_replicate, model_width, output_of
+)
+from fitting.beta_path cimport (
+    GIVEN, ROBUST, TOLERANCE, BetaPath, PathPlan, PathPoint, Trial, enter_nested_models,
+    restore_basis,
+)
+from fitting.model_fits cimport ModelOutput, fit_model, record_point
+from lockstep.finish cimport Finished, finish, sharpen
+from lockstep.limits cimport LEAST_BETA, MOST_REQUESTS
+from lockstep.path cimport follow_grid
+from lockstep.search cimport least_squares, s_estimate
+from lockstep.team cimport (
+    ExactFit, Team, Theta, enter_member, is_set, lay_out, open_team, read_lane, turn_to
+)
+from objective.statistics cimport (
+    EMPIRICAL_TRACE, EXPECTED_TRACE, NOTHING, Request, Statistics, no_statistics
+)
+from runtime.context cimport Context, allocate, poll
+from runtime.linalg cimport copy
+from runtime.status cimport CONVERGED
+from simd.lanes cimport LANES, index, lane
+from simd.singles cimport SINGLE_LANES, is_any, lanes_of
+
+cdef enum:
+    FINISHING_PASSES = 2  # the second is for the few fits that single precision left rougher
+
+cdef extern from * nogil:
+    const double LONGEST_ROUGH_ERROR "1e-2"  # a rough fit further off was no minimum
+
+
+cdef inline bint suits_lockstep(const PathPlan* plan) noexcept nogil:
+    cdef const PathPoint* point
+    cdef index i, j
+    for i in range(plan.count):
+        point = plan.points + i
+        for j in range(plan.requests):
+            if point.requests[j].measure not in (NOTHING, EMPIRICAL_TRACE, EXPECTED_TRACE):
+                return False
+        if point.loss.power.value < LEAST_BETA:
+            return False
+    return plan.requests <= MOST_REQUESTS and not plan.grid_size and plan.start != GIVEN
+
+
+cdef inline void record_statistics(
+    const Finished* found, index at, index p, const Request* request, index i, Statistics* out
+) noexcept nogil:
+    cdef double factor = lane(found.unit_factor[i], at)
+    out[0] = no_statistics()
+    if request.measure != NOTHING:
+        out.loss = lane(found.loss[i], at)
+    if request.measure == EMPIRICAL_TRACE:
+        out.empirical_trace = lane(found.empirical_trace[i], at)
+    elif request.measure == EXPECTED_TRACE:
+        out.coefficient_trace = factor * request.coefficient_trace
+        out.expected_trace = p * out.coefficient_trace + factor * request.scale_trace
+
+
+cdef inline ExactFit* exact_fit(const Team* team, index member, index point) noexcept nogil:
+    return team.exact + member * team.path.plan.count + point
+
+
+cdef inline void finish_point(
+    Team* team, index half, index number, const ModelOutput* outputs
+) noexcept nogil:
+    """Of the plan's points, for the lanes of one vector of doubles."""
+    cdef const PathPlan* plan = team.path.plan
+    cdef const PathPoint* point = plan.points + number
+    cdef index at, member, i, p = team.width, n = team.table.rows, waiting = 0
+    cdef bint waits[LANES]
+    cdef double size
+    cdef Finished found
+    for at in range(LANES):
+        member = half * LANES + at
+        waits[at] = is_set(&team.safe, member)
+        waiting += waits[at]
+    if waiting:
+        sharpen(p, team.halves + half, &point.loss, team.rough + number, half, found.theta)
+    for attempt in range(FINISHING_PASSES):
+        if not waiting:
+            return
+        finish(p, team.halves + half, point, plan.requests, &found)
+        for at in range(LANES):
+            member, size = half * LANES + at, lane(found.size, at)
+            if not waits[at] or (
+                TOLERANCE <= size < LONGEST_ROUGH_ERROR and attempt < FINISHING_PASSES - 1
+            ):
+                continue
+            waits[at], waiting = False, waiting - 1
+            if not (size < TOLERANCE and lane(found.inliers, at) >= (n + p + 1) // 2):
+                lanes_of(&team.safe)[member] = 0
+            for i in range(p + 1):
+                exact_fit(team, member, number).theta[i] = lane(found.theta[i], at)
+            exact_fit(team, member, number).inlier_share = lane(found.inliers, at) / n
+            for i in range(plan.requests):
+                record_statistics(
+                    &found, at, p, point.requests + i, i,
+                    outputs[member].statistics + point.slot * plan.requests + i,
+                )
+
+
+cdef inline void record_member(
+    Team* team, index member, const Theta* start, const ModelOutput* output
+) noexcept nogil:
+    cdef BetaPath* path = team.path
+    cdef const ExactFit* fit
+    cdef Trial* trial
+    cdef index i, p = team.width
+    enter_member(team, member)
+    if path.plan.start == ROBUST:  # a review may ask for it
+        read_lane(start.at, p + 1, member, path.starts.thetas)
+    for i in range(path.plan.count):
+        fit, trial = exact_fit(team, member, i), path.trials + i
+        trial.status, trial.beta = CONVERGED, path.plan.points[i].loss.power.value
+        trial.inlier_share = fit.inlier_share
+        copy(trial.theta, fit.theta, p + 1)
+        copy(path.theta, fit.theta, p + 1)
+        record_point(path, i, output)
+
+
+cdef inline void fit_team(
+    const Batch* batch, Team* team, Chooser* chooser, index replicate, index model
+) noexcept nogil:
+    """One model, on the team's replicates, which begin at this one."""
+    cdef const PathPlan* plan = team.path.plan
+    cdef ModelOutput outputs[SINGLE_LANES]
+    cdef Theta start
+    cdef index member, half, i, end, first = 0
+    team.width, team.safe = model_width(batch, model), team.eligible
+    for member in range(team.size):
+        i = (replicate + member) * batch.models + model
+        outputs[member] = output_of(batch, i, plan.requests)
+        team.members[member].knows_mallows_weight = False
+    if is_any(team.safe):
+        if plan.start == ROBUST:
+            s_estimate(team, &start)
+        else:
+            least_squares(team, &start)
+        for end in range(1, plan.count + 1):
+            if end == plan.count or plan.points[end].begins_grid:
+                follow_grid(team, &start, first, end)
+                first = end
+        for half in range(2):
+            for i in range(plan.count):
+                finish_point(team, half, i, outputs)
+        poll(team.path.model.context, 200 * SINGLE_LANES * team.table.rows * (plan.count + 10))
+    for member in range(0 if team.path.model.context.stopped else team.size):
+        i = (replicate + member) * batch.models + model
+        if is_set(&team.safe, member):
+            record_member(team, member, &start, outputs + member)
+            batch.rank[i] = team.width
+        else:
+            turn_to(team, member)
+            batch.rank[i] = fit_model(chooser, team.width, outputs + member)
+            restore_basis(team.path)
+
+
+cdef inline void fit_in_lockstep(const Batch* batch, Chooser* chooser) noexcept nogil:
+    cdef BetaPath* path = chooser.path
+    cdef Context* context = path.model.context
+    cdef Team* team = <Team*>allocate(context, 1, sizeof(Team))
+    cdef const int* columns
+    cdef index member, first, last, model, width, replicate = 0
+    cdef bint same_design, shared = is_design_shared(batch)
+    if context.stopped:
+        return
+    open_team(team, path, path.basis.data, batch.width)
+    while replicate < batch.replicates:
+        team.size, first = min(<index>SINGLE_LANES, batch.replicates - replicate), 0
+        same_design = shared and replicate > 0
+        while first < batch.models:
+            last = last_nested_model(batch, first)
+            columns, width = batch.columns + last * batch.width, model_width(batch, last)
+            for member in range(team.size):
+                if context.stopped:
+                    return
+                turn_to(team, member)
+                if first == 0:
+                    load_replicate(batch, path, replicate + member, same_design)
+                if not (same_design and first == 0 and last == batch.models - 1):
+                    enter_nested_models(path, columns, width)
+                batch.summary[replicate + member].unusable |= path.basis.has_nonfinite
+            if context.stopped:
+                return
+            lay_out(team, width)
+            for model in range(first, last + 1):
+                fit_team(batch, team, chooser, replicate, model)
+            first = last + 1
+        replicate += team.size

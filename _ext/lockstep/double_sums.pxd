@@ -1,0 +1,9 @@
+# sums.pxi in double precision.
+
+from lockstep.limits cimport BLOCK_ROWS, LEAST_PIVOT_SHARE, MOST_COLUMNS, MOST_ENTRIES  # no-cython-lint
+from runtime.linalg cimport packed  # no-cython-lint
+from simd.lanes cimport (  # no-cython-lint
+    ACCUMULATORS, index, inlined, splat, vabs, vec, vmax, vmin, where_less
+)
+
+include "lockstep/sums.pxi"

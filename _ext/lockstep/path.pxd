@@ -1,0 +1,254 @@
+# A team's rough fits along one grid of beta, in single precision.
+#
+# Each lane moves to its next beta as soon as it has converged, so none waits for another. It takes
+# safe Newton steps, or reweighted ones far from a minimum. At a saddle, or if its loss rises, the
+# general solver makes that one fit.
+
+from fitting.beta_path cimport RANKING_TOLERANCE, BetaPath, PathPoint, model_rows
+from lockstep.history cimport History, clear_history, extrapolate, remember
+from lockstep.limits cimport BLOCK_ROWS, LEAST_SIGMA
+from lockstep.single_sums cimport (
+    LaneStep, RowWeights, System, Table, Terms, add_products, block_length, clear_system,
+    conjugate_lanes, find_standard_residuals, solve_lanes, weigh_rows, weighted_terms,
+)
+from lockstep.team cimport (
+    RoughFit, Team, Theta, enter_member, is_set, read_lane, take_where, write_lane
+)
+from objective.divergences cimport Loss
+from objective.gaussian_passes cimport integral_score, squared_centre
+from objective.regression cimport (
+    SAFE_DECREMENT, SAFE_SCALE_STEP, SCALED_FLAT_SIZE, SCALED_RADIUS, descend
+)
+from optimize.newton cimport FAR_SIZE, SURE_SIZE
+from runtime.linalg cimport packed
+from runtime.status cimport CONVERGED
+from simd.lanes cimport by_size, index, inlined
+from simd.singles cimport (
+    SINGLE_LANES, is_any, is_less, lanes_of, splat, vabs, vec, vexp, vmax, vsqrt, where, where_less
+)
+from sums.rows cimport Rows
+
+cdef enum:
+    MOST_STEPS = 16  # at one beta; most fits take two
+
+cdef extern from * nogil:
+    # That last step is taken, and one more in double precision, which leaves about its cube.
+    const double TOLERANCE "7e-4"
+    const double LOSS_ROUNDING "2e-6"  # relative, in single precision
+
+
+cdef struct LaneLoss:
+    vec power
+    vec centre  # see `squared_centre`
+    vec integral_score  # summed over the rows
+    vec unit_exponent
+
+
+cdef struct Walk:
+    Theta theta
+    LaneLoss loss
+    vec steps  # at this beta
+
+    # Masks
+    vec moving
+    vec reweighting  # the next step is not Newton's
+    vec at_saddle  # the Hessian here was not positive definite
+    vec watched  # the last step was long enough to have raised the loss
+
+    # Where a watched step began
+    Theta origin
+    vec origin_loss  # at the present sigma
+
+
+cdef struct Evaluation:
+    System system
+    LaneStep step
+    vec weight  # the sum of the robustness weights
+    vec scale_score
+
+
+cdef inline inlined evaluate(
+    index p, const Table* table, const Walk* walk, Evaluation* out
+) noexcept nogil:
+    """A reweighting lane gets the normal equations, and no step in sigma."""
+    cdef LaneLoss loss = walk.loss
+    cdef vec r[BLOCK_ROWS]
+    cdef vec reweighting = walk.reweighting
+    cdef vec weight = splat(0), scale_score = splat(0), h_scale_scale = splat(0)
+    cdef RowWeights weights
+    cdef Terms terms
+    cdef const vec* z
+    cdef vec* border = out.system.matrix + packed(p)
+    cdef index row, j, count, first = 0, length = block_length(table)
+    clear_system(p + 1, &out.system)
+    while first < table.rows:
+        z, count = table.entries + first * table.stride, min(length, table.rows - first)
+        find_standard_residuals(p, z, table.stride, count, walk.theta.at, r)
+        weigh_rows(loss.power, count, r, weights.matrix)
+        for row in range(count):
+            weighted_terms(loss.power, loss.centre, r[row], weights.matrix[row], &terms)
+            weight += weights.matrix[row]
+            scale_score += terms.scale_score
+            h_scale_scale += terms.h_scale_scale
+            weights.matrix[row] = where(reweighting, weights.matrix[row], terms.h_eta_eta)
+            weights.border[row], weights.vector[row] = terms.h_eta_scale, terms.score
+        add_products(p, True, True, z, table.stride, count, &weights, &out.system)
+        first += count
+    for j in range(p):
+        border[j] *= 1 - reweighting
+    border[p] = where(reweighting, splat(1), h_scale_scale + loss.power * loss.integral_score)
+    out.weight, out.scale_score = weight, scale_score + loss.integral_score
+    out.system.vector[p] = out.scale_score * (1 - reweighting)
+    solve_lanes(p + 1, &out.system, &out.step)
+
+
+cdef inline vec reweighted_scale_ratio(const Walk* walk, const Evaluation* at) noexcept nogil:
+    """As `scale_ratio`, and stretched as in `fallback_step`."""
+    cdef vec rows = walk.loss.centre * at.weight - walk.loss.integral_score
+    cdef vec squares = rows + at.scale_score - at.step.decrement
+    cdef vec ratio = where_less(squares, 4 * rows, vsqrt(vmax(squares / rows, splat(0))), splat(2))
+    return ratio * where_less(vabs(ratio - splat(0.7)), splat(0.2), vsqrt(ratio), splat(1))
+
+
+cdef inline inlined take_step(
+    index p, const Table* table, Walk* walk, const Evaluation* at, vec* converged, vec* stuck
+) noexcept nogil:
+    cdef const LaneStep* step = &at.step
+    cdef vec* theta = walk.theta.at
+    cdef vec change = step.direction[p], exists = is_less(splat(0), step.least_share)
+    cdef index j
+    # The loss without its constant, times beta.
+    cdef vec loss = walk.loss.integral_score - at.weight
+    cdef vec risen = walk.watched * is_less(
+        walk.origin_loss + splat(LOSS_ROUNDING) * at.weight, loss)
+    cdef vec safe = exists * is_less(step.decrement, splat(SAFE_DECREMENT * table.rows)) * is_less(
+        vabs(change), splat(SAFE_SCALE_STEP))
+    cdef vec ratio = where(
+        walk.reweighting, reweighted_scale_ratio(walk, at), vexp(where(safe, change, splat(0))))
+    cdef vec size = where(walk.reweighting, vmax(step.size, vabs(ratio - 1)), step.size)
+    cdef vec creeping = walk.at_saddle * is_less(size, splat(SCALED_FLAT_SIZE))
+    cdef vec sound = is_less(splat(LEAST_SIGMA), theta[p] * ratio) * where(
+        walk.reweighting, exists * (1 - creeping), 1 - safe * is_less(splat(SCALED_RADIUS), size))
+    sound *= (1 - risen) * is_less(walk.steps, splat(MOST_STEPS))
+
+    stuck[0] = walk.moving * (1 - sound)
+    take_where(stuck[0] * risen, p, &walk.origin, &walk.theta)
+    cdef vec stepping = walk.moving * sound * vmax(safe, walk.reweighting)
+    cdef vec newton = stepping * (1 - walk.reweighting)
+    converged[0] = newton * is_less(size, splat(TOLERANCE))
+    walk.watched, walk.origin = newton * is_less(splat(SURE_SIZE), size), walk.theta
+    walk.origin_loss = loss * vexp(walk.loss.unit_exponent * where(safe, change, splat(0)))
+    walk.at_saddle = (1 - walk.reweighting) * (1 - exists)
+    walk.reweighting = walk.moving * sound * where(
+        walk.reweighting, is_less(splat(FAR_SIZE), size), 1 - safe)
+    walk.steps += 1
+    for j in range(p):
+        theta[j] = where(stepping, theta[j] + theta[p] * step.direction[j], theta[j])
+    theta[p] = where(stepping, theta[p] * ratio, theta[p])
+
+
+cdef inline inlined find_slope(
+    index p, const Walk* walk, const Evaluation* at, Theta* slope
+) noexcept nogil:
+    """As `gaussian_slope_in_beta`, with a term for the gradient, which is not quite 0 here."""
+    cdef const LaneLoss* loss = &walk.loss
+    cdef vec share = splat(1) / (1 + loss.power), half = splat(0.5)
+    cdef vec rest = loss.integral_score * share * (2 + half * loss.power) - (
+        at.weight * loss.centre * loss.centre)
+    cdef vec unit = walk.theta.at[p] / loss.power
+    cdef index j
+    conjugate_lanes(p, at.system.matrix, slope.at)
+    rest *= at.system.matrix[packed(p + 1) - 1]
+    for j in range(p + 1):
+        slope.at[j] = unit * (
+            slope.at[j] * rest - (1 + half * loss.power * loss.centre) * at.step.direction[j])
+    slope.at[p] += half * unit
+
+
+cdef inline void set_loss(Walk* walk, vec mask, const Loss* loss, index rows) noexcept nogil:
+    cdef LaneLoss* own = &walk.loss
+    own.power = where(mask, splat(loss.power.value), own.power)
+    own.centre = where(mask, splat(squared_centre(loss)), own.centre)
+    own.integral_score = where(mask, splat(rows * integral_score(loss)), own.integral_score)
+    own.unit_exponent = where(mask, splat(loss.unit_exponent), own.unit_exponent)
+
+
+cdef inline inlined keep_fit(
+    index p, vec mask, const Theta* theta, const System* system, RoughFit* fit
+) noexcept nogil:
+    cdef index i
+    take_where(mask, p, theta, &fit.theta)
+    for i in range(packed(p + 1)):
+        fit.hessian[i] = where(mask, system.matrix[i], fit.hessian[i])
+
+
+cdef inline bint hand_over(Team* team, Walk* walk, index lane, const Loss* loss) noexcept nogil:
+    """The lane's next step then confirms the general solver's minimum, and finds its slope."""
+    cdef BetaPath* path = team.path
+    cdef index p = team.width
+    enter_member(team, lane)
+    cdef Rows rows = model_rows(path)
+    read_lane(walk.theta.at, p + 1, lane, path.theta)
+    if descend(&path.fit, &rows, loss, path.theta, RANKING_TOLERANCE) != CONVERGED:
+        return False
+    write_lane(walk.theta.at, p + 1, lane, path.theta)
+    lanes_of(&walk.steps)[lane] = 0
+    return path.theta[p] > LEAST_SIGMA
+
+
+cdef inline inlined follow_sized(
+    index p, Team* team, const Theta* start, index first, index end
+) noexcept nogil:
+    cdef const PathPoint* points = team.path.plan.points
+    cdef index handed_over[SINGLE_LANES]  # the last point at which each lane was
+    cdef Walk walk
+    cdef Evaluation at
+    cdef History history
+    cdef Theta slope
+    cdef vec converged, stuck, arrived, place = splat(first)
+    cdef index lane, number, lowest, highest
+    walk.theta = walk.origin = start[0]
+    walk.steps = walk.reweighting = walk.at_saddle = walk.watched = splat(0)
+    walk.moving, walk.origin_loss = team.safe, splat(0)
+    clear_history(p, &history)
+    for lane in range(SINGLE_LANES):
+        handed_over[lane] = -1
+    set_loss(&walk, splat(1), &points[first].loss, team.table.rows)
+
+    while is_any(walk.moving) and not team.path.model.context.stopped:
+        evaluate(p, &team.table, &walk, &at)
+        take_step(p, &team.table, &walk, &at, &converged, &stuck)
+        if is_any(converged):
+            find_slope(p, &walk, &at, &slope)
+            remember(p, &history, converged, walk.loss.power, &walk.theta, &slope)
+            lowest, highest = end, first
+            for lane in range(SINGLE_LANES):
+                number = <index>lanes_of(&place)[lane]
+                lowest = min(lowest, number if is_set(&converged, lane) else end)
+                highest = max(highest, number if is_set(&converged, lane) else first)
+            for number in range(lowest, highest + 1):
+                arrived = converged * is_less(vabs(place - splat(number)), splat(0.5))
+                keep_fit(p, arrived, &walk.theta, &at.system, team.rough + number)
+                set_loss(&walk, arrived, &points[min(number + 1, end - 1)].loss, team.table.rows)
+            place += converged
+            walk.moving *= is_less(place, splat(end))
+            extrapolate(p, &history, converged, walk.loss.power, &walk.theta)
+            walk.steps *= 1 - converged
+        for lane in range(team.size if is_any(stuck) else 0):
+            if is_set(&stuck, lane):
+                number = <index>lanes_of(&place)[lane]
+                if handed_over[lane] == number or not hand_over(
+                    team, &walk, lane, &points[number].loss
+                ):
+                    lanes_of(&walk.moving)[lane] = lanes_of(&team.safe)[lane] = 0
+                handed_over[lane] = number
+
+
+cdef inline void follow_grid(Team* team, const Theta* start, index first, index end) noexcept nogil:
+    """Writes `team.rough` at the plan's points first .. end - 1."""
+    cdef index i, j
+    for i in range(first, end):
+        team.rough[i].theta = start[0]  # harmless numbers, for the lanes that give up
+        for j in range(packed(team.width + 1)):
+            team.rough[i].hessian[j] = splat(0)
+    by_size(follow_sized, team.width, team, start, first, end)
