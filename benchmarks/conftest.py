@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 ROWS = []
 NOTES = []
+FLOOR = 0.5  # a job fails at this share of its target, which noise alone does not reach
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,7 @@ def versus(benchmark):
         ROWS.append(
             (name, duration(best), memory, peer_name, f"{ratio:.{3 if ratio < 999 else 5}g}", goal)
         )
+        assert ratio > FLOOR * (target or 0)
 
     return compare
 

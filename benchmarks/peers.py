@@ -17,9 +17,14 @@ def one_fit(X, y, family, trials=None):
     """The name of the usual fit for a family, and its job. A GLM is not robust."""
     if family == "gaussian":
         return "RLM", rlm(X, y)
+    if family == "negbin":
+        design = sm.add_constant(X)
+        return "NegativeBinomial", lambda: sm.NegativeBinomial(y, design).fit(disp=0)
     law = {
         "poisson": sm.families.Poisson(),
         "binomial": sm.families.Binomial(),
+        "betabinomial": sm.families.Binomial(),
+        "gamma": sm.families.Gamma(sm.families.links.Log()),
         "exponential": sm.families.Gamma(sm.families.links.Log()),
     }[family]
     design, response = sm.add_constant(X), y if trials is None else np.c_[y, trials - y]

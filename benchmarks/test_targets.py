@@ -8,6 +8,7 @@ import numpy as np
 import numpy_reference
 import peers
 import pytest
+from scipy import stats
 from support import cubic_sample, draw
 
 import robic
@@ -30,11 +31,11 @@ def gaussian(n, p):
 @pytest.mark.parametrize(
     ("n", "start", "target"),
     [
-        (100, "mle", 25),
-        (100, "robust", 12),
-        (50, "robust", 10),
-        (203, "robust", 10),
-        (400, "robust", 10),
+        (100, "mle", 45),
+        (100, "robust", 28),
+        (50, "robust", 18),
+        (203, "robust", 18),
+        (400, "robust", 18),
     ],
 )
 def test_slides_against_batched_numpy(versus, n, start, target):
@@ -126,6 +127,43 @@ def test_counts(versus, family, n):
         *peers.one_fit(X, y, **options),
         target=4,
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "target"), [("negbin", 3), ("gamma", 3), ("betabinomial", None)]
+)
+@pytest.mark.parametrize("n", [100, 2000, 200_000])
+def test_families_with_a_dispersion(versus, family, target, n):
+    X, y, _, options = draw(family, n, 4)
+    name = f"fit, {family}, n = {n:,}, p = 4"
+    versus(name, fit(X, y, **options), *peers.one_fit(X, y, **options), target=target)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "exponential"])
+def test_the_test_for_overdispersion_costs_little(versus, family):
+    X, Y, _, options = zip(*(draw(family, 200, 3, seed) for seed in range(300)), strict=True)
+    trials = np.array([each["trials"] for each in options]) if family == "binomial" else None
+    ours = partial(robic.fit_many, np.array(X), np.array(Y), family=family, trials=trials, n_jobs=1)
+    name = f"300 default fits, {family}, n = 200"
+    versus(name, ours, "dispersion=False", partial(ours, dispersion=False))
+
+
+def test_many_trials(versus):
+    X, _, coef, _ = draw("gaussian", 300, 3)
+    rng = np.random.default_rng(0)
+    trials = rng.integers(1, 40_001, 300)
+    y = rng.binomial(trials, 1 / (1 + np.exp(-coef[0] - X @ coef[1:])))
+    ours = fit(X, y, family="binomial", trials=trials, beta="auto")
+    name = "default fit, binomial, up to 40,000 trials in 300 rows"
+    versus(name, ours, *peers.one_fit(X, y, "binomial", trials), target=1 / 5)
+
+
+def test_prediction_intervals_for_counts(versus):
+    X, y, _, options = draw("poisson", 20_000, 3)
+    result = robic.fit(X[:500], y[:500], **options)
+    peer = partial(stats.poisson.ppf, [[0.025], [0.975]], result.predict(X))
+    name = "predict_interval, poisson, 20,000 rows"
+    versus(name, partial(result.predict_interval, X), "SciPy's ppf", peer, target=1 / 3)
 
 
 @pytest.mark.parametrize(

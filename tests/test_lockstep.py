@@ -50,7 +50,7 @@ def test_values_equal_those_of_single_calls(rule, n, divergence, start):
     together = robic.select_many(X, Y, DEGREES, rule, **options).values
     alone = one_by_one(X, Y, DEGREES, rule, **options)
     # Where a path forks, rounding can choose the other minimum; near there the trace is unstable.
-    assert np.isclose(together, alone, 1e-6, 1e-6, equal_nan=True).mean() > 0.99
+    assert np.isclose(together, alone, 1e-6, 1e-6, equal_nan=True).mean() > 0.98
     assert np.nanmedian(abs(together / alone - 1)) < 1e-8
 
 

@@ -89,12 +89,8 @@ class Family(ABC):
         """P(Y >= y)."""
 
     @abstractmethod
-    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
-        """The least that has `reached` some level of the laws along the first axis of eta."""
-
     def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
-        """Of the mixture of those laws, with the given weights."""
-        return self.least_response(lambda y: weights @ self.at_most(y, laws) >= level, laws)
+        """Of the mixture, with the given weights, of the laws along the first axis of eta."""
 
     def is_outlier(self, y: Floats, law: Law) -> Mask:
         return np.minimum(self.at_most(y, law), self.at_least(y, law)) < OUTLIER_TAIL
@@ -112,12 +108,10 @@ def exp(eta: Floats) -> Floats:
         return np.exp(eta)
 
 
-def bisect(reached: Callable[[Floats], Mask], low: Floats, high: Floats, whole: bool) -> Floats:
+def bisect(reached: Callable[[Floats], Mask], low: Floats, high: Floats) -> Floats:
     """The least value in (low, high] that has reached a level."""
     for _ in range(BISECTIONS):
-        middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
+        middle = (low + high) / 2
         enough = reached(middle)
         low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        if whole and (high - low <= 1).all():
-            break
     return high

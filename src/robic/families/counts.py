@@ -1,13 +1,12 @@
 """What the families of whole numbers share."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from robic._typing import Floats, Mask
-from robic.families.base import Family, Law, bisect
+from robic._typing import Floats
+from robic.families.base import Family, Law
 
 LARGEST_ETA = 34.5  # a mean of 1e15: whole numbers are exact as doubles to a little past here
+MOST_PROBES = 160  # enough to step across any such range, and to bisect it again
 
 
 class Counts(Family):
@@ -16,12 +15,34 @@ class Counts(Family):
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return np.rint(np.clip(y, 0, trials if self.has_trials else None))
 
-    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
-        top = laws._replace(eta=np.minimum(laws.eta.max(0), LARGEST_ETA))
+    def _guess_and_bound(self, level: float, laws: Law, weights: Floats) -> tuple[Floats, Floats]:
+        """The Cornish-Fisher quantile, and a count that is above the true one."""
+        from scipy.special import ndtri
+
+        laws = laws._replace(eta=np.clip(laws.eta, -LARGEST_ETA, LARGEST_ETA))
+        means, variances = self.mean(laws.eta, laws.trials), self.variance(laws)
+        mean, z = weights @ means, ndtri(level)
+        variance = weights @ (variances + (means - mean) ** 2)
+        # The third cumulant over the second: exact for a binomial, Poisson or negative binomial.
+        skew = 2 * variance / mean - 1
+        guess = np.ceil(mean + z * np.sqrt(variance) + (z * z - 1) / 6 * skew - 0.5)
         if self.has_trials:
-            high = np.broadcast_to(laws.trials, top.eta.shape)
-        else:
-            mean, variance = self.mean(top.eta, 1.0) + 1e-300, self.variance(top)
-            # Ten standard deviations, and fifty lengths of an exponential tail.
-            high = np.ceil(mean + 10 * np.sqrt(variance) + 50 * np.maximum(variance / mean, 1))
-        return bisect(reached, np.full_like(high, -1), high, whole=True) + 0.0  # not -0
+            return guess, np.broadcast_to(laws.trials, mean.shape).astype(float)
+        # Ten standard deviations, and fifty lengths of an exponential tail.
+        return guess, np.ceil((means + 10 * np.sqrt(variances) + 50 * variances / means).max(0))
+
+    def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
+        """Steps from a guess, ever longer, and then bisects. Most rows take two probes."""
+        probe, high = self._guess_and_bound(level, laws, weights)
+        low, trials = np.full_like(high, -1), np.broadcast_to(laws.trials, high.shape)
+        for step in 2.0 ** np.arange(MOST_PROBES):
+            (rows,) = np.nonzero(high - low > 1)
+            if not len(rows):
+                break
+            at = np.fmin(np.fmax(probe[rows], low[rows] + 1), high[rows] - 1)
+            some = Law(laws.eta[:, rows], trials[rows], laws.dispersion)
+            enough = weights @ self.at_most(at, some) >= level
+            high[rows[enough]], low[rows[~enough]] = at[enough], at[~enough]
+            middle = np.floor((low[rows] + high[rows]) / 2)
+            probe[rows] = np.where(enough, np.fmax(at - step, middle), np.fmin(at + step, middle))
+        return high + 0.0  # not -0

@@ -1,7 +1,5 @@
 """The gamma family: positive responses with mean mu = exp(eta), and variance alpha mu^2."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from robic._core.backend import kernels
@@ -49,10 +47,12 @@ class Gamma(Family):
 
         return gammaincc(1 / law.dispersion, _standardised(y, law))
 
-    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
+    def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
         reach = TAIL_LENGTHS * np.maximum(laws.dispersion, 1)
         low, high = laws.eta.min(0) - reach, laws.eta.max(0) + np.log(2 * reach)
-        return exp(bisect(lambda log_y: reached(exp(log_y)), low, high, whole=False))
+        return exp(
+            bisect(lambda log_y: weights @ self.at_most(exp(log_y), laws) >= level, low, high)
+        )
 
 
 class GammaWithZeros(Gamma):

@@ -1,7 +1,5 @@
 """The Gaussian family: mean eta, and standard deviation sigma."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from robic._typing import Floats, Mask
@@ -42,9 +40,10 @@ class Gaussian(Family):
     def at_least(self, y: Floats, law: Law) -> Floats:
         return self.at_most(-y, law._replace(eta=-law.eta))
 
-    def least_response(self, reached: Callable[[Floats], Mask], laws: Law) -> Floats:
+    def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
         reach = 10 * laws.dispersion  # past any level that a double can tell from 0 or 1
-        return bisect(reached, laws.eta.min(0) - reach, laws.eta.max(0) + reach, whole=False)
+        low, high = laws.eta.min(0) - reach, laws.eta.max(0) + reach
+        return bisect(lambda y: weights @ self.at_most(y, laws) >= level, low, high)
 
     def is_outlier(self, y: Floats, law: Law) -> Mask:
         with np.errstate(over="ignore", invalid="ignore"):

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robic._typing import Floats
-from robic.families import Law
+from robic.families import Family, Law
 from robic.families.gaussian import OUTLIER_BOUND
 from robic.results.inference import LEAST_ROOM, Inference, norms, t_quantile
 
-# Gauss-Hermite nodes over the error of eta. A wide law is smoother in eta, and costs more.
-NARROW_NODES, WIDE_NODES = 31, 11
+# Gauss-Hermite nodes over the error of eta, each for errors up to so many of the law's standard
+# deviations. The first two rules move a tail of 2.5% by under a thousandth of itself.
+NODES_UP_TO = {3: 0.25, 7: 0.7, 31: np.inf}
 # Residuals are detached where more lie beyond a cut than this many times those in the band just
 # inside it. For a band from cut / 1.5, even Cauchy's tail gives only 2.
 DETACHED_RATIO, BAND = 3, 1.5
@@ -88,18 +89,30 @@ def mean_interval(inference: Inference, points: NewPoints, level: float) -> Floa
     return np.column_stack([family.mean(eta + sign * margin, points.trials) for sign in (-1, 1)])
 
 
+def _family_interval(family: Family, law: Law, error: Floats, level: float) -> Floats:
+    """The quantiles of each row's law, mixed over a normal error of its eta."""
+    with np.errstate(all="ignore"):
+        low, high = (family.mean(law.eta + sign * error, law.trials) for sign in (-1, 1))
+        # A law that is nearly all at 0 is narrow, but its tails still move with exp(eta).
+        size = np.maximum((high - low) / 2 / np.sqrt(family.variance(law)), error)
+    rules = np.searchsorted(list(NODES_UP_TO.values()), np.fmin(size, np.inf))
+    ends, trials = np.empty((len(error), 2)), np.broadcast_to(law.trials, error.shape)
+    for rule, count in enumerate(NODES_UP_TO):
+        if (rows := rules == rule).any():
+            nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+            laws = Law(law.eta[rows] + nodes[:, None] * error[rows], trials[rows], law.dispersion)
+            for end, tail in enumerate(((1 - level) / 2, (1 + level) / 2)):
+                ends[rows, end] = family.mixture_quantile(tail, laws, weights / weights.sum())
+    return ends
+
+
 def observation_interval(
     inference: Inference, points: NewPoints, level: float, assumes_normal: bool
 ) -> Floats:
     estimate, family = inference.estimate, inference.estimate.method.family
     eta, error = _eta_and_error(inference, points)
     if not family.location_scale:
-        count = WIDE_NODES if family.has_dispersion else NARROW_NODES
-        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-        laws = Law(eta + nodes[:, None] * error, points.trials, estimate.dispersion)
-        tails = (1 - level) / 2, (1 + level) / 2
-        ends = [family.mixture_quantile(tail, laws, weights / weights.sum()) for tail in tails]
-        return np.column_stack(ends)
+        return _family_interval(family, Law(eta, points.trials, estimate.dispersion), error, level)
     if inference.exact:
         return np.column_stack([eta, eta])
     found = None if assumes_normal else _residual_quantiles(inference, (1 - level) / 2)
