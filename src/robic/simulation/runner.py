@@ -138,9 +138,9 @@ def simulate(
     models : optional
         The candidates, as for `select`.
     rules : dict, list or one rule, default ICB()
-        A rule is a criterion, or a function of (X, y) that returns a prediction function, an
-        object with `predict`, or coefficients: the intercept and then one per column of X, or
-        with `polynomials` one per rising power.
+        A rule is a criterion; "auto", for `fit`'s choice of beta in one model; or a function of
+        (X, y) that returns a prediction function, an object with `predict`, or coefficients: the
+        intercept and then one per column of X, or with `polynomials` one per rising power.
     replicates : int, default 1000
         The number of data sets.
     rng : int, or anything that `numpy.random.default_rng` takes, default 0
