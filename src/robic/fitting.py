@@ -20,7 +20,7 @@ from robic.errors import STATUSES, warn
 from robic.models import Models, as_models
 from robic.results import Fit, Selection, diagnostics
 from robic.results.estimate import Estimate
-from robic.results.fit import Origin
+from robic.results.origin import Origin
 from robic.results.variance import Trend, VarianceModel
 
 

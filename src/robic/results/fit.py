@@ -1,19 +1,20 @@
 """One fitted model. Everything beyond the coefficients is computed when first asked for."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from robic import _limits
 from robic._input.new_rows import Reader
 from robic._typing import Floats, Mask
-from robic.criteria import ICB, AutoBeta, Criterion, FixedBeta
+from robic.criteria import ICB
 from robic.errors import Status
 from robic.results.adequacy import Adequacy
 from robic.results.estimate import Estimate
 from robic.results.inference import KINDS, Inference, WaldTest, norms, t_quantile
 from robic.results.intervals import NewPoints, mean_interval, observation_interval
+from robic.results.origin import Origin, describe_dispersion
 from robic.results.predictor import Predictor
 from robic.results.restrictions import read_restrictions
 from robic.results.tables import Report, Table
@@ -27,15 +28,6 @@ def _level(level: float) -> float:
     if not 0 < _limits.real(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, not {level}")
     return float(level)
-
-
-class Origin(NamedTuple):
-    """How a fit came to be chosen."""
-
-    criterion: Criterion
-    named_family: str
-    holds_scale: bool  # beta="auto" fixed sigma, which would have collapsed onto ties
-    warnings: list[str]
 
 
 class Fit:
@@ -460,46 +452,13 @@ class Fit:
     @cached_property
     def notes(self) -> list[str]:
         """What robic changed about the model, every warning, and the signs of a poor fit."""
-        origin, estimate = self._origin, self._estimate
-        notes = list(origin.warnings)
-        if self.family != origin.named_family:
-            notes.append(
-                f"most rows reject family={origin.named_family!r}, so the fit is {self.family}; "
-                "dispersion=False keeps the family named"
-            )
-        if estimate.variance is not None and isinstance(estimate.variance.source, Trend):
-            scales = self.scales[estimate.frequency > 0]
-            notes.append(
-                f"the noise clearly changes with the predictors, so the scale runs from "
-                f"{scales.min():.3g} to {scales.max():.3g}; dispersion=False keeps one scale"
-            )
-        if origin.holds_scale:
-            notes.append("the scale is held at that of the untied rows, or it would collapse to 0")
-        return notes + ([] if self.status is Status.EXACT_FIT else Adequacy(estimate).notes())
-
-    def _describe_beta(self) -> str:
-        criterion = self._origin.criterion
-        if isinstance(criterion, AutoBeta):
-            how = "chosen as the mildest that the data allows"
-        elif isinstance(criterion, FixedBeta) or len(criterion.betas) == 1:
-            how = "as given"
-        else:
-            how = f"chosen by {type(criterion).__name__}"
-        return f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), {how}"
+        notes = self._origin.notes(self._estimate)
+        return notes + ([] if self.status is Status.EXACT_FIT else Adequacy(self._estimate).notes())
 
     def _describe_state(self) -> str:
         share = self._estimate.frequency @ self.outliers / self.n
-        return f"{self._describe_dispersion()}status {self.status}, {share:.1%} of rows flagged"
-
-    def _describe_dispersion(self) -> str:
-        variance, family = self._estimate.variance, self._estimate.method.family
-        if variance is not None and not isinstance(variance.source, Trend):
-            terms = zip(variance.names, variance.coef, strict=True)
-            listed = ", ".join(f"{name} {value:.5g}" for name, value in terms)
-            return f"typical scale {self.scale:.5g} (log scale: {listed}), "
-        if family.location_scale:
-            return "typical " * (variance is not None) + f"scale {self.scale:.5g}, "
-        return f"dispersion {self.dispersion:.5g}, " * family.has_dispersion
+        dispersion = describe_dispersion(self._estimate, self.scale)
+        return ", ".join([*dispersion, f"status {self.status}", f"{share:.1%} of rows flagged"])
 
     def summary(self, level: float = 0.95) -> Report:
         """What was decided, the coefficients, the outlying rows, and the `notes`.
@@ -520,7 +479,8 @@ class Fit:
         return Report(
             f"Fit of {estimate.data.response}: {self.family}, {self.divergence}, n = {self.n:g}",
             [
-                self._describe_beta(),
+                f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), "
+                + self._origin.describe_choice_of_beta(),
                 self._describe_state(),
                 self.table(level),
                 f"Intervals are at {100 * level:g}% and do not account for selection.",
