@@ -52,7 +52,9 @@ cdef struct Dataset:
     index live  # rows of positive weight
     double typical  # size of the response in `rows`
     double magnitude  # of the numbers that it was computed from, whose rounding it carries
-    double largest_trials  # only for a family with a dispersion
+    # These two only for a family with a dispersion; 1 where it has no trials.
+    double largest_trials
+    double bernoulli_variance  # at the mean share of successes
     double log_density_unit  # see `Family.density_unit`
     index unusable  # a value is not finite, or outside the support
     bint has_no_logarithm  # the family takes log y, and every response is 0
@@ -222,7 +224,8 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
 
 cdef inline void count_rows(Dataset* data) noexcept nogil:
     cdef Rows* rows = &data.rows
-    cdef vec weight = splat(0), live = splat(0), trials = splat(1)
+    cdef vec weight = splat(0), live = splat(0), trials = splat(1), successes = splat(0)
+    cdef double chance
     cdef index g
     rows.total_weight, data.live = data.n, data.n
     if data.weight.base != NULL and not data.context.stopped:
@@ -230,9 +233,13 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
             weight += rows.weight[g]
             live += where_zero(rows.weight[g], splat(0), splat(1))
         rows.total_weight, data.live = total(weight), <index>total(live)
+    data.bernoulli_variance = 1
     if data.family.has_trials and data.family.has_dispersion and not data.context.stopped:
         for g in range(rows.groups):
             trials = vmax(rows.trials[g], trials)
+            successes += rows.weight[g] * (rows.y[g] + 0.5) / (rows.trials[g] + 1)
+        chance = total(successes) / max(rows.total_weight, 1e-300)
+        data.bernoulli_variance = chance * (1 - chance)
     data.largest_trials = largest(trials)
 
 

@@ -57,7 +57,6 @@ register_family(
     spike_prone=False,
     informative_link=False,
     tabulates_integral=False,
-    dispersion_per_variance=0,
     in_support=binomial_in_support,
     saturated=no_saturated_part,
     link=binomial_link,

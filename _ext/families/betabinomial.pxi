@@ -112,7 +112,6 @@ register_family(
     spike_prone=False,
     informative_link=True,
     tabulates_integral=True,
-    dispersion_per_variance=0.25,
     in_support=binomial_in_support,
     saturated=binomial_saturated,
     link=binomial_link,

@@ -63,7 +63,6 @@ register_family(
     spike_prone=False,
     informative_link=True,
     tabulates_integral=True,
-    dispersion_per_variance=0,
     in_support=binomial_in_support,
     saturated=binomial_saturated,
     link=binomial_link,

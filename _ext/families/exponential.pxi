@@ -81,7 +81,6 @@ register_family(
     spike_prone=True,
     informative_link=True,
     tabulates_integral=False,
-    dispersion_per_variance=0,
     in_support=exponential_in_support,
     saturated=no_saturated_part,
     link=exponential_link,

@@ -94,10 +94,8 @@ cdef struct Family:
     bint spike_prone  # an unbounded density lets a few rows with a small mean lower the loss
     bint informative_link  # one response says something about the size of its eta
     bint tabulates_integral
-    # For a wide family: the one that it extends, else NULL; and a first guess of its dispersion,
-    # per unit of variance on the scale of eta. A discrete one is its narrow family at 0.
+    # For a wide family, the one that it extends, and else NULL. A discrete one is that at 0.
     const Family* narrow
-    double dispersion_per_variance
 
     vec (*in_support)(vec y, vec trials) noexcept nogil  # 1 or 0, for a finite y
     vec (*saturated)(vec y, vec trials) noexcept nogil  # see `Rows`

@@ -88,7 +88,6 @@ cdef register_gamma(
         spike_prone=False,
         informative_link=True,
         tabulates_integral=False,
-        dispersion_per_variance=1,
         in_support=in_support,
         saturated=no_saturated_part,
         link=gamma_link,

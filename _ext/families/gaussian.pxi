@@ -62,7 +62,6 @@ register_family(
     spike_prone=False,
     informative_link=True,
     tabulates_integral=False,
-    dispersion_per_variance=0,
     in_support=gaussian_in_support,
     saturated=no_saturated_part,
     link=gaussian_link,

@@ -94,7 +94,6 @@ register_family(
     spike_prone=False,
     informative_link=True,
     tabulates_integral=True,
-    dispersion_per_variance=1,
     in_support=poisson_in_support,
     saturated=poisson_saturated_part,
     link=poisson_link,

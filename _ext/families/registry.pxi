@@ -78,7 +78,6 @@ cdef register_family(
     bint spike_prone,
     bint informative_link,
     bint tabulates_integral,
-    double dispersion_per_variance,
     vec (*in_support)(vec, vec) noexcept nogil,
     vec (*saturated)(vec, vec) noexcept nogil,
     vec (*link)(vec, vec, double) noexcept nogil,
@@ -94,8 +93,8 @@ cdef register_family(
     cdef KernelFamily entry = KernelFamily()
     entry.family = Family(
         location_scale, log_response, discrete, has_dispersion, has_trials, spike_prone,
-        informative_link, tabulates_integral, NULL, dispersion_per_variance, in_support, saturated,
-        link, density_unit, log_density, log_power_integral, assess, passes,
+        informative_link, tabulates_integral, NULL, in_support, saturated, link, density_unit,
+        log_density, log_power_integral, assess, passes,
     )
     if narrow is not None:
         entry.family.narrow = &(<KernelFamily>FAMILIES[narrow]).family

@@ -14,6 +14,7 @@ cdef enum:
     NODES = 8  # per panel
     NODE_GROUPS = NODES // LANES
     NEWTON_STEPS = 4  # take the nodes from an error of 0.01 to rounding
+    LONG_PANEL = 2000  # its nodes start within 1e-5, so half as many steps do
     MOST_PANELS = 200  # on each side; 110 reach from the middle of 1e15 trials to both ends
     MOMENTS = 9  # the fields of a PowerIntegral
 
@@ -68,7 +69,8 @@ cdef inline void set_panel(Panel* panel, double length) noexcept nogil:
         0.1834346424956498, 0.525532409916329, 0.7966664774136267, 0.9602898564975363,
     ]
     cdef double recurrence[NODES]
-    cdef double norm, share = (NODES / length) ** 2
+    cdef double inverse_norm[NODES]
+    cdef double share = (NODES / length) ** 2
     cdef vec t, value, previous, slope, previous_slope, squares
     cdef index g, i, j
     panel.length = length
@@ -79,16 +81,16 @@ cdef inline void set_panel(Panel* panel, double length) noexcept nogil:
         return
     for i in range(NODES):
         recurrence[i] = i * i * (1 - i * i / (length * length)) / (4.0 * i * i - 1)
+        inverse_norm[i] = inverse_norm[i - 1] / recurrence[i] if i else 1
         (<double*>panel.offset)[i] = (
             legendre[i] + share * ((2.0 * i + 1) / NODES - 1 - legendre[i]))
     for g in range(NODE_GROUPS):
         t = panel.offset[g]
-        for _ in range(NEWTON_STEPS):
+        for _ in range(NEWTON_STEPS if length < LONG_PANEL else NEWTON_STEPS // 2):
             value, previous, slope, previous_slope = splat(1), splat(0), splat(0), splat(0)
-            squares, norm = splat(0), 1
+            squares = splat(0)
             for j in range(NODES):
-                norm *= recurrence[j] if j else 1
-                squares += value * value * (1 / norm)
+                squares += value * value * inverse_norm[j]
                 slope, previous_slope = value + t * slope - recurrence[j] * previous_slope, slope
                 value, previous = t * value - recurrence[j] * previous, value
             t -= value / slope

@@ -109,7 +109,8 @@ cdef inline void set_dispersion(const Model* model, index p, double* theta) noex
     if not estimates_dispersion(model):
         theta[p] = model.known_scale if family.location_scale else 1
     elif not family.location_scale:
-        theta[p] = min(family.dispersion_per_variance * theta[p] ** 2, LARGEST_FIRST_ALPHA)
+        # Alpha adds itself to the variance of a log, and itself over p q to that of a log-odds.
+        theta[p] = min(model.basis.data.bernoulli_variance * theta[p] ** 2, LARGEST_FIRST_ALPHA)
 
 
 cdef inline void least_squares_start(
@@ -221,7 +222,7 @@ cdef inline void find_wide_starts(Starts* starts) noexcept nogil:
     cdef Model* model = starts.model
     cdef const Family* family = model.family
     cdef double* theta = starts.minima
-    cdef double alpha = TIED_FIRST_ALPHA
+    cdef double alpha = TIED_FIRST_ALPHA * model.basis.data.bernoulli_variance
     cdef Rows some = linked_rows(starts, &starts.rows)
     cdef Status status = s_estimate(&starts.s_search, &some, starts.sample.partial, 1, theta)
     if status == CONVERGED:
