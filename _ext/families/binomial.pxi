@@ -1,6 +1,6 @@
 # The binomial family: successes among some trials, with log-odds eta.
 
-from families.count_integral cimport EtaDerivatives, count_log_integral
+from families.count_integral cimport EtaDerivatives, count_log_integrals
 from families.counts cimport (
     Chances, binomial_half_deviance, binomial_saturated, count_density_unit, is_count,
     log_half_more, logistic,
@@ -9,6 +9,7 @@ from families.family cimport (
     Assessment, Density, Observations, Power, PowerIntegral, assess_count, set_canonical_integral
 )
 from simd.lanes cimport index, splat, vabs, vec, where_less
+from sums.rows cimport BLOCK
 
 
 cdef vec binomial_in_support(vec y, vec trials) noexcept nogil:
@@ -34,14 +35,15 @@ cdef void binomial_log_density(const Observations* rows, Density* out) noexcept 
 cdef void binomial_log_power_integral(
     const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
 ) noexcept nogil:
-    cdef EtaDerivatives log_m
+    cdef EtaDerivatives log_m[BLOCK]
+    cdef vec mirrored[BLOCK]
     cdef index g
     for g in range(rows.groups):
-        # M is even in eta.
-        log_m = count_log_integral(
-            power.table, True, power.value, -vabs(rows.eta[g]), rows.trials[g])
-        log_m.eta = where_less(rows.eta[g], splat(0), log_m.eta, -log_m.eta)
-        set_canonical_integral(log_m, density + g, out + g)
+        mirrored[g] = -vabs(rows.eta[g])  # M is even in eta
+    count_log_integrals(power.table, power.value, rows.groups, mirrored, rows.trials, log_m)
+    for g in range(rows.groups):
+        log_m[g].eta = where_less(rows.eta[g], splat(0), log_m[g].eta, -log_m[g].eta)
+        set_canonical_integral(log_m[g], density + g, out + g)
 
 
 cdef void binomial_assess(

@@ -6,21 +6,23 @@
 
 from libc.math cimport M_PI, cos
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from families.counts cimport (
     Chances, binomial_half_deviance, binomial_saturated, half_deviance, logistic, poisson_saturated
 )
 from runtime.atomics cimport SEQUENTIAL, load_pointer, swap_pointer
 from simd.lanes cimport (
-    LANES, gathered, index, lane, largest, nearest_integer, splat, vabs, vec, vmax, vmin, vsqrt,
-    where_less,
+    LANES, index, inlined, largest, nearest_integer, splat, transpose, vabs, vec, vmax, vmin,
+    vsqrt, where_less,
 )
 from simd.vecmath cimport exp_weight, vexp, vlog, vlog1p
+from sums.rows cimport BLOCK, at_row
 
 cdef enum:
-    NODES = 13  # per piece: enough for double precision at the width chosen below
+    NODES = 12  # per piece: enough for double precision at the width chosen below
     NODE_GROUPS = (NODES + LANES - 1) // LANES
+    PIECE_LENGTH = NODE_GROUPS * LANES  # padded, so that it loads as whole vectors
     # At powers up to 1 these cover |eta| <= 32 and |eta| <= 25.6.
     POISSON_PIECES = 320
     BINOMIAL_PIECES = 128
@@ -35,8 +37,16 @@ cdef struct EtaDerivatives:
 
 cdef struct IntegralTable:
     # Entry 0 is the Poisson's, and entry m the binomial's with m trials. Each is NULL or an array
-    # of pieces, and each piece is NULL or its Chebyshev coefficients.
+    # of pieces, and each piece is NULL or the coefficients of its polynomial on (-1, 1).
     double** pieces[TABULATED_TRIALS + 1]
+
+
+cdef struct Layout:
+    # Of one law's pieces along eta.
+    double power
+    double origin
+    double width
+    index pieces
 
 
 cdef struct Count:
@@ -112,8 +122,10 @@ cdef inline EtaDerivatives summed_log_integral(
 
 
 cdef inline void fit_piece(
-    double* chebyshev, bint binomial, double power, double left, double width, double trials
+    double* monomial, bint binomial, double power, double left, double width, double trials
 ) noexcept nogil:
+    """Interpolates at Chebyshev's nodes. The series falls fast, so plain powers lose nothing."""
+    cdef double chebyshev[NODES]
     cdef vec values[NODE_GROUPS]
     cdef double* value = <double*>values
     cdef double nodes[NODE_GROUPS * LANES]
@@ -133,6 +145,13 @@ cdef inline void fit_piece(
             chebyshev[j] += height * current
             previous, current = current, 2 * nodes[i] * current - previous
     chebyshev[0] = 0.5 * chebyshev[0] + value[NODES // 2]
+    for j in range(PIECE_LENGTH):
+        monomial[j] = 0
+    for j in range(NODES - 1, -1, -1):
+        height = chebyshev[j] * (1 << j - 1 if j else 1)  # times T_j's coefficient of x ** i
+        for i in range(j, -1, -2):
+            monomial[i] += height
+            height *= -i * (i - 1.0) / ((j + i - 2) * (j - i + 2)) if i > 1 else 0
 
 
 cdef inline void* publish(void** cell, void* block) noexcept nogil:
@@ -142,17 +161,25 @@ cdef inline void* publish(void** cell, void* block) noexcept nogil:
     return load_pointer(cell, SEQUENTIAL)
 
 
-cdef inline void share_piece(
-    IntegralTable* table, index law, index slot, const double* chebyshev
+cdef inline const double* add_piece(
+    IntegralTable* table, const Layout* layout, index law, index slot
 ) noexcept nogil:
-    """Without memory the piece is not stored, and is fitted again when it is next needed."""
+    """NULL without memory."""
     cdef void** pieces = <void**>publish(
-        <void**>table.pieces + law,
-        calloc(BINOMIAL_PIECES if law else POISSON_PIECES, sizeof(double*)),
+        <void**>table.pieces + law, calloc(layout.pieces, sizeof(double*)))
+    cdef double* piece = <double*>malloc(PIECE_LENGTH * sizeof(double)) if pieces != NULL else NULL
+    if piece == NULL:
+        return NULL
+    fit_piece(
+        piece, law > 0, layout.power, layout.origin + layout.width * slot, layout.width,
+        max(law, <index>1),
     )
-    cdef void* piece = malloc(NODES * sizeof(double)) if pieces != NULL else NULL
-    if piece != NULL:
-        publish(pieces + slot, memcpy(piece, chebyshev, NODES * sizeof(double)))
+    return <double*>publish(pieces + slot, piece)
+
+
+cdef inline const double* find_piece(IntegralTable* table, index law, index slot) noexcept nogil:
+    cdef void** pieces = <void**>load_pointer(<void**>table.pieces + law, SEQUENTIAL)
+    return <double*>load_pointer(pieces + slot, SEQUENTIAL) if pieces != NULL else NULL
 
 
 cdef inline void free_table(IntegralTable* table) noexcept nogil:
@@ -165,50 +192,61 @@ cdef inline void free_table(IntegralTable* table) noexcept nogil:
     free(table)
 
 
-cdef inline EtaDerivatives count_log_integral(
-    IntegralTable* table, bint binomial, double power, vec eta, vec trials
+cdef inline inlined evaluate_pieces(
+    const double** pieces, vec x, double width, EtaDerivatives* log_m
 ) noexcept nogil:
-    """Binomial rows must have eta <= 0."""
-    cdef EtaDerivatives log_m
-    if power == 0:
-        log_m.value = log_m.eta = log_m.eta_eta = splat(0)
-        return log_m
+    """Each lane has its own piece. Horner's rule, differentiated twice."""
+    cdef vec coef[PIECE_LENGTH]
+    cdef index i, j
+    for j in range(NODE_GROUPS):
+        for i in range(LANES):
+            memcpy(coef + j * LANES + i, pieces[i] + j * LANES, sizeof(vec))
+        transpose(coef + j * LANES)
+    cdef vec value = coef[NODES - 1], slope = splat(0), half_bend = splat(0)
+    for j in range(NODES - 2, -1, -1):
+        half_bend, slope, value = half_bend * x + slope, slope * x + value, value * x + coef[j]
+    log_m.value, log_m.eta = value, slope * (2 / width)
+    log_m.eta_eta = half_bend * (8 / (width * width))
 
+
+cdef inline void count_log_integrals(
+    IntegralTable* table, double power, index groups, const vec* eta, const vec* trials,
+    EtaDerivatives* out,
+) noexcept nogil:
+    """Of one block: Poisson rows without `trials`, and binomial ones, which must have eta <= 0.
+
+    It works in three short loops, since one long one would wait on its own loads.
+    """
+    cdef vec slots[BLOCK]
+    cdef bint tabulated[BLOCK]
+    cdef const double* pieces[BLOCK * LANES]
+    cdef bint binomial = trials != NULL
+    cdef index g, row, law, slot, count = BINOMIAL_PIECES if binomial else POISSON_PIECES
     # The nearest complex singularity is pi / max(2, 1 + power) away, which sets the width.
-    cdef double width = 0.4 / max(2.0, 1 + power)
-    cdef index pieces = BINOMIAL_PIECES if binomial else POISSON_PIECES
-    cdef double origin = width * (-pieces if binomial else -(pieces // 2))
-    cdef vec position = (eta - origin) * (1 / width)
-    cdef vec outside = where_less(vabs(position - 0.5 * pieces), splat(0.5 * pieces + 1e-9),
-                                  trials - <double>TABULATED_TRIALS, splat(1))
-    if largest(outside) > 0:
-        return summed_log_integral(binomial, power, eta, trials)
+    cdef double width = 0.4 / max(2.0, 1 + power), inverse_width = 1 / width
+    cdef Layout layout = Layout(power, -width * (count if binomial else count // 2), width, count)
+    cdef vec position, excess
+    if power == 0:
+        memset(out, 0, groups * sizeof(EtaDerivatives))
+        return
 
-    cdef vec slot = nearest_integer(vmin(vmax(position - 0.5, splat(0)), splat(pieces - 1)))
-    cdef const double* series[LANES]
-    cdef double unshared[LANES][NODES]
-    cdef double** pieces_of_law
-    cdef index i, j, law
-    for i in range(LANES):
-        law, j = <index>lane(trials, i) if binomial else 0, <index>lane(slot, i)
-        pieces_of_law = <double**>load_pointer(<void**>table.pieces + law, SEQUENTIAL)
-        series[i] = NULL
-        if pieces_of_law != NULL:
-            series[i] = <double*>load_pointer(<void**>pieces_of_law + j, SEQUENTIAL)
-        if series[i] == NULL:
-            fit_piece(unshared[i], binomial, power, origin + width * j, width, lane(trials, i))
-            series[i] = unshared[i]
-            share_piece(table, law, j, unshared[i])
-
-    # Clenshaw's recurrence, differentiated twice.
-    cdef vec x = (eta - (origin + width * slot)) * (2 / width) - 1
-    cdef vec twice = 2 * x
-    cdef vec b = splat(0), b_next = b, d = b, d_next = b, e = b, e_next = b
-    for j in range(NODES - 1, 0, -1):
-        e, e_next = twice * e + (4 * d - e_next), e
-        d, d_next = twice * d + (2 * b - d_next), d
-        b, b_next = twice * b + (gathered(series, j) - b_next), b
-    log_m.value = gathered(series, 0) + (x * b - b_next)
-    log_m.eta = (b + x * d - d_next) * (2 / width)
-    log_m.eta_eta = (2 * d + x * e - e_next) * (4 / (width * width))
-    return log_m
+    for g in range(groups):
+        position = (eta[g] - layout.origin) * inverse_width
+        excess = trials[g] - <double>TABULATED_TRIALS if binomial else splat(0)
+        tabulated[g] = not largest(where_less(
+            vabs(position - 0.5 * count), splat(0.5 * count + 1e-9), excess, splat(1))) > 0
+        slots[g] = nearest_integer(vmin(vmax(position - 0.5, splat(0)), splat(count - 1)))
+    for g in range(groups):
+        for row in range(g * LANES, (g + 1) * LANES if tabulated[g] else 0):
+            law, slot = <index>at_row(trials, row) if binomial else 0, <index>at_row(slots, row)
+            pieces[row] = find_piece(table, law, slot)
+            if pieces[row] == NULL:
+                pieces[row] = add_piece(table, &layout, law, slot)
+                tabulated[g] &= pieces[row] != NULL
+    for g in range(groups):
+        if tabulated[g]:
+            position = (eta[g] - (layout.origin + width * slots[g])) * (2 * inverse_width) - 1
+            evaluate_pieces(pieces + g * LANES, position, width, out + g)
+        else:
+            out[g] = summed_log_integral(
+                binomial, power, eta[g], trials[g] if binomial else splat(1))

@@ -1,6 +1,6 @@
 # The Poisson family: counts with mean exp(eta).
 
-from families.count_integral cimport count_log_integral
+from families.count_integral cimport EtaDerivatives, count_log_integrals
 from families.counts cimport (
     count_density_unit, half_deviance, is_count, log_half_more, poisson_saturated
 )
@@ -9,6 +9,7 @@ from families.family cimport (
 )
 from simd.lanes cimport index, splat, vec
 from simd.vecmath cimport vexp
+from sums.rows cimport BLOCK
 
 
 cdef vec poisson_in_support(vec y, vec trials) noexcept nogil:
@@ -36,12 +37,11 @@ cdef void poisson_log_density(const Observations* rows, Density* out) noexcept n
 cdef void poisson_log_power_integral(
     const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
 ) noexcept nogil:
+    cdef EtaDerivatives log_m[BLOCK]
     cdef index g
+    count_log_integrals(power.table, power.value, rows.groups, rows.eta, NULL, log_m)
     for g in range(rows.groups):
-        set_canonical_integral(
-            count_log_integral(power.table, False, power.value, rows.eta[g], splat(1)),
-            density + g, out + g,
-        )
+        set_canonical_integral(log_m[g], density + g, out + g)
 
 
 cdef void poisson_assess(

@@ -82,6 +82,18 @@ cdef inline vec totals(const vec* a) noexcept nogil:
     return pair_sums(low, pair_sums(pair_sums(a[4], a[5]), pair_sums(a[6], a[7])))
 
 
+cdef inline inlined transpose(vec* a) noexcept nogil:
+    """LANES vectors, in place."""
+    cdef vec before[LANES]
+    cdef index i
+    for _ in range(3 if LANES == 8 else LANES // 2):
+        for i in range(LANES):
+            before[i] = a[i]
+        for i in range(LANES // 2):
+            a[i] = evens(before[2 * i], before[2 * i + 1])
+            a[i + LANES // 2] = odds(before[2 * i], before[2 * i + 1])
+
+
 cdef inline double largest(vec a) noexcept nogil:
     if LANES == 8:
         a = vmax(evens(a, a), odds(a, a))
