@@ -15,6 +15,7 @@ if cc.get_id() == 'gcc'
     '--param=max-peel-branches=400', '--param=inline-unit-growth=400',
     '--param=large-function-growth=800', '-fno-tree-vectorize', '-fschedule-insns',
     '-fsched-pressure', '-Wno-maybe-uninitialized', '-Wno-array-bounds', '-Wno-unused-function',
+    '-Wno-attributes',
   ]
 else
   flags += ['-mllvm', '-unroll-threshold=4000', '-fno-slp-vectorize']

@@ -3,7 +3,7 @@
 from lockstep.limits cimport BLOCK_ROWS, LEAST_PIVOT_SHARE, MOST_COLUMNS, MOST_ENTRIES  # no-cython-lint
 from runtime.linalg cimport packed  # no-cython-lint
 from simd.lanes cimport (  # no-cython-lint
-    ACCUMULATORS, index, inlined, splat, vabs, vec, vmax, vmin, where_less
+    ACCUMULATORS, by_size, index, inlined, outlined, splat, vabs, vec, vmax, vmin, where_less
 )
 
 include "lockstep/sums.pxi"

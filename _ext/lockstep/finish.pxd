@@ -5,8 +5,9 @@ from libc.math cimport exp
 
 from fitting.beta_path cimport PathPoint
 from lockstep.double_sums cimport (
-    LaneStep, RowWeights, System, Table, add_products, add_tile, block_length, clear_system,
-    conjugate_lanes, find_standard_residuals, solve_factorised, solve_lanes,
+    ALL_PARTS, NO_VECTOR, VECTOR_ONLY, LaneStep, RowWeights, System, Table, add_products,
+    block_length, clear_system, conjugate_lanes, find_standard_residuals, solve_factorised,
+    solve_lanes,
 )
 from lockstep.limits cimport BLOCK_ROWS, MOST_COLUMNS, MOST_REQUESTS
 from lockstep.team cimport RoughFit
@@ -16,7 +17,7 @@ from objective.gaussian_passes cimport (
 )
 from objective.statistics cimport HALF_LOG_TWO_PI, NOTHING
 from runtime.linalg cimport packed
-from simd.lanes cimport LANES, by_size, index, inlined, splat, vec, where_less, widened
+from simd.lanes cimport LANES, by_size, index, inlined, outlined, splat, vec, where_less, widened
 from simd.vecmath cimport Exponential, exp_pair, vlog
 
 
@@ -41,7 +42,7 @@ cdef struct FittedRows:
     vec weight[BLOCK_ROWS]
 
 
-cdef inline void set_newton_weights(
+cdef inline outlined set_newton_weights(
     const Loss* fitting, index p, index count, FittedRows* rows, RowWeights* weights,
     System* system, vec* inliers,
 ) noexcept nogil:
@@ -64,7 +65,7 @@ cdef inline void set_newton_weights(
     inliers[0] += within
 
 
-cdef inline void set_judging_weights(
+cdef inline outlined set_judging_weights(
     const Loss* own_loss, const Loss* other_loss, index p, index count, const FittedRows* rows,
     RowWeights* weights, Judged* out,
 ) noexcept nogil:
@@ -136,7 +137,7 @@ cdef inline inlined sharpen_sized(
             terms_of(&loss, r[row], gaussian_weight(&loss, r[row]).value, &terms)
             weights.vector[row] = terms.score
             scale_score += terms.scale_score
-        add_tile(p, 0, 0, False, True, z, table.stride, count, &weights, &system)
+        add_products(p, VECTOR_ONLY, z, table.stride, count, &weights, &system)
         first += count
     system.vector[p] = scale_score
     for i in range(p + 1):
@@ -176,11 +177,11 @@ cdef inline inlined finish_sized(
         z, count = table.entries + first * table.stride, min(length, table.rows - first)
         find_standard_residuals(p, z, table.stride, count, out.theta, rows.residual)
         set_newton_weights(&point.loss, p, count, &rows, &weights, &newton, &out.inliers)
-        add_products(p, True, True, z, table.stride, count, &weights, &newton)
+        add_products(p, ALL_PARTS, z, table.stride, count, &weights, &newton)
         for i in range(requests):
             set_judging_weights(
                 &point.loss, &point.requests[i].judging, p, count, &rows, &weights, judged + i)
-            add_products(p, True, False, z, table.stride, count, &weights, &judged[i].system)
+            add_products(p, NO_VECTOR, z, table.stride, count, &weights, &judged[i].system)
         first += count
 
     solve_lanes(p + 1, &newton, &step)

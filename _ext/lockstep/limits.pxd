@@ -5,7 +5,7 @@ cdef enum:
     MOST_ENTRIES = 55  # of a packed matrix, with log sigma
     MOST_ROWS = 512  # past here the lanes' rows outgrow the second cache, and gain little
     MOST_REQUESTS = 8  # kinds of statistics on one grid
-    BLOCK_ROWS = 50  # their weights and their part of the table stay in the first cache
+    BLOCK_ROWS = 52  # their weights and their part of the table stay in the first cache
 
 cdef extern from * nogil:
     const double LEAST_BETA "1e-3"  # nearer 0, single precision loses the slope in beta

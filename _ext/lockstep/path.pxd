@@ -8,7 +8,7 @@ from fitting.beta_path cimport RANKING_TOLERANCE, BetaPath, PathPoint, model_row
 from lockstep.history cimport History, clear_history, extrapolate, remember
 from lockstep.limits cimport BLOCK_ROWS, LEAST_SIGMA
 from lockstep.single_sums cimport (
-    LaneStep, RowWeights, System, Table, Terms, add_products, block_length, clear_system,
+    ALL_PARTS, LaneStep, RowWeights, System, Table, Terms, add_products, block_length, clear_system,
     conjugate_lanes, find_standard_residuals, solve_lanes, weigh_rows, weighted_terms,
 )
 from lockstep.team cimport (
@@ -92,7 +92,7 @@ cdef inline inlined evaluate(
             h_scale_scale += terms.h_scale_scale
             weights.matrix[row] = where(reweighting, weights.matrix[row], terms.h_eta_eta)
             weights.border[row], weights.vector[row] = terms.h_eta_scale, terms.score
-        add_products(p, True, True, z, table.stride, count, &weights, &out.system)
+        add_products(p, ALL_PARTS, z, table.stride, count, &weights, &out.system)
         first += count
     for j in range(p):
         border[j] *= 1 - reweighting

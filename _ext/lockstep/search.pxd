@@ -7,7 +7,7 @@ from fitting.beta_path cimport BetaPath
 from lockstep.elemental cimport choose_subsets
 from lockstep.limits cimport BLOCK_ROWS, LARGEST_ENTRY, LEAST_SIGMA, MOST_COLUMNS
 from lockstep.single_sums cimport (
-    LaneStep, RowWeights, System, Table, add_products, block_length, clear_system,
+    NO_BORDER, LaneStep, RowWeights, System, Table, add_products, block_length, clear_system,
     find_standard_residuals, solve_lanes, weigh_rows,
 )
 from lockstep.team cimport Team, Theta, enter_member, is_set, read_lane, take_where, write_lane
@@ -72,7 +72,7 @@ cdef inline inlined reweigh_sized(
                 weights.vector[row] = weights.matrix[row] * r[row]
                 weight += f
                 squares += f * vmin(r[row] * r[row], splat(1))
-        add_products(p, False, True, z, table.stride, count, &weights, &system)
+        add_products(p, NO_BORDER, z, table.stride, count, &weights, &system)
         first += count
     solve_lanes(p, &system, &out.step)
     out.weight, out.squares = weight, squares

@@ -2,7 +2,7 @@
 
 from lockstep.limits cimport BLOCK_ROWS, LEAST_PIVOT_SHARE, MOST_COLUMNS, MOST_ENTRIES  # no-cython-lint
 from runtime.linalg cimport packed  # no-cython-lint
-from simd.lanes cimport ACCUMULATORS, index, inlined  # no-cython-lint
+from simd.lanes cimport ACCUMULATORS, by_size, index, inlined, outlined  # no-cython-lint
 from simd.singles cimport splat, vabs, vec, vexp, vmax, vmin, vsqrt, where_less  # no-cython-lint
 
 cdef extern from * nogil:
@@ -21,7 +21,7 @@ include "objective/gaussian_terms.pxi"
 include "lockstep/sums.pxi"
 
 
-cdef inline inlined weigh_rows(vec power, index count, vec* r, vec* weight) noexcept nogil:
+cdef inline outlined weigh_rows(vec power, index count, vec* r, vec* weight) noexcept nogil:
     """Also draws in the residuals whose weight is nil."""
     cdef vec slope = power * splat(-0.5), bound = vsqrt(splat(LEAST_LOG_WEIGHT) / slope)
     cdef index row

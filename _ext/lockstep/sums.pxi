@@ -15,6 +15,13 @@ cdef struct RowWeights:
     vec vector[BLOCK_ROWS]
 
 
+cdef enum Parts:
+    ALL_PARTS
+    NO_BORDER
+    NO_VECTOR
+    VECTOR_ONLY
+
+
 cdef struct System:
     # For the coefficients and then log sigma.
     vec matrix[MOST_ENTRIES]  # packed
@@ -86,7 +93,7 @@ cdef inline inlined add_tile(
         system.vector[j] = vectors[j]
 
 
-cdef inline inlined add_products(
+cdef inline inlined add_tiles(
     index p, bint border, bint vector, const vec* z, index stride, index count,
     const RowWeights* weights, System* system,
 ) noexcept nogil:
@@ -102,6 +109,20 @@ cdef inline inlined add_products(
     if p > first + 2:
         add_tile(p, first + 2, p, False, False, z, stride, count, weights, system)
     add_tile(p, 0, 0, border, vector, z, stride, count, weights, system)
+
+
+cdef inline outlined add_products(
+    index p, Parts parts, const vec* z, index stride, index count, const RowWeights* weights,
+    System* system,
+) noexcept nogil:
+    if parts == ALL_PARTS:
+        by_size(add_tiles, p, True, True, z, stride, count, weights, system)
+    elif parts == NO_BORDER:
+        by_size(add_tiles, p, False, True, z, stride, count, weights, system)
+    elif parts == NO_VECTOR:
+        by_size(add_tiles, p, True, False, z, stride, count, weights, system)
+    else:
+        by_size(add_tile, p, 0, 0, False, True, z, stride, count, weights, system)
 
 
 cdef inline inlined factor_lanes(index k, vec* a, vec* least_share) noexcept nogil:

@@ -42,6 +42,8 @@ typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
 
 /* The return type of a function that must be inlined, so that its constant arguments fold. */
 #define inlined __attribute__((always_inline)) void
+/* That of one that must not be, so that its loops have the registers to themselves. */
+#define outlined __attribute__((noinline)) void
 
 /* Call f(size, ...) with size as a compile-time constant, for 1 <= size <= 9. */
 #define SIZE_CASE(f, size, ...) case size: f(size, __VA_ARGS__); break;

@@ -8,6 +8,7 @@ ctypedef Py_ssize_t index
 cdef extern from "simd/lanes.h" nogil:
     ctypedef double vec
     ctypedef void inlined
+    ctypedef void outlined
 
     enum:
         LANES
