@@ -180,6 +180,19 @@ def test_an_executor_holds_a_bounded_number_of_chunks():
     assert len(pool.futures) == 30 and pool.most <= 3
 
 
+def test_a_chunk_that_an_executor_loses_is_run_again():
+    class Losing(ThreadPoolExecutor):
+        submitted = 0
+
+        def submit(self, job, item):
+            self.submitted += 1
+            return super().submit(int, "lost") if self.submitted == 2 else super().submit(job, item)
+
+    with Losing(1) as pool:
+        assert_same(run(executor=pool, chunk_size=100), run())
+    assert pool.submitted == 4
+
+
 def test_a_process_pool():
     with ProcessPoolExecutor(2) as pool:
         assert_same(run(executor=pool, chunk_size=64), run())

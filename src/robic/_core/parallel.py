@@ -75,24 +75,41 @@ def spare_threads(threads: int) -> Iterator[Enlist | None]:
         yield enlist
 
 
+def _finished(future: Future[Result]) -> Future[Result]:
+    # An endless wait can miss Ctrl-C, as it does once Polars has installed its handler.
+    while not future.done():
+        wait([future], SIGNAL_WAIT)
+    return future
+
+
 def bounded_map(
-    executor: Executor, job: Callable[[Item], Result], items: Iterable[Item], in_flight: int
+    executor: Executor,
+    job: Callable[[Item], Result],
+    items: Iterable[Item],
+    in_flight: int,
+    retry: bool = False,
 ) -> Iterator[Result]:
-    """`executor.map`, with at most `in_flight` items submitted and not yet consumed."""
+    """`executor.map`, with at most `in_flight` items submitted and not yet consumed.
+
+    With `retry`, an item that fails is run once more: Dask reports an error for a result that
+    arrives just as its worker is lost.
+    """
     remaining = iter(items)
-    pending: deque[Future[Result]] = deque()
+    pending: deque[tuple[Item, Future[Result]]] = deque()
     try:
         while True:
             for item in islice(remaining, in_flight - len(pending)):
-                pending.append(executor.submit(job, item))
+                pending.append((item, executor.submit(job, item)))
             if not pending:
                 return
-            # An endless wait can miss Ctrl-C, as it does once Polars has installed its handler.
-            while not pending[0].done():
-                wait([pending[0]], SIGNAL_WAIT)
-            yield pending.popleft().result()
+            item, future = pending[0]
+            if retry and _finished(future).exception() is not None:
+                pending[0] = item, executor.submit(job, item)
+            result = _finished(pending[0][1]).result()
+            pending.popleft()
+            yield result
     finally:
-        for future in pending:
+        for _, future in pending:
             future.cancel()
 
 

@@ -212,7 +212,7 @@ def simulate(
         chunks: Any = (
             parallel.threaded_map(job, spans, min(threads, -(-remaining // size)))
             if executor is None
-            else parallel.bounded_map(executor, job, spans, in_flight)
+            else parallel.bounded_map(executor, job, spans, in_flight, retry=True)
         )
         bar = parallel.progress_bar(progress, replicates, "replicates", tally.count)
         with closing(chunks), bar as advance:
