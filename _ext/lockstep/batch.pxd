@@ -15,7 +15,9 @@ from fitting.beta_path cimport (
     GIVEN, ROBUST, TOLERANCE, BetaPath, PathPlan, PathPoint, Trial, enter_nested_models,
     restore_basis,
 )
-from fitting.model_fits cimport ModelOutput, fit_model, record_point
+from fitting.model_fits cimport (
+    ModelOutput, fit_model, record_point, record_statistics as record_point_statistics
+)
 from lockstep.finish cimport Finished, finish, sharpen
 from lockstep.limits cimport LEAST_BETA, MOST_REQUESTS
 from lockstep.path cimport follow_grid
@@ -28,7 +30,7 @@ from objective.statistics cimport (
 )
 from runtime.context cimport Context, allocate, poll
 from runtime.linalg cimport copy
-from runtime.status cimport CONVERGED
+from runtime.status cimport COLLAPSED, CONVERGED
 from simd.lanes cimport LANES, index, lane
 from simd.singles cimport SINGLE_LANES, is_any, lanes_of
 
@@ -82,7 +84,7 @@ cdef inline void finish_point(
     cdef Finished found
     for at in range(LANES):
         member = half * LANES + at
-        waits[at] = is_set(&team.safe, member)
+        waits[at] = is_set(&team.safe, member) and not is_set(&team.rough[number].collapsed, member)
         waiting += waits[at]
     if waiting:
         sharpen(p, team.halves + half, &point.loss, team.rough + number, half, found.theta)
@@ -122,9 +124,13 @@ cdef inline void record_member(
     for i in range(path.plan.count):
         fit, trial = exact_fit(team, member, i), path.trials + i
         trial.status, trial.beta = CONVERGED, path.plan.points[i].loss.power.value
-        trial.inlier_share = fit.inlier_share
-        copy(trial.theta, fit.theta, p + 1)
-        copy(path.theta, fit.theta, p + 1)
+        if is_set(&team.rough[i].collapsed, member):
+            trial.status = COLLAPSED
+            record_point_statistics(path, path.plan.points + i, COLLAPSED, output)
+        else:
+            trial.inlier_share = fit.inlier_share
+            copy(trial.theta, fit.theta, p + 1)
+            copy(path.theta, fit.theta, p + 1)
         record_point(path, i, output)
 
 

@@ -15,13 +15,13 @@ from lockstep.team cimport (
     RoughFit, Team, Theta, enter_member, is_set, read_lane, take_where, write_lane
 )
 from objective.divergences cimport Loss
-from objective.gaussian_passes cimport integral_score, squared_centre
+from objective.gaussian_passes cimport INLIER_BOUND, integral_score, squared_centre
 from objective.regression cimport (
     SAFE_DECREMENT, SAFE_SCALE_STEP, SCALED_FLAT_SIZE, SCALED_RADIUS, descend
 )
 from optimize.newton cimport FAR_SIZE, SURE_SIZE
 from runtime.linalg cimport packed
-from runtime.status cimport CONVERGED
+from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, Status
 from simd.lanes cimport by_size, index, inlined
 from simd.singles cimport (
     SINGLE_LANES, is_any, is_less, lanes_of, splat, vabs, vec, vexp, vmax, vsqrt, where, where_less
@@ -30,6 +30,7 @@ from sums.rows cimport Rows
 
 cdef enum:
     MOST_STEPS = 16  # at one beta; most fits take two
+    MOST_STEPS_ON_A_MINORITY = 3  # the general solver ends a collapse sooner
 
 cdef extern from * nogil:
     # That last step is taken, and one more in double precision, which leaves about its cube.
@@ -51,6 +52,7 @@ cdef struct Walk:
 
     # Masks
     vec moving
+    vec afresh  # this descent began at the start, and not near the last minimum
     vec reweighting  # the next step is not Newton's
     vec at_saddle  # the Hessian here was not positive definite
     vec watched  # the last step was long enough to have raised the loss
@@ -64,6 +66,7 @@ cdef struct Evaluation:
     System system
     LaneStep step
     vec weight  # the sum of the robustness weights
+    vec inliers
     vec scale_score
 
 
@@ -73,7 +76,7 @@ cdef inline inlined evaluate(
     """A reweighting lane gets the normal equations, and no step in sigma."""
     cdef LaneLoss loss = walk.loss
     cdef vec r[BLOCK_ROWS]
-    cdef vec reweighting = walk.reweighting
+    cdef vec reweighting = walk.reweighting, inliers = splat(0)
     cdef vec weight = splat(0), scale_score = splat(0), h_scale_scale = splat(0)
     cdef RowWeights weights
     cdef Terms terms
@@ -88,6 +91,7 @@ cdef inline inlined evaluate(
         for row in range(count):
             weighted_terms(loss.power, loss.centre, r[row], weights.matrix[row], &terms)
             weight += weights.matrix[row]
+            inliers = where_less(r[row] * r[row], splat(INLIER_BOUND ** 2), inliers + 1, inliers)
             scale_score += terms.scale_score
             h_scale_scale += terms.h_scale_scale
             weights.matrix[row] = where(reweighting, weights.matrix[row], terms.h_eta_eta)
@@ -97,7 +101,7 @@ cdef inline inlined evaluate(
     for j in range(p):
         border[j] *= 1 - reweighting
     border[p] = where(reweighting, splat(1), h_scale_scale + loss.power * loss.integral_score)
-    out.weight, out.scale_score = weight, scale_score + loss.integral_score
+    out.weight, out.inliers, out.scale_score = weight, inliers, scale_score + loss.integral_score
     out.system.vector[p] = out.scale_score * (1 - reweighting)
     solve_lanes(p + 1, &out.system, &out.step)
 
@@ -129,7 +133,9 @@ cdef inline inlined take_step(
     cdef vec creeping = walk.at_saddle * is_less(size, splat(SCALED_FLAT_SIZE))
     cdef vec sound = is_less(splat(LEAST_SIGMA), theta[p] * ratio) * where(
         walk.reweighting, exists * (1 - creeping), 1 - safe * is_less(splat(SCALED_RADIUS), size))
-    sound *= (1 - risen) * is_less(walk.steps, splat(MOST_STEPS))
+    cdef vec on_minority = is_less(at.inliers, splat((table.rows + p + 1) // 2))
+    sound *= (1 - risen) * (1 - on_minority * is_less(size, splat(TOLERANCE))) * is_less(
+        walk.steps, where(on_minority, splat(MOST_STEPS_ON_A_MINORITY), splat(MOST_STEPS)))
 
     stuck[0] = walk.moving * (1 - sound)
     take_where(stuck[0] * risen, p, &walk.origin, &walk.theta)
@@ -182,18 +188,34 @@ cdef inline inlined keep_fit(
         fit.hessian[i] = where(mask, system.matrix[i], fit.hessian[i])
 
 
-cdef inline bint hand_over(Team* team, Walk* walk, index lane, const Loss* loss) noexcept nogil:
+cdef inline Status hand_over(Team* team, Walk* walk, index lane, const Loss* loss) noexcept nogil:
     """The lane's next step then confirms the general solver's minimum, and finds its slope."""
     cdef BetaPath* path = team.path
     cdef index p = team.width
     enter_member(team, lane)
     cdef Rows rows = model_rows(path)
     read_lane(walk.theta.at, p + 1, lane, path.theta)
-    if descend(&path.fit, &rows, loss, path.theta, RANKING_TOLERANCE) != CONVERGED:
-        return False
-    write_lane(walk.theta.at, p + 1, lane, path.theta)
+    cdef Status status = descend(&path.fit, &rows, loss, path.theta, RANKING_TOLERANCE)
     lanes_of(&walk.steps)[lane] = 0
-    return path.theta[p] > LEAST_SIGMA
+    if status == CONVERGED:
+        write_lane(walk.theta.at, p + 1, lane, path.theta)
+    return status
+
+
+cdef inline void begin_afresh(
+    Team* team, Walk* walk, index lane, const Theta* start, vec* place, index end
+) noexcept nogil:
+    """After a collapse: at the same beta if the descent began elsewhere, and else at the next."""
+    cdef index number = <index>lanes_of(place)[lane]
+    cdef vec mask = splat(0)
+    lanes_of(&mask)[lane] = 1
+    if is_set(&walk.afresh, lane):
+        team.rough[number].collapsed += mask
+        place[0] += mask
+        walk.moving *= is_less(place[0], splat(end))
+        set_loss(walk, mask, &team.path.plan.points[min(number + 1, end - 1)].loss, team.table.rows)
+    take_where(mask, team.width, start, &walk.theta)
+    walk.afresh = vmax(walk.afresh, mask)
 
 
 cdef inline inlined follow_sized(
@@ -207,9 +229,10 @@ cdef inline inlined follow_sized(
     cdef Theta slope
     cdef vec converged, stuck, arrived, place = splat(first)
     cdef index lane, number, lowest, highest
+    cdef Status status
     walk.theta = walk.origin = start[0]
     walk.steps = walk.reweighting = walk.at_saddle = walk.watched = splat(0)
-    walk.moving, walk.origin_loss = team.safe, splat(0)
+    walk.moving, walk.afresh, walk.origin_loss = team.safe, splat(1), splat(0)
     clear_history(p, &history)
     for lane in range(SINGLE_LANES):
         handed_over[lane] = -1
@@ -234,20 +257,26 @@ cdef inline inlined follow_sized(
             walk.moving *= is_less(place, splat(end))
             extrapolate(p, &history, converged, walk.loss.power, &walk.theta)
             walk.steps *= 1 - converged
+            walk.afresh *= 1 - converged
         for lane in range(team.size if is_any(stuck) else 0):
             if is_set(&stuck, lane):
                 number = <index>lanes_of(&place)[lane]
-                if handed_over[lane] == number or not hand_over(
-                    team, &walk, lane, &points[number].loss
-                ):
-                    lanes_of(&walk.moving)[lane] = lanes_of(&team.safe)[lane] = 0
+                status = NOT_CONVERGED
+                if handed_over[lane] != number:
+                    status = hand_over(team, &walk, lane, &points[number].loss)
                 handed_over[lane] = number
+                if status == COLLAPSED:
+                    begin_afresh(team, &walk, lane, start, &place, end)
+                    lanes_of(&history.count)[lane], handed_over[lane] = 0, -1
+                elif status != CONVERGED:
+                    lanes_of(&walk.moving)[lane] = lanes_of(&team.safe)[lane] = 0
 
 
 cdef inline void follow_grid(Team* team, const Theta* start, index first, index end) noexcept nogil:
     """Writes `team.rough` at the plan's points first .. end - 1."""
     cdef index i, j
     for i in range(first, end):
+        team.rough[i].collapsed = splat(0)
         team.rough[i].theta = start[0]  # harmless numbers, for the lanes that give up
         for j in range(packed(team.width + 1)):
             team.rough[i].hessian[j] = splat(0)

@@ -20,6 +20,7 @@ cdef struct Theta:
 cdef struct RoughFit:
     Theta theta
     vec hessian[MOST_ENTRIES]  # factorised, from before the last step
+    vec collapsed  # a mask
 
 
 cdef struct ExactFit:
