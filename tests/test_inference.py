@@ -81,3 +81,11 @@ def test_outliers_and_weights_follow_the_fitted_distribution(family):
     assert (fit.outliers == (np.minimum(law.cdf(y), law.sf(y - 1)) < stats.norm.sf(3))).all()
     top = law.pmf(np.arange(99)[:, None]).max(0)
     assert_allclose(fit.robustness_weights, (law.pmf(y) / top) ** 0.5, atol=1e-12)
+
+
+def test_a_light_row_of_high_leverage_leaves_finite_errors():
+    X, y, _, _ = draw("gaussian", 30)
+    X[0], weights = [1e4, 0], np.r_[1e-3, np.ones(29)]
+    fit = robic.fit(X, y, beta=0, weights=weights)
+    assert fit._inference.room.min() < -100
+    assert ((fit.stderr > 0) & (fit.stderr < 1)).all()

@@ -12,7 +12,7 @@ TAIL_LENGTHS = 40
 
 
 def _standardised(y: Floats, law: Law) -> Floats:
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):  # a row without weight may be negative
         return exp(np.log(y) - law.eta - np.log(law.dispersion))
 
 

@@ -213,7 +213,7 @@ def _about_variance(variance: VarianceModel, data: Problem) -> list[str]:
     ):
         if np.isnan(coef):
             aliased.append(repr(name))
-        elif weights[live] @ (column != np.median(column)) <= UNCHECKABLE:
+        elif weights[live] @ (column != np.sort(column)[len(column) // 2]) <= UNCHECKABLE:
             rare.append(repr(name))
     problems = (
         ("aliased in the dispersion model, and so left out (coefficient NaN)", aliased),

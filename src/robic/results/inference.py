@@ -131,7 +131,8 @@ class Inference:
         score, f, variance = self.estimate.own.score, self.estimate.frequency, self._score_variance
         if (self.room > LEAST_ROOM).all():
             return self._sandwich(score * self.inflation)
-        pooled = (f @ score**2) / np.maximum(f @ (variance * self.room), 1e-300)
+        room = np.maximum(self.room, LEAST_ROOM)  # a weight under 1 allows a leverage over 1
+        pooled = (f @ score**2) / np.maximum(f @ (variance * room), 1e-300)
         typical = np.sqrt(np.maximum(variance * pooled, 0))
         return self._sandwich(np.where(self.room > LEAST_ROOM, score * self.inflation, typical))
 
