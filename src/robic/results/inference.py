@@ -244,6 +244,7 @@ class Inference:
         """The same for the user's coefficients."""
         return self._to_user(self.default_root if kind == "robust" else self.root(kind))
 
+    @np.errstate(invalid="ignore")  # fill values can leave it undefined
     def efficiency(self) -> float:
         """Of the coefficients on clean data, relative to maximum likelihood."""
         estimate, beta = self.estimate, self.estimate.beta
