@@ -87,9 +87,7 @@ class Choice:
 
     @property
     def alpha(self) -> Floats:
-        family = self.method.family
-        is_wide = family.has_dispersion and not family.location_scale
-        alpha = self._of_winner(self.scores.dispersion) if is_wide else family.fixed_alpha
+        alpha = self.method.family.alpha(self._of_winner(self.scores.dispersion))
         return np.where(self.failed, np.nan, alpha)
 
     def values(self) -> Floats:

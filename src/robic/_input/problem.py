@@ -74,6 +74,9 @@ class Problem:
         if _limits.integer(width, "the number of dispersion columns", 0, _limits.MAX_COLUMNS):
             self.scale_x, self.scale_reader = columns[:, kept], reader
 
+    def has_trials_above_one(self) -> bool:
+        return self.trials is not None and bool((self.trials > 1).any())
+
     def reader(self) -> Reader:
         needs_offset = self.offset is not None and not self.offset_in_formula
         return Reader(self.schema, self.encoding, needs_offset)
@@ -152,7 +155,7 @@ def _check_per_row(data: Problem, family: Family, drop: bool) -> None:
             raise ValueError(f"trials applies to the binomial families, not to {family.name!r}")
         wrong = (trials < 1) | (trials > _limits.MAX_TRIALS) | (trials > np.floor(trials))
         _refuse(data, "trials", wrong, f"a whole number from 1 to {_limits.MAX_TRIALS:g}")
-    if family.has_trials and family.has_dispersion and (trials is None or not (trials > 1).any()):
+    if family.has_trials and family.has_dispersion and not data.has_trials_above_one():
         raise ValueError(
             f"family={family.name!r} needs trials above 1, since binary responses cannot show "
             "overdispersion; use family='binomial'"

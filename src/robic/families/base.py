@@ -60,6 +60,11 @@ class Family(ABC):
     def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:
         return self.automatic_betas
 
+    def alpha(self, dispersion: Floats | float) -> Floats | float:
+        """Of fits with this dispersion parameter, which is alpha only in a wide family."""
+        is_wide = self.has_dispersion and not self.location_scale
+        return dispersion if is_wide else self.fixed_alpha
+
     def possible(self, y: Floats, trials: Floats | float) -> Mask:
         """Which finite responses lie in the support."""
         return self.kernel(True).in_support(y, np.broadcast_to(trials, y.shape))

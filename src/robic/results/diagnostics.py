@@ -195,7 +195,7 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
     if estimate.variance is not None and data.scale_x is not None:
         found += _about_variance(estimate.variance, data)
     if status == EXACT_FIT:
-        count, rows = tied_response(data.y[0], _frequencies(data))[1], _frequencies(data).sum()
+        count, rows = tied_response(data.y[0], estimate.frequency)[1], estimate.frequency.sum()
         if rows / 2 < count < rows:
             found.append(
                 f"{count:g} of {rows:g} rows have a tied response, which makes the fit exact; "

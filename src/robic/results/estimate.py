@@ -81,9 +81,7 @@ class Estimate:
 
     @property
     def alpha(self) -> float:
-        family = self.method.family
-        is_wide = family.has_dispersion and not family.location_scale
-        return self.dispersion if is_wide else family.fixed_alpha
+        return float(self.method.family.alpha(self.dispersion))
 
     @cached_property
     def scale_columns(self) -> Floats:

@@ -76,15 +76,18 @@ def _residual_quantiles(inference: Inference, tail: float) -> tuple[Floats, floa
     return np.array([lower, upper]), np.sqrt(f @ residuals**2 / f.sum())
 
 
-def _eta_and_error(inference: Inference, points: NewPoints) -> tuple[Floats, Floats]:
+def _eta_and_error(
+    inference: Inference, points: NewPoints, design: Floats
+) -> tuple[Floats, Floats]:
     linear = inference.estimate.linear
-    error = linear.spread.item() * norms(linear.design(points.x) @ inference.default_root)
+    error = linear.spread.item() * norms(design @ inference.default_root)
     return linear.eta(points.x[None], points.offset)[0], error
 
 
 def mean_interval(inference: Inference, points: NewPoints, level: float) -> Floats:
-    eta, error = _eta_and_error(inference, points)
-    dof = inference.mean_dof(inference.estimate.linear.design(points.x))
+    design = inference.estimate.linear.design(points.x)
+    eta, error = _eta_and_error(inference, points, design)
+    dof = inference.mean_dof(design)
     margin, family = t_quantile(dof, level) * error, inference.estimate.method.family
     return np.column_stack([family.mean(eta + sign * margin, points.trials) for sign in (-1, 1)])
 
@@ -110,7 +113,7 @@ def observation_interval(
     inference: Inference, points: NewPoints, level: float, assumes_normal: bool
 ) -> Floats:
     estimate, family = inference.estimate, inference.estimate.method.family
-    eta, error = _eta_and_error(inference, points)
+    eta, error = _eta_and_error(inference, points, estimate.linear.design(points.x))
     if not family.location_scale:
         return _family_interval(family, Law(eta, points.trials, estimate.dispersion), error, level)
     if inference.exact:
