@@ -8,6 +8,7 @@ from simd.lanes cimport LANES, index, inlined, largest, splat, total, vec, vmax,
 cdef enum:
     PIVOT_GROUPS = 2  # each round then keeps about 1 / LANES of the values
     PIVOTS = PIVOT_GROUPS * LANES
+    BISECTIONS = 5  # narrow a rough quantile's 20% to 0.6%
 
 cdef extern from * nogil:
     const double QUANTILE_RATIO "1.2"  # good enough for a start, after about five passes
@@ -125,6 +126,21 @@ cdef inline double rough_quantile(
             leap = min(leap * leap, LONGEST_LEAP)
     while high > QUANTILE_RATIO * low:
         middle = low * sqrt(high / low)
+        if weight_within(values, weight, groups, middle) >= target:
+            high = middle
+        else:
+            low = middle
+    return high
+
+
+cdef inline double quantile(
+    const vec* values, const vec* weight, index groups, double target, double guess, double floor
+) noexcept nogil:
+    """The bound of `rough_quantile`, to within 0.6%. It can end up to 20% under the floor."""
+    cdef double middle, high = rough_quantile(values, weight, groups, target, guess, floor)
+    cdef double low = high / QUANTILE_RATIO
+    for _ in range(BISECTIONS):
+        middle = 0.5 * (low + high)
         if weight_within(values, weight, groups, middle) >= target:
             high = middle
         else:
