@@ -19,14 +19,12 @@ from objective.passes cimport (
 )
 from optimize.newton cimport Optimiser, minimise, open_optimiser
 from optimize.objective cimport Evaluation, Objective, Step, StepRules
+from optimize.trail cimport Trail, joins_trail
 from runtime.linalg cimport largest_entry
 from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, RUNNING, Status
 from simd.lanes cimport index, largest, splat, vec, vmax
-from starts.trail cimport Trail, joins_trail
 from sums.products cimport total_at, vector_at
-from sums.rows cimport (
-    BLOCK, Rows, blocks_of, coefficient_count, majority, predict_log_scale_ratio
-)
+from sums.rows cimport BLOCK, Rows, blocks_of, coefficient_count, majority, predict_log_scale_ratio
 from sums.sweep cimport new_sums
 
 cdef extern from * nogil:
