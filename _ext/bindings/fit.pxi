@@ -7,8 +7,8 @@ from design.scaling cimport Scaling
 from families.family cimport Family
 from fitting.automatic cimport Decision
 from fitting.batch cimport Batch, DataSummary, Workspace, fit_in_turn, open_workspace
-from fitting.beta_path cimport PathPlan
 from fitting.model_fits cimport ModelOutput
+from fitting.plan cimport PathPlan
 from lockstep.batch cimport fit_in_lockstep
 from lockstep.limits cimport MOST_COLUMNS, MOST_ROWS
 from objective.statistics cimport Statistics

@@ -5,14 +5,14 @@ from libc.stdlib cimport calloc
 
 from families.count_integral cimport IntegralTable, free_table
 from families.family cimport Family
-from fitting.beta_path cimport (
+from fitting.plan cimport (
     ALONE, GIVEN, GRID, LIKELIHOOD, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
 )
 from lockstep.batch cimport suits_lockstep
 from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
 from objective.statistics cimport (
-    EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request,
-    Statistics, prepare_request,
+    EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request, Statistics,
+    prepare_request,
 )
 from runtime.context cimport allocate
 from runtime.status cimport (

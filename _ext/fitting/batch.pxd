@@ -8,8 +8,9 @@ from design.dataset cimport Array, Dataset, load_response, locate_used_predictor
 from design.scaling cimport response_spread
 from design.variance cimport VarianceDesign, load_variance, open_variance
 from fitting.automatic cimport Chooser, open_chooser
-from fitting.beta_path cimport BetaPath, PathPlan, enter_nested_models, open_path
 from fitting.model_fits cimport ModelOutput, fit_model
+from fitting.path_state cimport BetaPath, enter_nested_models, open_path
+from fitting.plan cimport PathPlan
 from runtime.context cimport Context
 from simd.lanes cimport index
 from sums.sweep cimport Sweeper, open_sweeper

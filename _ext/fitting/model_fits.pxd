@@ -6,10 +6,9 @@ from libc.string cimport memset
 from design.basis cimport to_columns
 from design.variance cimport to_user_scale_coef
 from fitting.automatic cimport Chooser, Decision, doubts_family, fit_grid, settle
-from fitting.beta_path cimport (
-    ALONE, NO_REVIEW, BetaPath, PathPoint, Trial, can_be_fitted, enter_model, fit_at_beta,
-    keep_trial, model_rows, remember_fit,
-)
+from fitting.beta_path cimport fit_at_beta, keep_trial, remember_fit
+from fitting.path_state cimport BetaPath, Trial, can_be_fitted, enter_model, model_rows
+from fitting.plan cimport ALONE, NO_REVIEW, PathPoint
 from fitting.review cimport review_alone, review_grid
 from objective.statistics cimport NOTHING, Statistics, find_statistics, no_statistics
 from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, Status

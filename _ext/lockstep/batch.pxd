@@ -11,21 +11,18 @@ from fitting.automatic cimport Chooser
 from fitting.batch cimport (
     Batch, is_design_shared, last_nested_model, load_replicate, model_width, output_of
 )
-from fitting.beta_path cimport (
-    GIVEN, ROBUST, STALE_HESSIAN, TOLERANCE, BetaPath, PathPlan, PathPoint, Trial,
-    enter_nested_models, restore_basis,
-)
+from fitting.descent cimport STALE_HESSIAN, TOLERANCE
 from fitting.model_fits cimport (
     ModelOutput, clear_decision, fit_model, record_point, record_settled,
     record_statistics as record_point_statistics,
 )
+from fitting.path_state cimport BetaPath, Trial, enter_nested_models, restore_basis
+from fitting.plan cimport GIVEN, ROBUST, PathPlan, PathPoint
 from lockstep.finish cimport Finished, finish, sharpen, widen
 from lockstep.limits cimport LEAST_BETA, MOST_REQUESTS
 from lockstep.path cimport follow_grid
 from lockstep.search cimport least_squares, s_estimate
-from lockstep.team cimport (
-    Team, Theta, enter_member, is_set, lay_out, open_team, read_lane, turn_to
-)
+from lockstep.team cimport Team, Theta, enter_member, is_set, lay_out, open_team, read_lane, turn_to
 from objective.statistics cimport (
     EMPIRICAL_TRACE, EXPECTED_TRACE, NOTHING, Request, Statistics, no_statistics
 )

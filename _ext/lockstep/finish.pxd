@@ -3,7 +3,7 @@
 
 from libc.math cimport exp
 
-from fitting.beta_path cimport PathPoint
+from fitting.plan cimport PathPoint
 from lockstep.double_sums cimport (
     ALL_PARTS, NO_VECTOR, LaneStep, RowWeights, StandardFit, System, Table, add_products,
     clear_system, conjugate_lanes, find_residuals, solve_factorised, solve_lanes, standardise,

@@ -4,7 +4,9 @@
 # safe Newton steps, or reweighted ones far from a minimum. At a saddle, or if its loss rises, the
 # general solver makes that one fit.
 
-from fitting.beta_path cimport RANKING_TOLERANCE, BetaPath, PathPoint, model_rows
+from fitting.descent cimport RANKING_TOLERANCE
+from fitting.path_state cimport BetaPath, model_rows
+from fitting.plan cimport PathPoint
 from lockstep.history cimport History, clear_history, extrapolate, remember
 from lockstep.limits cimport BLOCK_ROWS, LEAST_SIGMA
 from lockstep.single_sums cimport (

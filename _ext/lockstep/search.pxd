@@ -3,7 +3,7 @@
 # The candidates and the constants are that file's, and it still tests for a cloud. It also
 # repeats, for one lane, any stage that was too ill-conditioned here.
 
-from fitting.beta_path cimport BetaPath
+from fitting.path_state cimport BetaPath
 from lockstep.elemental cimport choose_subsets
 from lockstep.limits cimport BLOCK_ROWS, LARGEST_SINGLE, LEAST_SIGMA, MOST_COLUMNS
 from lockstep.single_sums cimport (
@@ -24,8 +24,8 @@ from starts.pilots cimport (
 )
 from starts.s_estimate cimport (
     APART, CONTESTED, FAST_FALL, MOST_CANDIDATES, MOST_POLISHING_STEPS, PILOTS, QUICK_RESCUES,
-    QUICK_STEPS, SETTLED, STRETCH, WELSCH_POWER, Candidate, SSearch, best_subset_count,
-    is_captured, refine as general_refine,
+    QUICK_STEPS, SETTLED, STRETCH, WELSCH_POWER, Candidate, SSearch, best_subset_count, is_captured,
+    refine as general_refine,
 )
 from starts.search cimport Starts
 from sums.rows cimport Rows, at_row

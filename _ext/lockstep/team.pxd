@@ -3,7 +3,7 @@
 
 from design.basis cimport Basis, open_basis
 from design.dataset cimport Dataset, open_dataset
-from fitting.beta_path cimport BetaPath, Trial, enter_model, new_trials
+from fitting.path_state cimport BetaPath, Trial, enter_model, new_trials
 from lockstep.double_sums cimport Table as DoubleTable
 from lockstep.limits cimport LARGEST_RESPONSE, MOST_COLUMNS, MOST_ENTRIES
 from lockstep.single_sums cimport Table
