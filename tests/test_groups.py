@@ -207,3 +207,31 @@ def test_a_group_does_not_depend_on_the_others(sizes, n_jobs):
     assert_array_equal(
         fits.coef, [robic.fit(x, y, beta=0.1).coef for x, y in zip(X, Y, strict=True)]
     )
+
+
+@pytest.mark.parametrize("cause", ["hac", "cluster", "trials"])
+def test_a_group_fails_where_a_single_call_refuses_its_options(frame, cause):
+    """East is the shortest group. North has as many rows as west, so they are stacked together."""
+    label = "east" if cause == "hac" else "north"
+    frame["plot"] = np.where(frame.site == label, 0, np.arange(len(frame)) % 7)
+    frame["tries"] = np.where(frame.site == label, 1, 20)
+    frame["won"] = np.random.default_rng(1).binomial(frame.tries, 0.3 + frame["plot"] / 15)
+    formula, options = {
+        "hac": ("y ~ x", {"hac": SIZES["east"]}),
+        "cluster": ("y ~ x", {"cluster": "plot"}),
+        "trials": ("won ~ x", {"family": "betabinomial", "trials": "tries"}),
+    }[cause]
+    with pytest.raises(ValueError, match=cause):
+        robic.fit(formula, frame[frame.site == label], **options)
+    with pytest.warns(robic.FitWarning, match=f"1 of 4 groups failed.*'{label}', .*{cause}"):
+        fits = robic.fit_many(formula, frame, by="site", **options)
+    assert np.isnan(fits.coef[LABELS.index(label)]).all()
+    with pytest.raises(robic.FitError, match=cause):
+        fits.group(label)
+    west = robic.fit(formula, frame[frame.site == "west"], **options)
+    assert_allclose(fits.stderr[LABELS.index("west")], west.stderr, rtol=1e-5)
+
+
+def test_options_that_suit_no_group_are_refused(frame):
+    with pytest.raises(ValueError, match=r"no group can be fitted.*two clusters"):
+        robic.fit_many("y ~ x", frame, by="site", cluster="site")

@@ -8,7 +8,7 @@ from support import draw
 import robic
 from robic._core import plan
 from robic._core.backend import kernels
-from robic._input.problem import many_data_sets
+from robic._input.data_sets import many_data_sets
 from robic._options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::robic.FitWarning")

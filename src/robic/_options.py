@@ -27,7 +27,7 @@ class Method(NamedTuple):
     known_scale: float  # 0 where there is none
     adapts_dispersion: bool  # dispersion="auto", where nothing else that was given forbids it
     start: str  # "robust", "mle" or "given"
-    given_theta: tuple[float, ...] = ()
+    given_theta: tuple[float, ...] = ()  # the start, where it is "given"
 
     @property
     def estimates_dispersion(self) -> bool:
@@ -45,7 +45,7 @@ class Method(NamedTuple):
         if len(theta) != width + estimated + scale_columns:
             last = "log(scale)" if self.family.location_scale else "log(alpha)"
             last = f"{1 + scale_columns} of log(scale)" if scale_columns else last
-            content = f"{width} coefficients" + f" and then {last}" * estimated
+            content = f"{width} coefficients" + (f" and then {last}" if estimated else "")
             raise ValueError(f"start must hold {content}, not {len(theta)} numbers")
         if scale_columns:
             return np.array(theta)
@@ -92,6 +92,10 @@ class Options(NamedTuple):
         is_plain = scale is None and type(family) is type(divergence) is type(start) is str
         checked = _remembered_method if is_plain else _checked_method
         method = checked(family, divergence, scale, start, self.dispersion_kind)
+        if self.intercept not in (True, False):
+            raise TypeError(f"intercept must be True or False, not {self.intercept!r}")
+        if type(self.missing) is not str or self.missing != "raise":
+            _limits.one_of(self.missing, "missing", "raise", "drop")
         if self.hac is not None:
             _limits.integer(self.hac, "hac", 0, sys.maxsize)
             if self.cluster is not None:

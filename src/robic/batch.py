@@ -11,14 +11,10 @@ from robic._core.choice import Choice, Replicates
 from robic._core.copies import copy_arrays, copy_size
 from robic._core.pipeline import as_criteria, beta_rule, default_criterion
 from robic._core.stacks import run_stacks
+from robic._input.data_sets import many_data_sets
+from robic._input.formula_arguments import frame_for_formulas, is_formula, is_formula_list
 from robic._input.groups import Groups, Stack, are_listed, grouped_data
-from robic._input.problem import (
-    Problem,
-    frame_for_formulas,
-    is_formula,
-    is_formula_list,
-    many_data_sets,
-)
+from robic._input.problem import Problem
 from robic._options import Options, read_options, takes_options
 from robic.criteria import Criterion
 from robic.criteria.function import CriterionLike
@@ -50,6 +46,7 @@ def _keeps_data(data: Problem, keep_data: bool | str) -> bool:
 def _read(
     X: Any, Y: Any, by: Any, options: Options, models: Models | None
 ) -> tuple[Groups, Problem, list[Stack]]:
+    """What the replicates are called, all of the data, and its stacks of equal-sized data sets."""
     if by is not None or are_listed(X, Y):
         return grouped_data(X, Y, by, options, models)
     if is_formula(X) or isinstance(Y, str):

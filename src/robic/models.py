@@ -25,11 +25,15 @@ class Nested:
 
 @dataclass(frozen=True)
 class Listed:
+    """Models that the user wrote out, each as its columns or terms."""
+
     models: tuple[Names, ...]
 
 
 @dataclass(frozen=True)
 class Subsets:
+    """Every subset of the terms, or the space that a `Search` explores."""
+
     max_size: int | None
     keep: Names
     groups: tuple[Names, ...]
@@ -221,7 +225,7 @@ def one_parametric(model: Any) -> "tuple[Model, ...]":
     """What the `model` argument stands for."""
     if isinstance(model, Parametric) and (models := as_parametric(model)):
         return models
-    hint = "; select chooses among several" * isinstance(model, list | tuple)
+    hint = "; select chooses among several" if isinstance(model, list | tuple) else ""
     raise TypeError(f"model must be a robic.Curve or a robic.Density, not {model!r}{hint}")
 
 

@@ -21,7 +21,10 @@ LEAST_MODELS = 8  # per chunk, so that a short run of nested models shares its b
 
 
 def _chunk_shape(n: int, candidates: Candidates, plan: Plan, team: int) -> tuple[int, int]:
-    """The most replicates and models per chunk. Only the latter can affect rounding."""
+    """The most replicates and models per chunk. Only the latter can affect rounding.
+
+    The replicates are a multiple of `team`, the number that the kernels fit side by side.
+    """
     models, width = candidates.columns.shape
     # A rough count of operations. The search costs ten fits, and a pass's overhead 100 rows.
     work = (plan.fits + 10) * (n + 100) * (width * width + 50) / 8
@@ -30,7 +33,7 @@ def _chunk_shape(n: int, candidates: Candidates, plan: Plan, team: int) -> tuple
 
 
 def threads_for(criteria: tuple[Criterion, ...], n_jobs: int) -> int:
-    """On which these criteria may be evaluated at once."""
+    """The number of threads to use, which is 1 unless every criterion allows more."""
     return parallel.thread_count(n_jobs) if all(c._allows_threads for c in criteria) else 1
 
 

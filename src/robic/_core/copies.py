@@ -23,7 +23,7 @@ def _large_copy(array: Floats, n_jobs: int) -> Floats:
         memory = as_strided(array, (size,), (array.itemsize,)).copy()
         return as_strided(memory, array.shape, array.strides, writeable=False)
     copy, threads = np.empty_like(array), parallel.thread_count(n_jobs)
-    axis = int(len(array) < threads)
+    axis = 0 if len(array) >= threads else 1  # share out the replicates, or else the rows
     parts = zip(*(np.array_split(each, threads, axis) for each in (copy, array)), strict=True)
     list(parallel.threaded_map(lambda pair: np.copyto(*pair), parts, threads))
     return copy

@@ -11,6 +11,7 @@ from typing import Any
 from robic import _limits
 from robic._core import widening
 from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
+from robic._core.chunks import threads_for
 from robic._core.plan import make_plan
 from robic._core.sparse import choose_sparsely
 from robic._core.stepwise import StepwiseSearch
@@ -96,8 +97,8 @@ def run(
         def judge(one: Problem, candidates: Candidates, n_jobs: int, deliver: Deliver) -> None:
             run_search(one, candidates, criteria, method, n_jobs, False, deliver)
 
-        n_jobs = n_jobs if all(criterion._allows_threads for criterion in criteria) else 1
-        choose_sparsely(data, models, method, judge, n_jobs, progress, deliver)
+        threads = threads_for(criteria, n_jobs)
+        choose_sparsely(data, models, method, judge, threads, progress, deliver)
         return
     search = models if isinstance(models, Stepwise) else candidates_of(data, models)
     if isinstance(search, Stepwise) or len(search.columns) > 1:
@@ -114,6 +115,7 @@ def run_search(
     progress: bool | str,
     deliver: Deliver,
 ) -> None:
+    """As `run`, for a table of candidates or a stepwise search."""
     if len(criteria) == 1:
         _run_alike(data, search, criteria, method, n_jobs, progress, deliver)
         return
@@ -158,17 +160,17 @@ def _run_alike(
             choose_in_chunks(data, which, search, criteria, own, n_jobs, progress, deliver)
         return
     for number, criterion in enumerate(criteria):
-        walks = [
+        searches = [
             StepwiseSearch(
                 data.replicates(which), search, make_plan(own, data, (criterion,)), n_jobs, progress
             )
             for which, own in groups
         ]
-        for walk in walks:
-            walk.run()
-        seen = set().union(*(walk.seen for walk in walks))
-        for (which, own), walk in zip(groups, walks, strict=True):
-            deliver(which, number, Choice(own, criterion, *walk.gather(seen)))
+        for each in searches:
+            each.run()
+        seen = set().union(*(each.seen for each in searches))
+        for (which, own), each in zip(groups, searches, strict=True):
+            deliver(which, number, Choice(own, criterion, *each.gather(seen)))
 
 
 def check_comparable(criteria: tuple[Criterion, ...]) -> None:

@@ -18,7 +18,10 @@ from robic.criteria.consistent import wide_share
 from robic.errors import INVALID, STATUSES, FitError
 from robic.models import Stepwise
 
-Terms = frozenset[int]
+Terms = frozenset[int]  # a model, as the free units of the `SearchSpace` that it holds
+# What the search knows of a model, along the last axis of its arrays: the criterion's value at the
+# best beta, and the three sizes that a joint penalty may charge for.
+VALUE, PARAMETERS, TRACE, TERMS = FACTS = range(4)
 
 
 class TooFewRows(FitError):
@@ -26,6 +29,7 @@ class TooFewRows(FitError):
 
 
 def _neighbours(space: SearchSpace, model: Terms, direction: str) -> list[Terms]:
+    """The models one step away. An interaction comes after its parents, and leaves before them."""
     found = []
     may_grow = direction != "backward" and len(model) < space.most
     needed = space.parents_of(model)
@@ -49,9 +53,10 @@ class StepwiseSearch:
         self.space, self.direction = SearchSpace(search, data.schema), search.direction
         self.visits: list[tuple[Indices, list[Terms], Scores]] = []
         self.seen: set[Terms] = set()
-        # Per replicate, as (value, parameters, coefficient trace, terms): the model that it stands
-        # on, and the lowest that it has seen, which a joint penalty may refer to.
-        self.current = np.tile([np.inf, 0.0, 0.0, 0.0], (len(data.y), 1))
+        # Per replicate: the model that it stands on, and the one of lowest value that it has seen,
+        # which a joint penalty may refer to.
+        self.current = np.zeros((len(data.y), len(FACTS)))
+        self.current[:, VALUE] = np.inf
         self.lowest = self.current.copy()
         self.rows = np.zeros((len(data.y), 1))
 
@@ -67,21 +72,21 @@ class StepwiseSearch:
             )
 
     def _score(self, who: Indices, models: list[Terms]) -> Floats:
-        """(replicates, models, 4): each model as `current` would hold it."""
+        """Fits the models on the replicates `who`. Returns (replicates, models, FACTS)."""
         self.seen.update(models)
         size = len(self.data.y) * len(self.seen) * max(self.plan.slots, len(max(models, key=len)))
         _limits.check_output(size, "the stepwise search", "pass fewer replicates at a time")
-        found = np.zeros((len(who), len(models), 4))
-        found[..., 3] = list(map(len, models))
+        found = np.zeros((len(who), len(models), len(FACTS)))
+        found[..., TERMS] = list(map(len, models))
 
         def keep(span: slice, scored: list[Scores]) -> None:
             (scores,) = scored
             scores.decision = scores.trend = None  # no step needs them
             self.visits.append((who[span], models, scores))
             self.rows[who[span], 0] = scores.data.rows
-            found[span, :, 0], found[span, :, 1] = scores.best, scores.rank
+            found[span, :, VALUE], found[span, :, PARAMETERS] = scores.best, scores.rank
             if scores.coefficient_trace is not None:
-                found[span, :, 2] = scores.coefficient_trace
+                found[span, :, TRACE] = scores.coefficient_trace
 
         data, candidates = self.data.replicates(who), from_search(self.space, models)
         score_in_chunks(data, candidates, self.plan, self.n_jobs, self.progress, keep)
@@ -98,6 +103,7 @@ class StepwiseSearch:
         return totals[:, 1], totals[:, 2:]
 
     def run(self) -> None:
+        """Steps until no replicate can improve. `standing` has the replicates on each model."""
         space, count = self.space, len(self.data.y)
         start = frozenset(range(space.breadth) if self.direction == "backward" else ())
         if start and count:

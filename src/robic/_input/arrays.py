@@ -145,7 +145,7 @@ def per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
     if array.shape == (shape[1], 1) and shape[0] == 1:
         array = array[:, 0]
     if array.shape not in ((), shape[1:], shape):
-        expected = f"{shape[1:]}" + f" or {shape}" * (shape[0] > 1)
+        expected = f"{shape[1:]} or {shape}" if shape[0] > 1 else shape[1:]
         raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
     return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
 

@@ -15,6 +15,8 @@ from robic._input.search_space import SearchSpace, column_finder
 from robic._typing import Columns, Indices, ModelLabel
 from robic.models import Listed, Models, Nested, Polynomials, Subsets
 
+CACHED_MODELS = 64  # whose columns stay unpadded: all those of a small call, where the time shows
+
 
 class Extent(NamedTuple):
     """Of the search that some candidates came from. It counts a group of terms as one."""
@@ -23,7 +25,7 @@ class Extent(NamedTuple):
     breadth: int  # the number of free terms
     most: int  # of them in one model
     kept: int  # terms
-    is_wide: bool = False  # sparse, or stepwise among many: what holds it back is a warning
+    is_wide: bool = False  # sparse, or stepwise among many terms: reaching `most` then warns
 
     @property
     def is_capped(self) -> bool:
@@ -32,6 +34,8 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """Models as lists of design columns: the intercept, and then those of X or its powers."""
+
     schema: Schema
     columns: Columns  # (models, widest), padded with -1; 0 is the intercept if there is one
     polynomial: bool = False
@@ -42,16 +46,17 @@ class Candidates:
         return len(self.columns)
 
     @cached_property
-    def rows(self) -> list[Columns]:
-        """Cached for few models only: use `model`."""
-        return [row[row >= 0] for row in self.columns[:64]]
+    def _first_models(self) -> list[Columns]:
+        return [row[row >= 0] for row in self.columns[:CACHED_MODELS]]
 
     def model(self, index: int) -> Columns:
-        if index < len(self.rows):
-            return self.rows[index]
+        """Its design columns, without the padding."""
+        if index < CACHED_MODELS:
+            return self._first_models[index]
         return self.columns[index][self.columns[index] >= 0]
 
     def only(self, index: int) -> "Candidates":
+        """The table with just this model."""
         if len(self) == 1:
             return self
         labels = None if self.labels is None else self.labels[index : index + 1]

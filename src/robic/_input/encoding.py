@@ -48,6 +48,7 @@ class Encoding(NamedTuple):
     present_levels: dict[str, Mask] | None = None
 
     def _needs(self, needed: Sequence[int]) -> tuple[list[Block], list[Variable]]:
+        """The terms that make the `needed` columns, and their variables with the offsets."""
         wanted, blocks = set(needed), []
         for block in self.blocks:
             if wanted.intersection(block.columns):
@@ -106,6 +107,8 @@ class Encoding(NamedTuple):
 
 
 class Design(NamedTuple):
+    """The training rows, encoded."""
+
     x: Floats
     schema: Schema
     encoding: Encoding
@@ -144,11 +147,10 @@ def _evaluated(term: FormulaTerm) -> FormulaTerm:
 def _too_wide(what: str, width: int, names: Sequence[str], frame: ModelFrame) -> ValueError:
     widest = max(names, key=lambda name: frame.values[name].width)
     values = frame.values[widest]
+    cause = f"; {widest!r} has {values.width:,} levels" if values.is_categorical else ""
     return ValueError(
         f"{what} needs {width:,} columns, but the number of columns must be at most "
-        f"{_limits.MAX_COLUMNS:,} (the limit)"
-        + f"; {widest!r} has {values.width:,} levels"
-        * values.is_categorical
+        f"{_limits.MAX_COLUMNS:,} (the limit){cause}"
     )
 
 
@@ -255,9 +257,10 @@ def encode(
     }
     terms, models = by_degree(described.values()), [[described[t] for t in side] for side in sides]
     # A search may choose among more columns than one model can hold.
-    for model in () if isinstance(candidates, Listed | Subsets) else models:
-        if (width := _width(model, frame)) > _limits.MAX_COLUMNS:
-            raise _too_wide("the formula", width, [n for t in model for n in t.factors], frame)
+    if not isinstance(candidates, Listed | Subsets):
+        for model in models:
+            if (width := _width(model, frame)) > _limits.MAX_COLUMNS:
+                raise _too_wide("the formula", width, [n for t in model for n in t.factors], frame)
     size = _width(terms, frame) * len(frame.rows)
     _limits.check_output(size, "the formula's matrix", "use fewer terms")
 

@@ -29,6 +29,8 @@ SEES_EVERY_ROW = frozenset(
     | {"lag", "shift", "diff", "pct_change", "rolling", "ewm", "expanding", "cumsum"}
 )
 _CALLED = "_called_"  # prefixes a function's name, so that a column of that name does not hide it
+# What the rewritten code calls `Expression._call` and `_widened`. No function's name is a digit.
+_CALL, _WIDEN = f"{_CALLED}0", f"{_CALLED}1"
 
 
 class Categorised(NamedTuple):
@@ -72,12 +74,12 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         self.calls += 1
         number = ast.Constant(self.calls)
-        return _call_to(f"{_CALLED}0", number, node.func, *node.args, keywords=node.keywords)
+        return _call_to(_CALL, number, node.func, *node.args, keywords=node.keywords)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.op, ast.Mult | ast.Pow):
-            node.left, node.right = (_call_to(f"{_CALLED}1", at) for at in (node.left, node.right))
+            node.left, node.right = (_call_to(_WIDEN, at) for at in (node.left, node.right))
         return node
 
     def _leave(self, node: ast.expr) -> ast.expr:
@@ -121,6 +123,7 @@ def _widened(value: Any) -> Any:
 
 
 def _is_summary(value: Any, rows: int) -> bool:
+    """Whether it describes the whole column, as a mean does, rather than each of its rows."""
     if isinstance(value, np.ndarray | pd.Series | list):
         return getattr(value, "ndim", 1) == 0 or len(value) != rows
     return pd.api.types.is_scalar(value)
@@ -181,7 +184,7 @@ class Expression:
             if name not in functions:
                 raise ValueError(f"{self.source!r} calls {name!r}, which is not defined")
             names[_CALLED + name] = functions[name]
-        names |= {f"{_CALLED}0": partial(self._call, rows, learn), f"{_CALLED}1": _widened}
+        names |= {_CALL: partial(self._call, rows, learn), _WIDEN: _widened}
         try:
             with np.errstate(all="ignore"):  # a NaN is reported later, with its row
                 return eval(parts.code, names)
@@ -191,6 +194,7 @@ class Expression:
     def _call(
         self, rows: int, learn: bool, number: int, function: Callable, /, *args: Any, **options: Any
     ) -> Any:
+        """Makes the expression's call with this `number`, with what it learned in training."""
         if number in self._summaries:
             return self._summaries[number]
         if getattr(function, "__is_stateful_transform__", False):

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from robic._input import variance_model
 from robic._input.arrays import as_frame, named_column, per_row, shared_labels, successes
 from robic._input.columns import Columns
 from robic._input.encoding import encode, numbers, total
 from robic._input.expressions import caller_names
 from robic._input.new_rows import Reader
-from robic._input.problem import PER_ROW, Problem, ScaleColumns
+from robic._input.problem import Problem
 from robic._input.syntax import DOT, Parsed, parse
 from robic._input.variables import ModelFrame, new_variable, training_frame
-from robic._typing import Floats, Indices
-from robic.families import Family
+from robic._options import Options
+from robic._typing import Floats, Indices, Mask
+from robic.families import FAMILIES, Family
 from robic.models import Models
 
 
@@ -63,69 +65,96 @@ def _sources(frame: ModelFrame, data: Columns, response: Sequence[str]) -> dict[
     }
 
 
-def from_formulas(
-    formulas: Sequence[str],
-    table: Any,
-    family: Family,
-    intercept: bool,
-    extras: Sequence[Any],
-    variance: ScaleColumns | None,
-    drop: bool,
-    models: Models | None,
-    taken: Sequence[str],
-) -> Problem:
-    data = Columns(table, caller_names())
-    taken = [*taken, *(extra for extra in extras if isinstance(extra, str))]
-    parsed = [_parse(text, data, taken) for text in formulas]
-    first = parsed[0]
-    for other in parsed:
+def _parse_alike(
+    formulas: Sequence[str], data: Columns, taken: Collection[str], intercept: bool
+) -> list[Parsed]:
+    """Formulas that are compared may differ only in their terms."""
+    first, *others = parsed = [_parse(text, data, taken) for text in formulas]
+    for other in others:
         if (other.response, set(other.offsets)) != (first.response, set(first.offsets)):
             raise ValueError("formulas must share their response, and any offset(...)")
         if intercept and other.intercept != first.intercept:
             raise ValueError("all of the formulas, or none, must have an intercept")
+    return parsed
 
-    given, usable = {}, np.ones(len(data), bool)
-    for name, value in zip(PER_ROW, extras, strict=True):
-        if value is not None:
-            value = named_column(as_frame(data.frame), value, name)
-            shared_labels({"the data": table, name: value})
-            given[name] = per_row(value, name, (1, len(data)))
-            usable &= ~(np.isnan(given[name][0]) & drop)
-    if drop and variance is not None and (columns := variance(None)[0]).shape[1] == len(data):
+
+def _option_arrays(options: dict[str, Any], data: Columns, table: Any) -> dict[str, Floats]:
+    """Options with a value per row, or the name of a column, as arrays (1, n)."""
+    arrays = {}
+    for name, value in options.items():
+        column = named_column(as_frame(data.frame), value, name)
+        shared_labels({"the data": table, name: column})
+        arrays[name] = per_row(column, name, (1, len(data)))
+    return arrays
+
+
+def _rows_with_options(
+    arrays: dict[str, Floats], read_variance: variance_model.Read | None, n: int
+) -> Mask:
+    """Those in which no option is missing."""
+    usable = np.ones(n, bool)
+    for array in arrays.values():
+        usable &= ~np.isnan(array[0])
+    if read_variance is not None and (columns := read_variance(None)[0]).shape[1] == n:
         usable &= ~np.isnan(columns[0]).any(1)
+    return usable
+
+
+def from_formulas(
+    formulas: str | Sequence[str],
+    table: Any,
+    options: Options,
+    row_options: dict[str, Any],
+    read_variance: variance_model.Read | None,
+    models: Models | None,
+    taken: Sequence[str],
+) -> Problem:
+    """One formula, or several that are the candidates. See `data_sets.one_data_set`."""
+    formulas = [formulas] if isinstance(formulas, str) else formulas
+    data, drop = Columns(table, caller_names()), options.missing == "drop"
+    taken = [*taken, *(value for value in row_options.values() if isinstance(value, str))]
+    parsed = _parse_alike(formulas, data, taken, options.intercept)
+    first, n = parsed[0], len(data)
+
+    given = _option_arrays(row_options, data, table)
+    usable = _rows_with_options(given, read_variance, n) if drop else np.ones(n, bool)
     factors = [*first.response, *(factor for each in parsed for factor in each.predictors)]
     frame = training_frame(factors, data, usable, drop)
 
     response = [factor.expr for factor in first.response]
     offsets = tuple(factor.expr for factor in first.offsets)
-    y, trials = _response(frame, response, family)
-    design = encode(
-        [each.terms for each in parsed], frame, bool(intercept) and first.intercept, offsets,
-        models,
-    )  # fmt: skip
-    per_rows: dict[str, Any] = {name: array[:, frame.rows] for name, array in given.items()}
+    y, trials = _response(frame, response, FAMILIES[options.family])
+    intercept = bool(options.intercept) and first.intercept
+    design = encode([each.terms for each in parsed], frame, intercept, offsets, models)
+    arrays: dict[str, Any] = {name: array[:, frame.rows] for name, array in given.items()}
     if offsets:
-        per_rows["offset"] = per_rows.get("offset", 0) + total(frame, offsets)[None]
+        arrays["offset"] = arrays.get("offset", 0) + total(frame, offsets)[None]
     if trials is not None:
         if "trials" in given:
             raise ValueError("give successes + failures as the response, or trials=, but not both")
-        per_rows["trials"] = trials[None]
-    kept = np.zeros(len(data), bool)
+        arrays["trials"] = trials[None]
+    kept = np.zeros(n, bool)
     kept[frame.rows] = True
     problem = Problem(
-        design.schema, design.x[None], y[None], **per_rows,
-        labels=data.frame.index[frame.rows] if len(frame.rows) < len(data) else data.frame.index,
-        response=response[0], encoding=design.encoding, offset_is_implied="offset" not in given,
+        design.schema,
+        design.x[None],
+        y[None],
+        **arrays,
+        labels=data.frame.index[frame.rows] if len(frame.rows) < n else data.frame.index,
+        response=response[0],
+        offset_is_implied="offset" not in given,
+        encoding=design.encoding,
         formula_models=dict(zip(formulas, design.models, strict=True)),
-        sources=_sources(frame, data, response), kept_rows=kept,
         categories={
             name: values.data
             for name, values in frame.values.items()
             if values.is_categorical and name not in response
         },
-    )  # fmt: skip
-    if variance is not None:
-        problem.attach_variance_model(*variance(frame.rows), len(data), frame.rows)
+        sources=_sources(frame, data, response),
+        kept_rows=kept,
+    )
+    if read_variance is not None:
+        variance_model.attach(problem, *read_variance(frame.rows), n, frame.rows)
     return problem
 
 

@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._input.arrays import (
-    as_frame,
-    row_labels,
-    shared_labels,
-    to_floats,
-    wrapped,
-)
+from robic._input import row_options
+from robic._input.arrays import as_frame, row_labels, shared_labels, to_floats, wrapped
+from robic._input.data_sets import one_data_set
+from robic._input.formula_arguments import is_formula
 from robic._input.labels import Groups, read_clusters, read_labels
-from robic._input.problem import PER_ROW, Problem, is_formula, one_data_set
+from robic._input.problem import PER_ROW, Problem
 from robic._options import Options
 from robic._typing import Indices, Mask
+from robic.families import FAMILIES, Family
 from robic.models import Models
 
 
@@ -121,7 +119,24 @@ def _stacks(data: Problem, codes: Indices, count: int) -> list[Stack]:
     return stacks
 
 
+def _without_refused(stacks: list[Stack], family: Family) -> tuple[list[Stack], dict[int, str]]:
+    """Leaves out the groups whose options a single call would refuse, and gives the reasons."""
+    kept, reasons = [], {}
+    for stack in stacks:
+        refused = row_options.refusals(stack.data, family)
+        if not refused:
+            kept.append(stack)
+            continue
+        positions = np.asarray(stack.which)
+        reasons |= {positions.item(member): reason for member, reason in refused.items()}
+        others = np.delete(np.arange(len(positions)), list(refused))
+        if len(others):
+            kept.append(Stack(positions[others], stack.data.replicates(others)))
+    return kept, reasons
+
+
 def _present_levels(data: Problem, codes: Indices, count: int) -> dict[str, Mask]:
+    """For `Groups.present_levels`."""
     found = {}
     for name, values in (data.categories or {}).items():
         present = np.zeros((count, len(values.categories)), bool)
@@ -155,10 +170,15 @@ def grouped_data(
     codes = codes[kept]
     if own_rows is not None:  # a row without a label is counted within its own data set
         data.labels = own_rows[kept]
-    for row in np.flatnonzero(codes < 0)[: options.missing == "raise"].tolist():
-        raise ValueError(
-            f"by is missing in {data.describe_row(row)}; missing='drop' leaves such rows out"
-        )
+    if options.missing == "raise" and (codes < 0).any():
+        where = data.describe_row(int(codes.argmin()))
+        raise ValueError(f"by is missing in {where}; missing='drop' leaves such rows out")
     count = len(groups.labels)
-    groups = groups._replace(present_levels=_present_levels(data, codes, count))
-    return groups, data, _stacks(data, codes, count)
+    stacks, refusals = _without_refused(_stacks(data, codes, count), FAMILIES[options.family])
+    if refusals and not stacks:
+        first = min(refusals)
+        raise ValueError(
+            f"no group can be fitted; in group {groups.labels[first]!r}, {refusals[first]}"
+        )
+    groups = groups._replace(present_levels=_present_levels(data, codes, count), refusals=refusals)
+    return groups, data, stacks

@@ -23,14 +23,17 @@ class Groups(NamedTuple):
     unit: str = "group"  # what messages call one
     # (groups, levels), for each categorical variable of a formula with a level that a group lacks.
     present_levels: dict[str, Mask] | None = None
+    refusals: dict[int, str] | None = None  # by position: why the options do not suit a group
 
 
 def _sorted_codes(values: Any, order: list[Any] | None) -> tuple[list[Any], Indices]:
     """The distinct values, and each row's position among them; -1 for a gap."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         levels, codes = np.unique(values, return_inverse=True)
-        count = np.count_nonzero(levels == levels)  # NaN sorts last
-        return levels[:count].tolist(), np.where(codes < count, codes, -1)
+        if len(levels) and levels[-1] != levels[-1]:  # the NaNs are one level, which sorts last
+            levels = levels[:-1]
+            codes[codes == len(levels)] = -1
+        return levels.tolist(), codes
     present = [value for value in dict.fromkeys(values) if value is not None and value == value]
     rank = None if order is None else {level: i for i, level in enumerate(order)}.__getitem__
     with suppress(TypeError):  # labels of mixed types stay in the order of their appearance
@@ -43,7 +46,7 @@ def _read_key(key: Any, name: str = "by") -> tuple[list[Any], Indices]:
     """`_sorted_codes` of a column, an array or a list."""
     if (series := as_frame(key)) is not None and not hasattr(series, "columns"):
         gaps = series.is_null().to_numpy()
-        known = series.filter(~series.is_null())
+        known = series.filter(~series.is_null()) if gaps.any() else series
         values = known.to_numpy() if series.dtype.is_numeric() else known.to_list()
         codes = np.full(len(series), -1)
         levels, codes[~gaps] = _sorted_codes(values, level_order(series))
@@ -51,9 +54,8 @@ def _read_key(key: Any, name: str = "by") -> tuple[list[Any], Indices]:
     if not (isinstance(key, list | tuple) or np.ndim(key) == 1):
         raise TypeError(f"{name} must name columns of the data frame, or hold one label per row")
     order = list(getattr(key, "categories", ())) or None
-    if hasattr(key, "isna") and not hasattr(
-        key, "levels"
-    ):  # one of pandas' arrays, whose gaps cannot be compared
+    # The gaps in one of pandas' arrays cannot be compared. A MultiIndex has tuples, and no gaps.
+    if hasattr(key, "isna") and not hasattr(key, "levels"):
         key = [None if gap else label for gap, label in zip(key.isna(), key, strict=True)]
     elif np.ma.isMaskedArray(key) or (isinstance(key, np.ndarray) and key.dtype.kind in "US"):
         key = key.tolist()  # as plain text, or with None in the gaps
@@ -65,11 +67,8 @@ def _read_key(key: Any, name: str = "by") -> tuple[list[Any], Indices]:
         ) from None
 
 
-def read_clusters(cluster: Any, table: Any, is_batch: bool = False) -> tuple[Floats, list[str]]:
-    """Each row's code, with NaN for a gap, and the columns of `table` used.
-
-    A batch may have labels of shape (R, n).
-    """
+def _cluster_column(cluster: Any, table: Any) -> tuple[Any, list[str]]:
+    """The labels that `cluster` holds or names, and the columns of `table` used."""
     frame, cluster = as_frame(wrapped(table), series=False), wrapped(cluster)
     taken = _names_in(cluster, frame)
     if (columns := as_frame(cluster, series=False)) is not None and len(columns.columns) == 1:
@@ -78,6 +77,15 @@ def read_clusters(cluster: Any, table: Any, is_batch: bool = False) -> tuple[Flo
         raise ValueError("cluster takes one label per row, and so one column at most")
     key = named_column(frame, taken[0], "cluster") if taken else cluster
     shared_labels({"the data": table, "cluster": key})
+    return key, taken
+
+
+def read_clusters(cluster: Any, table: Any, is_batch: bool = False) -> tuple[Floats, list[str]]:
+    """Each row's code, with NaN for a gap, and the columns of `table` used.
+
+    A batch may have labels of shape (R, n).
+    """
+    key, taken = (cluster, []) if type(cluster) is np.ndarray else _cluster_column(cluster, table)
     if is_batch and isinstance(key, list) and key and isinstance(key[0], list | np.ndarray):
         key = np.array(key, object)
     shape: tuple[int, ...] = (-1,)
@@ -87,7 +95,7 @@ def read_clusters(cluster: Any, table: Any, is_batch: bool = False) -> tuple[Flo
     return np.where(codes < 0, np.nan, codes), taken
 
 
-def ranks(codes: Floats) -> Floats:
+def renumbered(codes: Floats) -> Floats:
     """(R, n): each replicate's codes, renumbered from 0 without gaps. NaN stays."""
     order = np.argsort(codes, 1)
     ascending, found = np.take_along_axis(codes, order, 1), np.empty(codes.shape)

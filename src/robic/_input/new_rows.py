@@ -78,7 +78,7 @@ def _predictors(X: Any, schema: Schema, needed: Sequence[int], argument: str) ->
     if schema.width == 0:
         return x[:, :0]
     if x.ndim != 2 or x.shape[1] != schema.width:
-        count = f"{schema.width} column" + "s" * (schema.width > 1)
+        count = "1 column" if schema.width == 1 else f"{schema.width} columns"
         raise ValueError(f"{argument} must have {count}, as in the fit, not shape {x.shape}")
     return x
 
@@ -141,7 +141,8 @@ class Reader(NamedTuple):
         sizes = per_new_row(X, trials, "trials", 1.0, len(x))
         complete = ~np.isnan(offsets + sizes)
         if not np.isfinite(x).all():
-            for row, column in np.argwhere(np.isinf(x[:, needed]))[:1].tolist():
+            if (infinite := np.isinf(x[:, needed])).any():
+                row, column = np.argwhere(infinite)[0].tolist()
                 label = self.schema.label(needed[column])
                 raise ValueError(f"column {label!r} of {self.argument} is not finite in row {row}")
             complete &= ~np.isnan(x[:, needed]).any(1)

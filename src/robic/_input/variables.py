@@ -21,7 +21,7 @@ from robic._typing import Indices, Mask
 
 PROBE_ROWS = 64  # a quarter of these try out an expression: enough to differ, and quick
 PROBE_TOLERANCE = 1e-9  # of the largest value: well above the rounding of a spline basis
-SHOWN_LEVELS = 10
+SHOWN_LEVELS = 10  # in an error
 
 
 def _take(data: Any, rows: Indices | Mask) -> Any:
@@ -175,11 +175,10 @@ class Variable:
         known |= {level: code for code, level in enumerate(self.levels)}
         matches = [known.get(level, known.get(_level_text(level))) for level in found.tolist()]
         if None in matches:
+            more = ", ..." if len(self.levels) > SHOWN_LEVELS else ""
             raise ValueError(
                 f"{self.name!r} has the level {found.tolist()[matches.index(None)]!r}, which is "
-                f"not among those of the fit: {self.levels[:SHOWN_LEVELS].tolist()}"
-                + ", ..."
-                * (len(self.levels) > SHOWN_LEVELS)
+                f"not among those of the fit: {self.levels[:SHOWN_LEVELS].tolist()}{more}"
             )
         codes = np.array(matches)[codes]
         return replace(values, data=pd.Categorical.from_codes(codes, self.levels))
@@ -199,37 +198,45 @@ class ModelFrame(NamedTuple):
     rows: Indices
 
 
-def _refuse_gaps(what: str, rows: Indices, data: Columns) -> None:
-    for label in data.frame.index[rows[:1]].tolist():
-        raise ValueError(
-            f"{what} has a missing value in row {label!r}; missing='drop' leaves such rows out"
-        )
+def _gap_error(what: str, row: int, data: Columns) -> ValueError:
+    (label,) = data.frame.index[[row]].tolist()
+    return ValueError(
+        f"{what} has a missing value in row {label!r}; missing='drop' leaves such rows out"
+    )
 
 
 def _complete_rows(
     variables: Sequence[Variable], data: Columns, usable: Mask, drop: bool, learn: bool
 ) -> ModelFrame:
+    """Evaluates the variables, and keeps the `usable` rows on which all of them have a value."""
     by_name, usable = {variable.name: variable for variable in variables}, usable.copy()
     read = (name for each in variables if not each.sees_every_row for name in each.columns)
     for name in dict.fromkeys(read):
         if (column := data.whole(name)).ndim == 1:
             gaps = np.asarray(pd.isna(column.array))
             if not drop and gaps.any():
-                _refuse_gaps(f"column {name!r}", np.flatnonzero(gaps), data)
+                raise _gap_error(f"column {name!r}", int(gaps.argmax()), data)
             usable &= ~gaps
     complete, evaluated = np.flatnonzero(usable), []
-    for variable in variables if len(complete) else ():
+    if not len(complete):
+        return ModelFrame(by_name, {}, complete)
+
+    # A term may have gaps of its own, as log(x) has where x is negative.
+    for variable in variables:
         rows = np.arange(len(data)) if variable.sees_every_row else complete
         values = variable.evaluate(data, rows, learn)
         if (gaps := values.gaps()).any():
             if not drop:
-                _refuse_gaps(f"the term {variable.name!r}", rows[gaps], data)
+                raise _gap_error(f"the term {variable.name!r}", rows[gaps][0], data)
             usable[rows[gaps]] = False
         if learn and variable.expression is not None:
             variable.probe(data, rows, values)
         evaluated.append((variable, rows, values))
+    if not usable.any():
+        return ModelFrame(by_name, {}, complete[:0])
+
     kept = {}
-    for variable, rows, values in evaluated if usable.any() else ():
+    for variable, rows, values in evaluated:
         if not usable[rows].all():
             values = replace(values, data=_take(values.data, usable[rows]))
         kept[variable.name] = variable.learn_levels(values) if learn else variable.conformed(values)

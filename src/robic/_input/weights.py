@@ -15,6 +15,7 @@ COUNT_TOLERANCE = 2e-7  # relative: a rate may have been stored in single precis
 
 
 def has_counts(family: Family) -> bool:
+    """Whether its responses are whole numbers."""
     return not family.possible(np.array([0.5]), 1.0)[0]
 
 
@@ -42,7 +43,8 @@ def counts_of(rates: Floats, sizes: Floats, argument: str) -> Floats:
     """Of new rows, whose exposures or trials are the `sizes` that `argument` gave."""
     with np.errstate(over="ignore", invalid="ignore"):
         counts = rates * sizes
-    for row in np.flatnonzero(~_is_whole(counts))[:1].tolist():
+    if not (whole := _is_whole(counts)).all():
+        row = whole.argmin()
         raise ValueError(
             f"y times {argument} must be a whole number, but is {counts[row]:g} in row {row}; "
             f"pass each row's {argument}="
@@ -51,11 +53,12 @@ def counts_of(rates: Floats, sizes: Floats, argument: str) -> Floats:
 
 
 def _live(data: "Problem") -> Mask:
+    """The rows of positive weight, in a shape that broadcasts to that of y."""
     return np.ones((1, 1), bool) if data.weights is None else data.weights > 0
 
 
 def _take_weights(data: "Problem") -> Floats:
-    """For another use. As frequencies they then only mark the rows of weight 0."""
+    """Returns the weights for another use, and leaves frequencies of 1, or 0 where they were 0."""
     weights, live = data.weights, _live(data)
     assert weights is not None
     data.weights, data.weight_kind = None if live.all() else live.astype(float), "frequency"

@@ -16,7 +16,7 @@ from robic._input.candidates import Candidates
 from robic._input.labels import Groups, read_labels
 from robic._input.new_rows import Reader
 from robic._typing import Codes, Floats, Indices, Mask, ModelLabel
-from robic.errors import EXACT_FIT, STATUSES
+from robic.errors import EXACT_FIT, STATUSES, FitError
 from robic.families import FAMILIES
 from robic.results.fit import Fit, checked_level
 from robic.results.parts import Parts
@@ -65,9 +65,9 @@ class Fits:
     dispersion: Floats
     beta: Floats
     n: Floats
-    _family_index: Indices
+    _family_index: Indices  # (R,), into `_families`
     _families: tuple[str, ...]  # the one named comes first
-    _codes: Codes
+    _codes: Codes  # (R,), into `STATUSES`
     _candidates: Candidates
     _groups: Groups
     _reader: Reader
@@ -122,7 +122,10 @@ class Fits:
             )
         if not -len(self) <= replicate < len(self):
             raise IndexError(f"there is no replicate {replicate} among {len(self):,}")
-        return self._parts.fit(operator.index(replicate), self._families[0])
+        position = operator.index(replicate) % len(self)
+        if position in (refusals := self._groups.refusals or {}):
+            raise FitError(refusals[position])
+        return self._parts.fit(position, self._families[0])
 
     def __iter__(self) -> Iterator[Fit]:
         return map(self.__getitem__, range(len(self)))
@@ -236,8 +239,10 @@ class Fits:
             if (count := len(x)) not in (1, len(self)):
                 raise ValueError(f"X has {count} replicates, but the batch has {len(self)}")
             X = x.reshape(count * x.shape[1], x.shape[2])
-        # The reader knows nothing of replicates, so it gets a neutral value for these.
-        own = {name: v for name, v in given.items() if np.ndim(v) > (count == 1)}
+        # The reader sees one long table and no replicates, so it gets a neutral value for an option
+        # that differs by replicate, or that has a value for each row of a 3-D X.
+        most_axes = 1 if count == 1 else 0
+        own = {name: value for name, value in given.items() if np.ndim(value) > most_axes}
         x, offsets, sizes = self._read(
             X, 0.0 if "offset" in own else offset, 1.0 if "trials" in own else trials
         )

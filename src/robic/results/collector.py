@@ -1,5 +1,6 @@
 """Gathers the choices on a batch's replicates into its result, and warns once about them all."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,20 +43,29 @@ class Collector:
         self.result = None if candidates is None else self._all_failed(candidates)
 
     def _all_failed(self, candidates: Candidates, is_search: bool = False) -> Selections:
+        """The result before any choice is stored."""
         count, width = len(self.groups.labels), len(candidates.all_columns)
-        values = (count * self.keeps_values, len(candidates), len(self.criterion.betas))
-        size = max(count * width, 0 if is_search else values[0] * values[1] * values[2])
+        shape = (count if self.keeps_values else 0, len(candidates), len(self.criterion.betas))
+        size = max(count * width, 0 if is_search else math.prod(shape))
         _limits.check_output(size, "the result", "pass fewer replicates, or use robic.simulate")
-        scale, dispersion, beta = np.full((3, count), np.nan)
         return Selections(
-            np.full((count, width), np.nan), scale, dispersion, beta, np.zeros(count),
-            np.zeros(count, int), (self.family.name, (self.family.wide() or self.family).name),
-            np.full(count, INVALID, np.int8), candidates, self.groups, self.reader,
-            Parts(count, width, self.n_jobs, []), np.full(count, -1, np.intp),
-            ScatteredValues(values, []) if is_search else np.full(values, np.nan),
-            np.array(self.criterion.betas),
-            isinstance(self.criterion, Averaged),
-        )  # fmt: skip
+            coef=np.full((count, width), np.nan),
+            scale=np.full(count, np.nan),
+            dispersion=np.full(count, np.nan),
+            beta=np.full(count, np.nan),
+            n=np.zeros(count),
+            model_index=np.full(count, -1, np.intp),
+            betas=np.array(self.criterion.betas),
+            _family_index=np.zeros(count, int),
+            _families=(self.family.name, (self.family.wide() or self.family).name),
+            _codes=np.full(count, INVALID, np.int8),
+            _candidates=candidates,
+            _groups=self.groups,
+            _reader=self.reader,
+            _parts=Parts(count, width, self.n_jobs, []),
+            _values=ScatteredValues(shape, []) if is_search else np.full(shape, np.nan),
+            _is_average=isinstance(self.criterion, Averaged),
+        )
 
     def add(self, stack: Stack, within: Replicates, choice: Choice) -> None:
         if self.result is None:
@@ -104,16 +114,16 @@ class Collector:
         return result
 
 
-def _why_invalid(replicate: int, stacks: list[Stack], groups: Groups, family: Family) -> list[str]:
-    """The value that is to blame, if there is one."""
+def _why_invalid(replicate: int, stacks: list[Stack], groups: Groups, family: Family) -> str | None:
+    """The option or the value that is to blame, if there is one."""
     for which, data in stacks:
         found = [replicate] if isinstance(which, slice) else np.flatnonzero(which == replicate)
         for position in found:
             try:
                 data.one(int(position)).check_values(family)
             except ValueError as cause:
-                return [f"in {groups.unit} {groups.labels[replicate]!r}, {cause}"]
-    return []
+                return str(cause)
+    return (groups.refusals or {}).get(replicate)
 
 
 def warn_once(
@@ -129,8 +139,10 @@ def warn_once(
             f"{failed.sum():,} of {len(codes):,} {unit}s failed and hold NaN "
             f"({count_statuses(codes[failed])}); see status"
         )
-        for replicate in np.flatnonzero(codes == INVALID)[:1].tolist():
-            notes += _why_invalid(replicate, stacks, groups, family)
+    if (invalid := codes == INVALID).any():
+        first = int(invalid.argmax())
+        if cause := _why_invalid(first, stacks, groups, family):
+            notes.append(f"in {unit} {groups.labels[first]!r}, {cause}")
     aliased = np.logical_or.reduce([np.isnan(result.coef[~failed]).any(0) for result in results])
     if aliased.any():
         names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))

@@ -24,9 +24,9 @@ Result = TypeVar("Result")
 class Part(NamedTuple):
     """Some replicates that share their size and their family."""
 
-    which: Replicates  # in the batch
-    data: Problem | None  # that holds them, among others; None if it was not kept
-    within: Replicates  # that data
+    which: Replicates  # their positions in the batch
+    data: Problem | None  # which may hold other replicates too; None if it was not kept
+    within: Replicates  # their positions in `data`
     winners: Winners
     linear: LinearPredictor  # over all the columns; the average, if the criterion takes one
 
@@ -71,11 +71,8 @@ class Parts:
             raise FitError("too few rows: the group could not be fitted")
         part = self.items[number]
         # Narrowed first, since a list of replicates would copy the data of them all.
-        at = (
-            part.within.start + position
-            if isinstance(part.within, slice)
-            else part.within[position]
-        )
+        within = part.within
+        at = within.start + position if isinstance(within, slice) else within[position]
         data = part._replace(within=slice(at, at + 1)).own_data()
         return fit_of(data, part.winners.replicates(slice(position, position + 1)), 0, named_family)
 
