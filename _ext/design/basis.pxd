@@ -11,7 +11,7 @@ from libc.string cimport memset
 
 from design.dataset cimport Dataset, read_live
 from design.scaling cimport design_column, predictor_of
-from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
+from runtime.context cimport ROW_WORK, Context, allocate, new_doubles, new_vectors, poll
 from runtime.linalg cimport LEAST_PIVOT, dot, packed
 from simd.lanes cimport (
     SPECIALISED, by_size, clamp, index, inlined, largest, splat, vabs, vec, vmax, vsqrt, where_less,
@@ -289,7 +289,7 @@ cdef inline bint reweigh_basis(Basis* basis, index p) noexcept nogil:
         for g in range(basis.rows.groups):
             top = vmax(vabs(read_column(basis, j, g, &bad)) * vsqrt(basis.row_weight[g]), top)
         basis.gain[j] = 1 / largest(top)
-        poll(basis.data.context, 100 * basis.rows.groups)
+        poll(basis.data.context, ROW_WORK * basis.rows.groups)
     return orthonormalise(basis, p)
 
 

@@ -7,25 +7,28 @@ from libc.math cimport fabs, log
 from design.scaling cimport Scaling
 from families.family cimport Family
 from runtime.atomics cimport SEQUENTIAL, atomic_store
-from runtime.context cimport Context, allocate, for_each_slab, new_doubles, new_vectors
+from runtime.context cimport ROW_WORK, Context, allocate, for_each_slab, new_doubles, new_vectors
 from runtime.quantiles cimport weighted_median
 from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, clamp, groups_of, index, largest, spaced, splat, total, vabs, vec, vmax, vmin,
     where_less, where_zero,
 )
-from simd.vecmath cimport vlog
+from simd.vecmath cimport NEAR_ZERO, bounded_log
 from sums.rows cimport SLAB, Rows, Saturated, slabs_of
 
 cdef enum:
     PROBES = 1024  # rows that centres and spreads are taken from; they need only be roughly right
     FEW = 8  # with no more probes off the centre, a column is searched in full
+    ENOUGH_OFF_CENTRE = 64  # values for a spread; that search ends once it has them
 
 cdef extern from * nogil:
     const double LARGEST_SIZE "1e300"  # of a spread, its inverse, or a standardised response
     const double LARGEST_OFFSET "1e290"  # leaves room for the rest of eta
     # A known sigma is kept within this factor of the response's spread, so their ratio is finite.
     const double SCALE_RANGE "1e150"
+    # The response's spread grows by this factor until its fill values are under LARGEST_SIZE.
+    const double FILL_ROOM "1e8"
 
 
 cdef struct Array:
@@ -189,7 +192,7 @@ cdef inline index locate(
             if value > 0 and is_live(data, i):
                 values[off_centre] = value
                 off_centre += 1
-                if off_centre == 8 * FEW:
+                if off_centre == ENOUGH_OFF_CENTRE:
                     break
     spread[0] = bounded_size(weighted_median(values, weights, off_centre)) if off_centre else 1
     return off_centre
@@ -268,7 +271,7 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
         for g in range(rows.groups):
             trials = vmax(rows.trials[g], trials)
             successes += rows.weight[g] * (rows.y[g] + 0.5) / (rows.trials[g] + 1)
-        chance = total(successes) / max(rows.total_weight, 1e-300)
+        chance = total(successes) / max(rows.total_weight, NEAR_ZERO)
         data.bernoulli_variance = chance * (1 - chance)
     data.largest_trials = largest(trials)
 
@@ -286,7 +289,7 @@ cdef inline bint take_logarithms(Rows* rows) noexcept nogil:
     least = splat(-0.5 * largest(-least))
     for g in range(rows.groups):
         positive = where_zero(rows.y[g], least, rows.y[g])
-        rows.y[g] = vlog(vmin(vmax(positive, splat(1 / LARGEST_SIZE)), splat(1e307)))
+        rows.y[g] = bounded_log(positive)
     return largest(least) < 0.5 * DBL_MAX
 
 
@@ -303,10 +306,10 @@ cdef inline void load_response(Dataset* data) noexcept nogil:
     data.unusable = 0
     while True:
         data.overflowed = 0
-        for_each_slab(data.context, load_slab, data, slabs_of(data.rows.groups), 100 * data.n)
+        for_each_slab(data.context, load_slab, data, slabs_of(data.rows.groups), ROW_WORK * data.n)
         if not data.overflowed or data.context.stopped:
             break
-        spread[0] *= 1e8  # makes room for a fill value; a spread of 1e9 holds any
+        spread[0] *= FILL_ROOM
 
     if standardised and data.offset.base != NULL:
         if not locate(data, &data.offset, 0, False, &unused, &offset_size):

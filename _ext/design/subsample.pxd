@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from design.basis cimport Basis
 from families.family cimport Family
-from runtime.context cimport Context, allocate, new_vectors, poll
+from runtime.context cimport ROW_WORK, Context, allocate, new_vectors, poll
 from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, groups_of, index, lane, largest, splat, total, vec, vmax, vmin, where_less
@@ -21,6 +21,7 @@ cdef enum:
 
 cdef extern from * nogil:
     const double LARGEST_RATE "1e290"  # times a weight, this is still finite
+    const double ENOUGH_SHARE "0.9"  # of the wanted rows; more is not worth another pass
 
 
 cdef struct Subsample:
@@ -75,9 +76,9 @@ cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
         for g in range(rows.groups):
             certain += where_less(rate * rows.weight[g], splat(1), splat(0), splat(1))
             rest += where_less(rate * rows.weight[g], splat(1), rows.weight[g], splat(0))
-        poll(basis.data.context, 100 * rows.groups)
+        poll(basis.data.context, ROW_WORK * rows.groups)
         if total(rest) == 0 or rate == LARGEST_RATE or (
-            total(certain) + rate * total(rest) > 0.9 * wanted
+            total(certain) + rate * total(rest) > ENOUGH_SHARE * wanted
         ):
             break
         rate = min((wanted - total(certain)) / total(rest), LARGEST_RATE)

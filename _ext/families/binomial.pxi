@@ -24,6 +24,7 @@ cdef vec binomial_link(vec y, vec trials, double typical) noexcept nogil:
 
 
 cdef inline vec turned_log_ratio(const Observations* rows, index g) noexcept nogil:
+    """Of the fitted odds to the row's own, both for its rarer outcome."""
     cdef vec gap = rows.eta[g] - rows.saturated[g].eta
     return where_less(rows.trials[g] - rows.y[g], rows.y[g], -gap, gap)
 

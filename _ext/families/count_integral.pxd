@@ -16,7 +16,7 @@ from simd.lanes cimport (
     INTEGER_BIAS, LANES, index, inlined, largest, low_bits, nearest_integer, splat, transpose, vabs,
     vec, vmax, vmin, vsqrt, where_less,
 )
-from simd.vecmath cimport exp_weight, vexp, vlog, vlog1p
+from simd.vecmath cimport NEAR_INFINITY, exp_weight, vexp, vlog, vlog1p
 from sums.rows cimport BLOCK
 
 cdef extern from "<stdlib.h>" nogil:
@@ -29,6 +29,18 @@ cdef enum:
     POISSON_PIECES = 640
     BINOMIAL_PIECES = 256
     TABULATED_TRIALS = 1024  # larger numbers of trials seldom repeat
+    MOST_TERMS = 200  # on each side of the mode; the terms are negligible after about 40
+
+cdef extern from * nogil:
+    # Past exp(34) counts stop being exact doubles, and log M is a straight line to rounding.
+    const double LARGEST_LOG_MEAN "34.0"
+    const double LEAST_LOG_MEAN "(-1e290)"  # times any count that is summed, it is finite
+    const double NEGLIGIBLE_TERM "1e-18"  # as a share of the sum: under its rounding
+    # From this variance on the sums cancel to less than their rounding, and the asymptote is the
+    # better slope.
+    const double ASYMPTOTIC_VARIANCE "1e13"
+    # Over max(2, 1 + power). The nearest complex singularity of log M is pi over that away.
+    const double PIECE_WIDTH "0.2"
 
 
 cdef struct EtaDerivatives:
@@ -79,8 +91,7 @@ cdef inline EtaDerivatives summed_log_integral(
     cdef vec variance, mode, last = trials
     count.binomial = binomial
     count.trials = trials
-    # Past exp(34) counts stop being exact doubles, and log M is a straight line to rounding.
-    count.log_mean = vmin(vmax(eta, splat(-1e290)), splat(34))
+    count.log_mean = vmin(vmax(eta, splat(LEAST_LOG_MEAN)), splat(LARGEST_LOG_MEAN))
     if binomial:
         count.chances = logistic(count.log_mean)
         count.mean = trials * count.chances.success
@@ -88,16 +99,17 @@ cdef inline EtaDerivatives summed_log_integral(
         mode = count.mean + count.chances.success
     else:
         count.mean = variance = mode = vexp(count.log_mean)
-        last = splat(1e300)
+        last = splat(NEAR_INFINITY)
     mode = nearest_integer(vmax(mode - 0.5, splat(0)))
 
+    # The rule's error is exp(-2 (pi width / stride)^2) for a normal bell. The 1.5 is a safety margin.
     cdef vec width = vsqrt(variance * (1 / exponent))
     cdef vec stride = nearest_integer(vmax((width - 1.5) * (1 / 1.45) - 0.5, splat(1)))
     cdef vec top = log_probability(&count, mode)
     cdef vec rest = splat(0), first = splat(0), second = splat(0), gap, k, inside, term
     cdef int side, step
     for side in range(-1, 2, 2):
-        for step in range(1, 200):
+        for step in range(1, MOST_TERMS):
             gap = stride * <double>(side * step)
             k = mode + gap
             inside = vmin(vmax(k, splat(0)), last)
@@ -106,7 +118,7 @@ cdef inline EtaDerivatives summed_log_integral(
             rest += term
             first += term * gap
             second += term * gap * gap
-            if not largest(term - 1e-18 * rest) > 0:
+            if not largest(term - NEGLIGIBLE_TERM * rest) > 0:
                 break
 
     cdef vec shift = first / (1 + rest)
@@ -116,8 +128,7 @@ cdef inline EtaDerivatives summed_log_integral(
     log_m.value -= 0.5 * power * vmax(beyond, splat(0))
     log_m.eta = exponent * (shift + (mode - count.mean))
     log_m.eta_eta = exponent * (exponent * (second / (1 + rest) - shift * shift) - variance)
-    # Here the sums cancel to less than their rounding, and the asymptote is the better value.
-    log_m.eta = where_less(variance, splat(1e13), log_m.eta, splat(-0.5 * power) * (
+    log_m.eta = where_less(variance, splat(ASYMPTOTIC_VARIANCE), log_m.eta, splat(-0.5 * power) * (
         count.chances.failure - count.chances.success if binomial else splat(1)))
     log_m.eta_eta = where_less(splat(0), beyond, splat(0), log_m.eta_eta)
     return log_m
@@ -222,11 +233,13 @@ cdef inline inlined evaluate_pieces(
         for i in range(LANES):
             coef[j * LANES + i] = (<const vec*>pieces[i])[j]
         transpose(coef + j * LANES)
-    cdef vec value = coef[NODES - 1], slope = splat(0), half_bend = splat(0)
+    cdef vec value = coef[NODES - 1], slope = splat(0), half_curvature = splat(0)
     for j in range(NODES - 2, -1, -1):
-        half_bend, slope, value = half_bend * x + slope, slope * x + value, value * x + coef[j]
+        half_curvature = half_curvature * x + slope
+        slope = slope * x + value
+        value = value * x + coef[j]
     log_m.value, log_m.eta = value, slope * (2 / width)
-    log_m.eta_eta = half_bend * (8 / (width * width))
+    log_m.eta_eta = half_curvature * (8 / (width * width))
 
 
 cdef inline vec off_table(const Layout* layout, vec position, vec trials) noexcept nogil:
@@ -250,8 +263,7 @@ cdef inline inlined count_log_integrals(
     cdef bint tabulated[BLOCK]
     cdef const double* pieces[BLOCK * LANES]
     cdef index g, count = BINOMIAL_PIECES if binomial else POISSON_PIECES
-    # The nearest complex singularity is pi / max(2, 1 + power) away, which sets the width.
-    cdef double width = 0.2 / max(2.0, 1 + power), inverse_width = 1 / width
+    cdef double width = PIECE_WIDTH / max(2.0, 1 + power), inverse_width = 1 / width
     cdef Layout layout = Layout(power, -width * (count if binomial else count // 2), width, count)
     cdef vec position, any_off = splat(0)
     if power == 0:

@@ -7,7 +7,10 @@ from simd.lanes cimport (
     LANES, gathered, index, lane, nearest_integer, splat, vabs, vec, vmax, vmin, where_less,
     where_zero,
 )
-from simd.vecmath cimport ATANH_RANGE, atanh_tail, exp_weight, vlog, vlog1p
+from simd.vecmath cimport (
+    ATANH_RANGE, HALF_LOG_TWO_PI, LARGEST_LOG_ARGUMENT, atanh_tail, bounded_log, exp_weight, vlog,
+    vlog1p,
+)
 
 
 cdef struct Chances:
@@ -36,7 +39,7 @@ cdef inline vec is_count(vec y) noexcept nogil:
 
 cdef inline vec log_half_more(vec k) noexcept nogil:
     """The usual continuity correction, which gives a count of 0 a logarithm."""
-    return vlog(vmin(k, splat(1e307)) + 0.5)
+    return vlog(vmin(k, splat(LARGEST_LOG_ARGUMENT)) + 0.5)
 
 
 cdef inline double count_density_unit(double typical) noexcept nogil:
@@ -45,7 +48,7 @@ cdef inline double count_density_unit(double typical) noexcept nogil:
 
 
 cdef inline vec log_count(vec k) noexcept nogil:
-    return vlog(vmin(vmax(k, splat(1)), splat(1e307)))
+    return vlog(vmin(vmax(k, splat(1)), splat(LARGEST_LOG_ARGUMENT)))
 
 
 cdef inline vec half_deviance(vec k, vec mean, vec log_mean) noexcept nogil:
@@ -61,7 +64,7 @@ cdef inline vec half_deviance(vec k, vec mean, vec log_mean) noexcept nogil:
 cdef inline vec cell_deviance(vec k, vec mean, vec gap) noexcept nogil:
     """`half_deviance` for any real k >= 0 and a positive mean, given gap = k - mean precisely."""
     cdef vec s = gap / (k + mean)
-    cdef vec log_ratio = vlog(vmin(vmax(k / mean, splat(1e-300)), splat(1e300)))
+    cdef vec log_ratio = bounded_log(k / mean)
     return where_less(
         vabs(s), splat(ATANH_RANGE), gap * s + 2 * k * atanh_tail(s), k * log_ratio - gap)
 
@@ -76,17 +79,16 @@ cdef inline vec poisson_saturated(vec k) noexcept nogil:
         -2.207822206123445, -2.244418568125061, -2.2785183673077407, 0.0,
     ]
     cdef const double* entries[LANES]
-    cdef vec capped = vmin(k, splat(16))
+    cdef vec limit = splat(16), capped = vmin(k, limit)
     cdef index i
     for i in range(LANES):
         entries[i] = small + <index>lane(capped, i)
-    cdef vec inverse = splat(1) / vmax(k, splat(16))
+    cdef vec inverse = splat(1) / vmax(k, limit)
     cdef vec t = inverse * inverse
     cdef vec series = inverse * (1 / 12.0 - t * (1 / 360.0 - t * (1 / 1260.0 - t * (
         1 / 1680.0 - t * (1 / 1188.0 - t * (691 / 360360.0))))))
     return where_less(
-        k, splat(16), gathered(entries, 0), -0.9189385332046728 - 0.5 * log_count(k) - series
-    )
+        k, limit, gathered(entries, 0), -HALF_LOG_TWO_PI - 0.5 * log_count(k) - series)
 
 
 cdef inline vec binomial_saturated(vec k, vec trials) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from families.family cimport Assessment, Density, Observations, Power, PowerIntegral
 from simd.lanes cimport index, inlined, splat, vabs, vec, vmax, vmin, where_less, where_zero
-from simd.vecmath cimport vexp, vlog
+from simd.vecmath cimport LARGEST_EXPONENT, NEAR_INFINITY, NEAR_ZERO, bounded_log, vexp, vlog
 
 cdef extern from * nogil:
     const double EULER_GAMMA "0.5772"  # the mean of log y lies this far below eta
@@ -21,8 +21,7 @@ cdef vec exponential_in_support(vec y, vec trials) noexcept nogil:
 
 
 cdef vec exponential_link(vec y, vec trials, double typical) noexcept nogil:
-    cdef vec least = splat(max(ZERO_STAND_IN * typical, 1e-300))
-    return vlog(vmin(vmax(y, least), splat(1e307))) + EULER_GAMMA
+    return bounded_log(vmax(y, splat(ZERO_STAND_IN * typical))) + EULER_GAMMA
 
 
 cdef double exponential_density_unit(double typical) noexcept nogil:
@@ -30,13 +29,14 @@ cdef double exponential_density_unit(double typical) noexcept nogil:
 
 
 cdef void exponential_log_density(const Observations* rows, Density* out) noexcept nogil:
-    cdef vec y, eta, ratio, huge = splat(1e300)
+    cdef vec y, eta, ratio, huge = splat(NEAR_INFINITY)
     cdef index g
     for g in range(rows.groups):
         y, eta = rows.y[g], rows.eta[g]
         ratio = vmin(y * vexp(-eta), huge)
         # Where exp saturates, a positive y must still become impossible.
-        ratio = where_less(eta, splat(-700), where_less(splat(0), y, huge, ratio), ratio)
+        ratio = where_less(
+            eta, splat(-LARGEST_EXPONENT), where_less(splat(0), y, huge, ratio), ratio)
         out[g].log.value, out[g].log.eta, out[g].log.eta_eta = -eta - ratio, ratio - 1, -ratio
         out[g].information = splat(1)
         out[g].inlier = where_less(
@@ -65,7 +65,7 @@ cdef void exponential_assess(
     cdef vec ratio
     cdef index g
     for g in range(rows.groups):
-        ratio = vmax(-density[g].log.eta_eta, splat(1e-300))
+        ratio = vmax(-density[g].log.eta_eta, splat(NEAR_ZERO))
         ratio = where_zero(rows.y[g], splat(ZERO_RATIO), ratio)
         assess_exponential_deviance(2 * (ratio - 1 - vlog(ratio)), out + g)
 

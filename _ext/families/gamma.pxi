@@ -12,8 +12,13 @@ from libc.math cimport M_PI, log
 
 from families.family cimport Assessment, Density, Observations, Power, PowerIntegral
 from families.stirling cimport Scaled, stirling_error
-from simd.lanes cimport clamp, index, splat, vec, vmin, where_less
+from simd.lanes cimport index, splat, vec, vmax, vmin, where_less
 from simd.vecmath cimport Exponential, exp_pair
+
+cdef extern from * nogil:
+    # Bounds on r, under which the squares of the derivatives are finite.
+    const double GAMMA_LEAST_LOG_RATIO "(-1e100)"
+    const double GAMMA_LARGEST_LOG_RATIO "200.0"
 
 
 cdef inline Scaled gamma_constant(double shape) noexcept nogil:
@@ -39,9 +44,10 @@ cdef void gamma_log_density(const Observations* rows, Density* out) noexcept nog
     cdef vec r, excess
     cdef index g
     for g in range(rows.groups):
-        r = clamp(rows.y[g] - rows.eta[g], 1e100)
-        ratio = exp_pair(vmin(r, splat(200)))  # so that squares of the derivatives are finite
-        excess = shape * (ratio.less_one - vmin(r, splat(200)))
+        r = vmin(rows.y[g] - rows.eta[g], splat(GAMMA_LARGEST_LOG_RATIO))
+        r = vmax(r, splat(GAMMA_LEAST_LOG_RATIO))
+        ratio = exp_pair(r)
+        excess = shape * (ratio.less_one - r)
         out[g].log.value, out[g].log.eta = c.value - excess, shape * ratio.less_one
         out[g].log.eta_eta, out[g].log.eta_s = -shape * ratio.value, -out[g].log.eta
         out[g].log.s, out[g].log.s_s = c.first + excess, c.second - excess

@@ -17,6 +17,8 @@ cdef extern from * nogil:
     const double INTERPOLATION_ERROR "1e-9"
     const double LONGEST_REACH "4.0"  # in eta, from the block's centre, at powers up to 1
     const double SLAB_MARGIN "1.2"  # a slab's range of eta over its first block's, for normal eta
+    const double LEAST_RADIUS "1e-9"  # so that rows with equal eta still have an interval
+    const double ON_NODE "1e-100"  # in place of a gap of 0, so that the node's value prevails
 
 
 cdef struct Interpolant:
@@ -68,7 +70,7 @@ cdef inline void place_interpolant(
             low, high, count = min(low, eta[row]), max(high, eta[row]), count + 1
     if count == 0:
         return
-    cdef double radius = 0.5 * (high - low) + 1e-9
+    cdef double radius = 0.5 * (high - low) + LEAST_RADIUS
     if rows.groups == BLOCK:
         radius = max(radius, min(SLAB_MARGIN * radius, reach))
     cdef double rate = log((distance + sqrt(distance * distance + radius * radius)) / radius)
@@ -100,7 +102,7 @@ cdef inline void interpolate(const Interpolant* curve, vec eta, vec* out) noexce
         sums[i] = splat(0)
     for j in range(curve.points):
         gap = x - curve.nodes[j]
-        factor = splat(curve.weights[j]) / where_zero(vabs(gap), splat(1e-100), gap)
+        factor = splat(curve.weights[j]) / where_zero(vabs(gap), splat(ON_NODE), gap)
         factors += factor
         for i in range(MOMENTS):
             sums[i] += factor * curve.values[j][i]

@@ -14,12 +14,13 @@ from families.interpolated_integral cimport summed_power_integral
 from families.stirling cimport Scaled, rising_error, stirling_error
 from families.summed_integral cimport CountLaw, Shape
 from simd.lanes cimport index, splat, vec, vmax, vmin
-from simd.vecmath cimport vexp, vlog1p
+from simd.vecmath cimport NEAR_INFINITY, vexp, vlog1p
 
 cdef extern from * nogil:
     # Outside these the log-density and log M are straight lines in eta, to rounding.
     const double NEGBIN_ETA_RANGE "200.0"
     const double NEGBIN_LARGEST_SUMMED_ETA "30.0"  # its tail's counts are still exact doubles
+    const double NEGBIN_LARGEST_VALUE "1e100"  # of a count or an eta, so that products are finite
 
 
 cdef void negbin_log_density(const Observations* rows, Density* out) noexcept nogil:
@@ -32,7 +33,7 @@ cdef void negbin_log_density(const Observations* rows, Density* out) noexcept no
     cdef Scaled size_error = stirling_error(size), rest
     cdef index g
     for g in range(rows.groups):
-        y = vmin(rows.y[g], splat(1e100))
+        y = vmin(rows.y[g], splat(NEGBIN_LARGEST_VALUE))
         eta = vmin(vmax(rows.eta[g], splat(-NEGBIN_ETA_RANGE)), splat(NEGBIN_ETA_RANGE))
         mean = vexp(eta)
         chance = splat(1) / (1 + alpha * mean)
@@ -42,7 +43,7 @@ cdef void negbin_log_density(const Observations* rows, Density* out) noexcept no
         out[g].log.value = (
             rows.saturated[g].log_density + rest.value - size_deviance
             - cell_deviance(y, (1 + alpha * y) * chance * mean, gap)
-            + vmax(gap * (rows.eta[g] - eta), splat(-1e300)))
+            + vmax(gap * (rows.eta[g] - eta), splat(-NEAR_INFINITY)))
         out[g].information, out[g].inlier = mean * chance, splat(1)
         out[g].log.eta, out[g].log.eta_eta = gap, -mean * chance * chance * (1 + alpha * y)
         out[g].log.s, out[g].log.eta_s = size_deviance - rest.first, -gap * alpha * mean * chance
@@ -74,7 +75,7 @@ cdef void negbin_log_power_integral(
         &law, rows, power.value, -NEGBIN_ETA_RANGE, NEGBIN_LARGEST_SUMMED_ETA, out)
     for g in range(rows.groups):
         out[g].log.value += out[g].log.eta * vmin(
-            vmax(rows.eta[g] - NEGBIN_LARGEST_SUMMED_ETA, splat(0)), splat(1e100))
+            vmax(rows.eta[g] - NEGBIN_LARGEST_SUMMED_ETA, splat(0)), splat(NEGBIN_LARGEST_VALUE))
 
 
 cdef void negbin_assess(
@@ -83,7 +84,7 @@ cdef void negbin_assess(
     cdef vec inflation
     cdef index g
     for g in range(rows.groups):
-        inflation = vlog1p(vmin(rows.dispersion * rows.y[g], splat(1e300)))
+        inflation = vlog1p(vmin(rows.dispersion * rows.y[g], splat(NEAR_INFINITY)))
         assess_against(rows.saturated[g].log_density, inflation, density + g, out + g)
 
 

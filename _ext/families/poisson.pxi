@@ -8,7 +8,7 @@ from families.family cimport (
     Assessment, Density, Observations, Power, PowerIntegral, assess_count, set_canonical_integral
 )
 from simd.lanes cimport index, splat, vec, vmax, vmin, where_zero
-from simd.vecmath cimport Exponential, exp_weight
+from simd.vecmath cimport LARGEST_EXPONENT, Exponential, exp_weight
 from sums.rows cimport BLOCK, Saturated
 
 
@@ -30,7 +30,8 @@ cdef void poisson_log_density(const Observations* rows, Density* out) noexcept n
     cdef vec y, mean, log_ratio
     cdef index g
     for g in range(rows.groups):
-        y, log_ratio = rows.y[g], vmin(rows.eta[g], splat(700)) - rows.saturated[g].eta
+        y = rows.y[g]
+        log_ratio = vmin(rows.eta[g], splat(LARGEST_EXPONENT)) - rows.saturated[g].eta
         ratio = exp_weight(log_ratio)
         mean = vmax(y, splat(1)) * ratio.value
         out[g].log.value = rows.saturated[g].log_density - where_zero(

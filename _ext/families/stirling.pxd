@@ -6,7 +6,7 @@
 # log-gammas would cancel.
 
 from simd.lanes cimport index, largest, splat, vec, vmin, where_less
-from simd.vecmath cimport vlog, vlog1p
+from simd.vecmath cimport NEAR_INFINITY, vlog, vlog1p
 
 cdef enum:
     SHIFT = 8  # from here, seven terms of the series reach rounding
@@ -46,19 +46,22 @@ cdef inline Scaled stirling_error(vec x) noexcept nogil:
     # Gamma(x + SHIFT) = Gamma(x) x P(x), where P is the product of x + 1, ..., x + SHIFT - 1.
     cdef vec small = vmin(x, limit), raised = small + limit
     cdef Scaled series = stirling_series(where_less(x, limit, raised, x)), error
-    cdef vec product = splat(1), slope = splat(0), bend = splat(0), factor
+    cdef vec product = splat(1), slope = splat(0), curvature = splat(0), factor
     cdef index i
     for i in range(1, SHIFT):
         factor = small + <double>i
-        bend, slope, product = bend * factor + 2 * slope, slope * factor + product, product * factor
+        curvature = curvature * factor + 2 * slope
+        slope = slope * factor + product
+        product *= factor
     cdef vec share = small / raised, log_share = vlog(share), over = small / product
     cdef vec square = raised * raised
-    slope, bend = slope * over, bend * over * small
+    slope, curvature = slope * over, curvature * over * small
     error.value = series.value - (small + 0.5) * log_share - limit + vlog(
         square * square * square * raised / product)
     error.first = share * (series.first - 0.5) - small * log_share - 0.5 - slope
     error.second = (
-        share * share * (series.second + 0.5) + small * (share - 1) + 0.5 + slope * slope - bend)
+        share * share * (series.second + 0.5) + small * (share - 1) + 0.5 + slope * slope
+        - curvature)
     error.value = where_less(x, limit, error.value, series.value)
     error.first = where_less(x, limit, error.first, series.first)
     error.second = where_less(x, limit, error.second, series.second)
@@ -70,9 +73,9 @@ cdef inline Scaled rising_error(vec x, const Scaled* at_x, vec k) noexcept nogil
 
     `at_x` is the Stirling error of x. The derivatives are in x.
     """
-    cdef vec total = vmin(x + k, splat(1e300)), share = x / total, rest = k / total
+    cdef vec huge = splat(NEAR_INFINITY), total = vmin(x + k, huge), share = x / total, rest = k / total
     cdef Scaled at_total = stirling_error(total), result
-    result.value = at_total.value - at_x.value - 0.5 * vlog1p(vmin(k / x, splat(1e300)))
+    result.value = at_total.value - at_x.value - 0.5 * vlog1p(vmin(k / x, huge))
     result.first = share * at_total.first - at_x.first + 0.5 * rest
     result.second = share * share * at_total.second - at_x.second - 0.5 * rest * (1 + share)
     return result

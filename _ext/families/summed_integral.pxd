@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, exp, fabs, floor, log, sqrt
 
 from families.family cimport Density, Observations
 from simd.lanes cimport LANES, index, largest, splat, total, vec, vmax
-from simd.vecmath cimport exp_weight
+from simd.vecmath cimport NEAR_INFINITY, exp_weight
 from sums.rows cimport Saturated
 
 cdef enum:
@@ -155,7 +155,7 @@ cdef inline void sum_row(
         etas[i], sizes[i] = splat(eta), splat(trials)
     for i in range(MOMENTS):
         (&sums.mass)[i] = splat(0)
-    sums.level, panel.length = -1e300, 0
+    sums.level, panel.length = -NEAR_INFINITY, 0
     if start < EXACT_MARGIN:
         start = 0  # whole panels, and one direction
     for upwards in range(2):

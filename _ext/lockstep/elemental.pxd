@@ -2,13 +2,15 @@
 #
 # A subset can be nearly singular, so it is solved in double precision, and only scored in single.
 
-from lockstep.limits cimport LARGEST_SINGLE, MOST_COLUMNS
+from libc.float cimport FLT_MAX
+
+from lockstep.limits cimport MOST_COLUMNS
 from lockstep.single_sums cimport Table
 from lockstep.team cimport Team, Theta, take_where
 from simd.lanes cimport (
     LANES, by_size, clamp, index, inlined, narrow, splat as double_splat, vec as doubles, widened
 )
-from simd.singles cimport is_any, is_less, lanes_of, splat, vec, vmax, vmin, where
+from simd.singles cimport LARGEST_SINGLE, is_any, is_less, lanes_of, splat, vec, vmax, vmin, where
 from starts.elemental cimport Subsets, make_draws, meet_row, subset_count
 from starts.s_estimate cimport MOST_BEST_SUBSETS
 
@@ -70,7 +72,7 @@ cdef inline void choose_subsets(
     cdef Theta fits[TOGETHER]
     cdef vec scores[TOGETHER]
     cdef vec kept_scores[MOST_BEST_SUBSETS]
-    cdef vec better, replaced, worst = splat(1e38)
+    cdef vec better, replaced, worst = splat(FLT_MAX)
     cdef index batch, k, i, p = team.width
     if subsets.slots != team.table.rows:
         make_draws(subsets, team.table.rows)

@@ -14,13 +14,15 @@ from objective.divergences cimport Loss, Terms
 from objective.gaussian_passes cimport (
     INLIER_BOUND, integral_score, log_height, summed_rho, terms_of
 )
-from objective.statistics cimport HALF_LOG_TWO_PI, NOTHING
+from objective.statistics cimport NOTHING
 from runtime.linalg cimport packed
 from simd.lanes cimport (
     ABREAST, LANES, by_size, in_runs, index, inlined, outlined, splat, vec, vmax, vmin, where_less,
     widened,
 )
-from simd.vecmath cimport LOG2_E, Exponential, exp_pair, quick_exp2, vlog
+from simd.vecmath cimport (
+    HALF_LOG_TWO_PI, LOG2_E, NEAR_INFINITY, Exponential, exp_pair, quick_exp2, vlog
+)
 
 
 cdef struct Judged:
@@ -244,7 +246,7 @@ cdef inline inlined finish_sized(
     newton.vector[p], newton.matrix[packed(p + 1) - 1] = run.scale_score, run.corner
     out.inliers = run.inliers
     solve_lanes(p + 1, newton, &step)
-    out.size = where_less(splat(0), step.least_share, step.size, splat(1e300))
+    out.size = where_less(splat(0), step.least_share, step.size, splat(NEAR_INFINITY))
     out.pivot_ratio = pivot_ratio(p + 1, newton.matrix)
     advance(p, &step, out.theta)
     for i in range(requests):

@@ -1,8 +1,10 @@
 # What the lockstep solver takes on. Everything else goes to the general one.
 
+from simd.lanes cimport SPECIALISED
+
 cdef enum:
-    MOST_COLUMNS = 9  # those that `by_size` specialises
-    MOST_ENTRIES = 55  # of a packed matrix, with log sigma
+    MOST_COLUMNS = SPECIALISED
+    MOST_ENTRIES = (MOST_COLUMNS + 1) * (MOST_COLUMNS + 2) // 2  # of a packed matrix, with log sigma
     MOST_ROWS = 512  # past here the lanes' rows outgrow the second cache, and gain little
     MOST_REQUESTS = 8  # kinds of statistics on one grid
     BLOCK_ROWS = 56  # their weights and their part of the table stay in the first cache
@@ -12,5 +14,4 @@ cdef extern from * nogil:
     # These keep a residual's rounding in single precision under 1e-4 sigmas, at typical rows.
     const double LARGEST_RESPONSE "1e4"  # standardised
     const double LEAST_SIGMA "2e-3"
-    const double LARGEST_SINGLE "1e12"  # of a theta or a distance, so that its square is finite
     const double SINGLE_PIVOT_SHARE "2e-5"  # a hundred times the rounding of single precision

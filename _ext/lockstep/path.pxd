@@ -20,7 +20,8 @@ from lockstep.team cimport (
 from objective.divergences cimport Loss
 from objective.gaussian_passes cimport INLIER_BOUND, integral_score, squared_centre
 from objective.regression cimport (
-    SAFE_DECREMENT, SAFE_SCALE_STEP, SCALED_FLAT_SIZE, SCALED_RADIUS, descend
+    GENTLE_FALL, LARGEST_SCALE_RATIO, SAFE_DECREMENT, SAFE_SCALE_STEP, SCALED_FLAT_SIZE,
+    SCALED_RADIUS, STEEP_FALL, descend,
 )
 from optimize.newton cimport FAR_SIZE, SURE_SIZE
 from runtime.linalg cimport packed
@@ -140,8 +141,11 @@ cdef inline vec reweighted_scale_ratio(const Walk* walk, const Evaluation* at) n
     """As `scale_ratio`, and stretched as in `fallback_step`."""
     cdef vec rows = walk.loss.centre * at.weight - walk.loss.integral_score
     cdef vec squares = rows + at.scale_score - at.step.decrement
-    cdef vec ratio = where_less(squares, 4 * rows, vsqrt(vmax(squares / rows, splat(0))), splat(2))
-    return ratio * where_less(vabs(ratio - splat(0.7)), splat(0.2), vsqrt(ratio), splat(1))
+    cdef vec most = splat(LARGEST_SCALE_RATIO)
+    cdef vec ratio = where_less(
+        squares, most * most * rows, vsqrt(vmax(squares / rows, splat(0))), most)
+    cdef vec falling = is_less(splat(STEEP_FALL), ratio) * is_less(ratio, splat(GENTLE_FALL))
+    return ratio * where(falling, vsqrt(ratio), splat(1))
 
 
 cdef inline inlined take_step(

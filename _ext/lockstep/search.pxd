@@ -5,7 +5,7 @@
 
 from fitting.path_state cimport BetaPath
 from lockstep.elemental cimport choose_subsets
-from lockstep.limits cimport BLOCK_ROWS, LARGEST_SINGLE, LEAST_SIGMA, MOST_COLUMNS
+from lockstep.limits cimport BLOCK_ROWS, LEAST_SIGMA, MOST_COLUMNS
 from lockstep.single_sums cimport (
     NO_BORDER, Bell, LaneStep, RowWeights, StandardFit, System, Table, add_products, clear_system,
     find_residuals, make_bell, solve_lanes, standardise, weigh,
@@ -15,7 +15,8 @@ from runtime.linalg cimport largest_entry
 from runtime.quantiles cimport QUANTILE_RATIO
 from simd.lanes cimport ABREAST, by_size, in_runs, index, inlined
 from simd.singles cimport (
-    is_any, is_less, lanes_of, splat, vabs, vec, vexp, vmax, vmin, vsqrt, where, where_less
+    LARGEST_SINGLE, is_any, is_less, lanes_of, splat, vabs, vec, vexp, vmax, vmin, vsqrt, where,
+    where_less,
 )
 from starts.leverage cimport mallows_rows
 from starts.pilots cimport (
@@ -29,6 +30,15 @@ from starts.s_estimate cimport (
 )
 from starts.search cimport Starts
 from sums.rows cimport Rows, at_row
+
+cdef extern from * nogil:
+    # Stand-ins for 0 and infinity, well inside the range of a float.
+    const double SINGLE_NEAR_ZERO "1e-30"
+    const double SINGLE_NEAR_INFINITY "1e30"
+    const double LEAST_MALLOWS_WEIGHT "1e-20"  # as good as 0, without subnormal products
+    const double LEAST_SQUARES_LEFT "1e-4"  # by a step, as a share; less has under three digits
+    const double LONGEST_SINGLE_LEAP "256.0"  # between two probes for a median; it cannot overflow
+
 
 cdef enum Weighting:
     SQUARES
@@ -136,7 +146,7 @@ cdef inline void least_squares(Team* team, Theta* theta) noexcept nogil:
     set_origin(team, theta)
     for _ in range(2):
         reweigh(team, SQUARES, theta, &found)
-        left = vmax(found.squares - found.step.decrement, found.squares * splat(1e-4))
+        left = vmax(found.squares - found.step.decrement, found.squares * splat(LEAST_SQUARES_LEFT))
         left = vsqrt(left / found.weight)
         team.safe = move(team.width, team.safe, &found.step, splat(1), left, theta, &failed)
 
@@ -210,7 +220,7 @@ cdef inline void set_median_scale(Team* team, Theta* theta) noexcept nogil:
         enough = is_less(short_of_majority, within + other)
         high, low = where(moving * enough, probe, high), where(moving * (1 - enough), probe, low)
         probe = where(low, where(high, low * vsqrt(high / low), low * leap), high / leap)
-        leap = vmin(leap * leap, splat(256))
+        leap = vmin(leap * leap, splat(LONGEST_SINGLE_LEAP))
         team.safe *= where(moving, is_in_range(probe * theta.at[p]), splat(1))
         moving *= team.safe * where(
             low * high, is_less(splat(QUANTILE_RATIO) * low, high), splat(1))
@@ -239,7 +249,7 @@ cdef inline void refine(
             break
         reweigh(team, WELSCH, theta, &found)
         excess = splat(0.5) * (rows - power * found.step.decrement) - found.weight
-        change = excess / vmax(power * found.squares, vabs(excess) + splat(1e-30))
+        change = excess / vmax(power * found.squares, vabs(excess) + splat(SINGLE_NEAR_ZERO))
         moving = move(team.width, moving, &found.step, length, vexp(change), theta, &failed)
         moving *= 1 - is_less(vmax(found.step.size, vabs(change)), splat(SETTLED))
         length = where_less(splat(FAST_FALL), change, splat(STRETCH), splat(1))
@@ -259,7 +269,7 @@ cdef inline void find_best(
     cdef vec better, gap, distance
     cdef index i, j
     best[0] = candidates[0]
-    best.at[p] = splat(1e30)
+    best.at[p] = splat(SINGLE_NEAR_INFINITY)
     for i in range(count):
         better = is_less(candidates[i].at[p], best.at[p])
         if rival != NULL:
@@ -282,9 +292,8 @@ cdef inline void load_mallows_weights(Team* team) noexcept nogil:
             mallows_rows(&path.starts.leverage, &path.starts.rows)
             team.members[lane].knows_mallows_weight = True
             for row in range(team.table.rows):
-                # A smaller weight is nil, and its products could be subnormal.
                 lanes_of(team.mallows_weight + row)[lane] = max(
-                    at_row(path.starts.leverage.mallows_weight, row), 1e-20)
+                    at_row(path.starts.leverage.mallows_weight, row), LEAST_MALLOWS_WEIGHT)
 
 
 cdef inline void add_best_subsets(Team* team, const Theta* pilot, Theta* kept) noexcept nogil:

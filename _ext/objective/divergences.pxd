@@ -12,10 +12,11 @@ from libc.math cimport exp, expm1, fabs
 from families.count_integral cimport IntegralTable
 from families.family cimport Density, Derivatives, Power, PowerIntegral, make_power
 from simd.lanes cimport inlined, splat, vec, vmax, vmin
-from simd.vecmath cimport Exponential, exp_pair, exp_weight
+from simd.vecmath cimport LARGEST_EXPONENT, LARGEST_LOG_WEIGHT, Exponential, exp_pair, exp_weight
 
 cdef extern from * nogil:
-    const double LARGEST_LOG_WEIGHT "345.0"  # so that a product of two weights is finite
+    const double LEAST_LOG_DENSITY "(-1e307)"  # in place of -infinity, which times 0 is NaN
+    const double EXPM1_RANGE "0.01"  # outside it exp(x) - 1 keeps 14 digits, and is much faster
     const double VANISHING_POWER "1e-200"  # gives the limit at 0 exactly
 
 
@@ -73,7 +74,7 @@ cdef inline inlined likelihood_terms(
     bint has_dispersion, double log_unit, const Density* density, Terms* out
 ) noexcept nogil:
     """At power 0, rho is minus the log-density."""
-    out.rho, out.weight = -vmax(density.log.value + log_unit, splat(-1e307)), splat(1)
+    out.rho, out.weight = -vmax(density.log.value + log_unit, splat(LEAST_LOG_DENSITY)), splat(1)
     out.score, out.h_eta_eta = density.log.eta, -density.log.eta_eta
     out.irls_weight = density.information
     if has_dispersion:
@@ -90,7 +91,7 @@ cdef inline inlined chain_rule(
     cdef const Derivatives* log_m = &integral.log
     cdef double power = loss.power.value, share = loss.normalising
     cdef vec log_integral = log_m.value + power * log_unit
-    cdef vec level = vmax(log_p.value + log_unit - share * log_integral, splat(-1e307))
+    cdef vec level = vmax(log_p.value + log_unit - share * log_integral, splat(LEAST_LOG_DENSITY))
     cdef Exponential raised = exp_weight(vmin(power * level, splat(LARGEST_LOG_WEIGHT)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
@@ -110,7 +111,7 @@ cdef inline inlined chain_rule(
             power * terms.scale_score * along_s + weight * (log_p.s_s - share * log_m.s_s))
 
     if loss.integral_weight > 0:
-        raised = exp_weight(vmin(log_integral, splat(700)))
+        raised = exp_weight(vmin(log_integral, splat(LARGEST_EXPONENT)))
         held = loss.integral_weight * raised.value
         terms.rho += loss.integral_weight * raised.less_one
         terms.score -= held * log_m.eta
@@ -132,9 +133,9 @@ cdef inline UnitChange unit_change(const Loss* loss, double log_unit) noexcept n
     """From the unit exp(log_unit) to the unit 1."""
     if loss.unit_exponent == 0:
         return UnitChange(1, log_unit)
-    cdef double exponent = min(-loss.unit_exponent * log_unit, 700.0), factor = exp(exponent)
-    # expm1 is slow, and is needed only near 0.
-    cdef double less_one = expm1(exponent) if fabs(exponent) < 0.01 else factor - 1
+    cdef double exponent = min(-loss.unit_exponent * log_unit, LARGEST_EXPONENT)
+    cdef double factor = exp(exponent)
+    cdef double less_one = expm1(exponent) if fabs(exponent) < EXPM1_RANGE else factor - 1
     return UnitChange(factor, -less_one / (loss.unit_exponent * (1 + loss.power.value)))
 
 

@@ -5,9 +5,10 @@ from libc.math cimport INFINITY, fabs
 
 from objective.gaussian_passes cimport INLIER_BOUND
 from objective.model cimport Model, eta_rounding
-from runtime.quantiles cimport lower_median, sort
+from runtime.quantiles cimport WEIGHT_SLACK, lower_median, sort
 from runtime.status cimport COLLAPSED, EXACT_FIT, Status
 from simd.lanes cimport LANES, index, lane, vec
+from simd.vecmath cimport NEAR_INFINITY
 from sums.rows cimport Rows, at_row, coefficient_count, design_row, majority, predict
 
 cdef enum:
@@ -81,7 +82,9 @@ cdef inline void take_census(
         for i in range(LANES):
             if lane(rows.weight[g], i) == 0:
                 continue
-            distance = min(fabs(lane(rows.y[g] - eta, i)), 1e300)
+            distance = fabs(lane(rows.y[g] - eta, i))
+            if not distance < NEAR_INFINITY:  # NaN too
+                distance = NEAR_INFINITY
             side = &census.on if distance <= bound else &census.off
             if side == &census.on:
                 count_distinct(model, rows, g * LANES + i, census)
@@ -90,7 +93,7 @@ cdef inline void take_census(
             if side.rows % stride == 0:
                 side.y[side.examined] = lane(rows.y[g], i)
                 if side == &census.off:
-                    census.distances[side.examined] = distance if distance < 1e300 else 1e300
+                    census.distances[side.examined] = distance
                 side.examined += 1
             side.rows += 1
             side.weight += lane(rows.weight[g], i)
@@ -121,7 +124,7 @@ cdef inline Plane classify_plane(
     cdef double step = INFINITY
     cdef index i
     take_census(model, rows, theta, &census)
-    if census.on.weight < majority(rows) * (1 - 1e-12):
+    if census.on.weight < majority(rows) * WEIGHT_SLACK:
         return MINORITY
     if census.on.rows <= rows.p:
         return FEW_ROWS

@@ -16,6 +16,7 @@ from objective.passes cimport (
 from runtime.context cimport Context, allocate, new_doubles
 from runtime.linalg cimport factor, largest_entry, solve
 from simd.lanes cimport index, inlined
+from simd.vecmath cimport NEAR_ZERO
 from sums.products cimport total_at, vector_at
 from sums.rough cimport RoughRows, rough_sweep
 from sums.rows cimport BLOCK, Rows, coefficient_count
@@ -106,10 +107,12 @@ cdef inline double resolution(const Model* model, index p, const double* theta) 
     cdef index j
     for j in range(p):
         size += fabs(theta[j]) * model.basis.noise[j]
-    return max(4 * DBL_EPSILON * size, 1e-300)
+    # Each of those numbers has taken about four roundings.
+    return max(4 * DBL_EPSILON * size, NEAR_ZERO)
 
 
 cdef inline double eta_rounding(index p, const double* theta) noexcept nogil:
+    """Of a predicted eta: several roundings of its largest term, since z is of order 1."""
     return 8 * DBL_EPSILON * largest_entry(theta, p)
 
 

@@ -23,6 +23,7 @@ from optimize.trail cimport Trail, joins_trail
 from runtime.linalg cimport largest_entry
 from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, RUNNING, Status
 from simd.lanes cimport index, largest, splat, vec, vmax
+from simd.vecmath cimport NEAR_ZERO
 from sums.products cimport total_at, vector_at
 from sums.rows cimport BLOCK, Rows, blocks_of, coefficient_count, majority, predict_log_scale_ratio
 from sums.sweep cimport new_sums
@@ -39,14 +40,19 @@ cdef extern from * nogil:
     const double SCALED_FLAT_SIZE "0.1"
     const double LINK_FLAT_SIZE "1e-3"
     const double LEAST_VARIANCE_RATIO "1e-14"  # below it a difference of squares has no digits
+    const double LARGEST_SCALE_RATIO "2.0"  # of sigma after a reweighted step to sigma before it
+    # A sigma that falls by a ratio between these has further to go, so the ratio is taken to the
+    # power 1.5. A steeper fall could overshoot, and a gentler one is near its end.
+    const double STEEP_FALL "0.5"
+    const double GENTLE_FALL "0.9"
     # A spike has its weight on p rows and a few more. A poor model spreads it over more than this.
     const double SPIKE_SHARE "0.15"
     const double VANISHED_LOG_RATIO "20.0"  # a row with 1e-9 of the typical sigma
 
     # Alpha, for counts as the share that it adds to the variance.
-    const double NARROW "1e-7"  # the tolerance of a fit
-    const double FIRST_WIDENING "1e-3"
-    const double NEAR_NARROW "0.5"
+    const double NARROW "1e-7"  # any less is 0, to the tolerance of a fit
+    const double FIRST_WIDENING "1e-3"  # the least that a descent starts from
+    const double NEAR_NARROW "0.5"  # under it, steps follow a parabola in alpha
     const double FASTEST_NARROWING "0.02"  # per step, so that four steps check the way to 0
     const double LONGEST_ALPHA_STEP "1.0"  # in its log; a longer one can swallow the outliers
     const double LARGEST_ALPHA "1e6"  # the law is then all at the ends of its support
@@ -139,9 +145,13 @@ cdef inline double scale_ratio(const IrlsStep* step) noexcept nogil:
     """The fixed-point update of sigma. Far from a solution its denominator can be negative."""
     cdef double squares = weighted_squares(step) - step.decrement
     cdef double effective_rows = weighted_squares(step) - step.scale_score
-    if not 4 * effective_rows > squares:
-        return 2
+    if not LARGEST_SCALE_RATIO ** 2 * effective_rows > squares:
+        return LARGEST_SCALE_RATIO
     return sqrt(max(squares / effective_rows, LEAST_VARIANCE_RATIO))
+
+
+cdef inline double bounded_alpha_step(double change) noexcept nogil:
+    return min(max(change, -LONGEST_ALPHA_STEP), LONGEST_ALPHA_STEP)
 
 
 cdef inline Step fallback_step(
@@ -155,11 +165,10 @@ cdef inline Step fallback_step(
     out.loss, out.scale = step.loss, scale_of(fit)
     if estimates_scale(fit.model):
         ratio = scale_ratio(&step)
-        # A falling scale has further to go than one step says.
-        direction[k] = (1.5 if 0.5 < ratio < 0.9 else 1) * log(ratio)
+        direction[k] = (1.5 if STEEP_FALL < ratio < GENTLE_FALL else 1) * log(ratio)
         step.size = max(step.size, fabs(ratio - 1))
     elif estimates_dispersion(fit.model):
-        direction[k] = min(max(step.scale_score / (step.scale_weight + 1e-300), -1.0), 1.0)
+        direction[k] = bounded_alpha_step(step.scale_score / (step.scale_weight + NEAR_ZERO))
         step.size = max(step.size, fabs(direction[k]))
     if fit.rows.q:  # scoring for log sigma minimises no bound, so its steps are kept short
         ratio = SAFE_SCALE_STEP / max(
@@ -182,9 +191,9 @@ cdef inline bint is_safe(
 cdef inline double alpha_factor(const Model* model, double alpha, double change) noexcept nogil:
     """Near 0 the loss of counts is a parabola in alpha, not in its log, and may be least at 0."""
     if change < 0 and model.family.discrete and alpha * dispersion_reach(model) < NEAR_NARROW:
-        change = max(change, -0.5)
+        change = max(change, -0.5)  # where that parabola's minimum reaches 0
         return max((1 + 2 * change) / (1 + change), FASTEST_NARROWING)
-    return exp(min(max(change, -LONGEST_ALPHA_STEP), LONGEST_ALPHA_STEP))
+    return exp(bounded_alpha_step(change))
 
 
 cdef inline void advance(
@@ -200,7 +209,8 @@ cdef inline void advance(
     if estimates_scale(fit.model):
         # Newton's method needs exp only to the second order.
         change = length * direction[k]
-        theta[k] *= 1 + change * (1 + 0.5 * change) if fabs(change) <= 0.5 else exp(change)
+        theta[k] *= (
+            1 + change * (1 + 0.5 * change) if fabs(change) <= SAFE_SCALE_STEP else exp(change))
     elif estimates_dispersion(fit.model):
         theta[k] *= alpha_factor(fit.model, theta[k], length * direction[k])
 

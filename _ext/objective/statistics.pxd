@@ -15,12 +15,10 @@ from objective.passes cimport (
 from runtime.context cimport new_doubles
 from runtime.linalg cimport factor, quadratic_form, solve, trace
 from simd.lanes cimport index, lane, splat, vec
+from simd.vecmath cimport HALF_LOG_TWO_PI
 from sums.products cimport total_at
 from sums.rows cimport Rows, coefficient_count
 from sums.sweep cimport new_sums
-
-cdef extern from * nogil:
-    const double HALF_LOG_TWO_PI "0.9189385332046728"
 
 
 cdef enum Measure:

@@ -6,6 +6,7 @@ ctypedef void (*SlabWork)(void* job, index slab) noexcept nogil
 
 cdef enum:
     POLL_INTERVAL = 200000000  # multiply-adds between two checks for Ctrl-C: tens of milliseconds
+    ROW_WORK = 100  # about the multiply-adds that it takes to read a row and find its terms
 
 
 cdef struct Context:

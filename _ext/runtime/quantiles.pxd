@@ -11,6 +11,8 @@ cdef enum:
     BISECTIONS = 5  # narrow a rough quantile's 20% to 0.6%
 
 cdef extern from * nogil:
+    # A sum of fractional weights that should reach a target may round to this share of it.
+    const double WEIGHT_SLACK "(1 - 1e-12)"
     const double QUANTILE_RATIO "1.2"  # good enough for a start, after about five passes
     const double LONGEST_LEAP "1e20"
     const double LARGEST_BOUND "1e280"  # one more leap cannot overflow
@@ -61,7 +63,7 @@ cdef inline inlined select_median(
     cdef double value, wanted = count if weights == NULL else 0
     for i in range(0 if weights == NULL else count):
         wanted += weights[i]
-    wanted *= 0.5 * (1 - 1e-12)  # allows for the rounding of the weights
+    wanted *= 0.5 * WEIGHT_SLACK
     median[0] = INFINITY
     while count:
         find_bracket(values, weights, count, wanted, &bracket)

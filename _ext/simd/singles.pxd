@@ -17,6 +17,9 @@ cdef extern from "simd/lanes.h" nogil:
     bint is_any "single_any"(vec mask)
     vec low_bits_to_exponent "single_low_bits_to_exponent"(vec a)
 
+cdef extern from * nogil:
+    const double LARGEST_SINGLE "1e12"  # sums of the squares of such numbers are finite floats
+
 cdef enum:
     SINGLE_LANES = 2 * LANES
 
@@ -37,7 +40,7 @@ cdef inline vec is_less(vec a, vec b) noexcept nogil:
 cdef inline inlined exp2_in_place(index count, vec* x) noexcept nogil:
     """2 ** x within 3e-7, for |x| <= 120 and up to ABREAST vectors. The series is Chebyshev's."""
     cdef const double* series = [1.0, 0.693147181, 0.24022349, 0.0555038101, 0.00966636852]
-    cdef vec rounder = splat(12582912.0 + 127)
+    cdef vec rounder = splat((3 << 22) + 127)  # rounds x, and adds the exponent's bias
     cdef vec biased[ABREAST]
     cdef vec r[ABREAST]
     cdef index i, k

@@ -1,13 +1,30 @@
 # exp and log on vectors, within 3 ulp unless stated. The polynomials are Chebyshev fits.
 
+from libc.math cimport M_LN2, M_SQRT2
+
 from simd.lanes cimport (
-    ABREAST, LANES, exponent_to_low_bits, index, inlined, lookup16, low_bits_to_exponent, splat,
-    times_power_of_two, vec, vmax, vmin, where_less,
+    ABREAST, INTEGER_BIAS, LANES, exponent_to_low_bits, index, inlined, lookup16,
+    low_bits_to_exponent, splat, times_power_of_two, vec, vmax, vmin, where_less,
 )
 
 cdef extern from * nogil:
     const double ATANH_RANGE "0.17"  # of `atanh_tail`
     const double LOG2_E "1.4426950408889634"
+    const double HALF_LOG_TWO_PI "0.9189385332046728"
+    # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
+    const double LOG_TWO_HIGH "0.6931471803691238"
+    const double LOG_TWO_LOW "1.9082149292705877e-10"
+    const double EXPONENT_BIAS "1023.0"  # of a double
+    const double SIGNED_BIAS "0x1.8p52"  # as INTEGER_BIAS, for numbers of either sign
+
+    const double LARGEST_EXPONENT "700.0"  # exp of it is 1e304, which leaves room for a factor
+    const double VANISHING_EXPONENT "(-709.0)"  # where `exp_in_range` gives exactly 0
+    # Between this and its negative, the product of two weights is neither infinite nor subnormal.
+    const double LARGEST_LOG_WEIGHT "345.0"
+    const double LARGEST_LOG_ARGUMENT "1e307"  # `vlog` doubles its argument on the way
+    # Stand-ins for 0 and infinity, where a quotient, a logarithm or a sum has to stay finite.
+    const double NEAR_ZERO "1e-300"
+    const double NEAR_INFINITY "1e300"
 
 
 cdef struct Exponential:
@@ -16,6 +33,7 @@ cdef struct Exponential:
 
 
 cdef inline Exponential scaled_rise(vec scale, vec rise) noexcept nogil:
+    """scale * (1 + rise), for a power of 2 and the expm1 of what is left of the argument."""
     cdef Exponential result
     result.value = scale * rise + scale
     result.less_one = scale * rise + (scale - 1)
@@ -24,10 +42,10 @@ cdef inline Exponential scaled_rise(vec scale, vec rise) noexcept nogil:
 
 cdef inline Exponential exp_in_range(vec x) noexcept nogil:
     """For -709 <= x <= 709. The low end gives exactly 0."""
-    cdef double rounder = 6755399441055744.0 + 1023
-    cdef vec biased = x * 1.4426950408889634 + rounder
+    cdef double rounder = SIGNED_BIAS + EXPONENT_BIAS
+    cdef vec biased = x * LOG2_E + rounder
     cdef vec k = biased - rounder
-    cdef vec r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10
+    cdef vec r = x - k * LOG_TWO_HIGH - k * LOG_TWO_LOW
     cdef vec r2 = r * r
     cdef vec r4 = r2 * r2
     cdef vec low = (0.5000000000000001 + r * 0.16666666666666669) + r2 * (
@@ -39,8 +57,8 @@ cdef inline Exponential exp_in_range(vec x) noexcept nogil:
 
 
 cdef inline Exponential exp_pair(vec x) noexcept nogil:
-    """Saturates at exp(700)."""
-    return exp_in_range(vmin(vmax(x, splat(-709)), splat(700)))
+    """exp(x) and exp(x) - 1. They stop growing at LARGEST_EXPONENT."""
+    return exp_in_range(vmin(vmax(x, splat(VANISHING_EXPONENT)), splat(LARGEST_EXPONENT)))
 
 
 cdef inline vec vexp(vec x) noexcept nogil:
@@ -59,25 +77,26 @@ cdef inline vec root_of_two(vec biased) noexcept nogil:
 
 
 cdef inline Exponential exp_weight(vec x) noexcept nogil:
-    """For x <= 700. Zero below 1e-150, so that products of two weights are never subnormal.
+    """For x <= LARGEST_EXPONENT. It is exactly 0 from -LARGEST_LOG_WEIGHT down.
 
     It trades digits for speed: its error is up to 2 + |x| / 2 ulp, and 40 in `less_one` near 0.
     """
+    cdef vec least = splat(-LARGEST_LOG_WEIGHT)
     if LANES < 8:
-        return exp_in_range(where_less(splat(-345), x, x, splat(-709)))
+        return exp_in_range(where_less(least, x, x, splat(VANISHING_EXPONENT)))
 
     # Eight lanes can look up 2 ** (j / 16) in one instruction, which halves the polynomial. The
     # argument is reduced in one step, whose error is under the rounding that x already has.
-    cdef double rounder = 6755399441055744.0 / 16
-    x = vmax(x, splat(-346))
-    cdef vec biased = x * 1.4426950408889634 + rounder
+    cdef double rounder = SIGNED_BIAS / 16
+    x = vmax(x, least - 1)
+    cdef vec biased = x * LOG2_E + rounder
     cdef vec k = biased - rounder
-    cdef vec r = x - k * 0.6931471805599453
+    cdef vec r = x - k * M_LN2
     cdef vec r2 = r * r
     cdef vec series = (0.5 + r * 0.16666666665301144) + r2 * (
         0.041666666664959766 + r * 0.008333449724528355 + r2 * 0.0013889034377693012)
     cdef vec scale = times_power_of_two(root_of_two(biased), k)
-    return scaled_rise(where_less(splat(-345), x, scale, splat(0)), r + r2 * series)
+    return scaled_rise(where_less(least, x, scale, splat(0)), r + r2 * series)
 
 
 cdef inline inlined quick_exp2(index count, const vec* x, Exponential* out) noexcept nogil:
@@ -92,7 +111,7 @@ cdef inline inlined quick_exp2(index count, const vec* x, Exponential* out) noex
         1.3255224878668817e-06, 1.0203121063391729e-07,
     ]
     cdef const double* series = short_series if LANES == 8 else long_series
-    cdef double rounder = 6755399441055744.0 / 16 if LANES == 8 else 6755399441055744.0 + 1023
+    cdef double rounder = SIGNED_BIAS / 16 if LANES == 8 else SIGNED_BIAS + EXPONENT_BIAS
     cdef vec r[ABREAST]
     cdef vec scale[ABREAST]
     cdef vec rise[ABREAST]
@@ -131,18 +150,23 @@ cdef inline vec atanh_tail(vec s) noexcept nogil:
 
 cdef inline vec log_of_sum(double first, vec x) noexcept nogil:
     """log(first + x), for a `first` of 0 or 1. The sum is rounded only to find its exponent."""
-    cdef vec biased = exponent_to_low_bits((first + x if first else x) * 1.4142135623730951)
-    cdef vec k = biased - (4503599627370496.0 + 1023)
+    cdef vec biased = exponent_to_low_bits((first + x if first else x) * M_SQRT2)
+    cdef vec k = biased - (INTEGER_BIAS + EXPONENT_BIAS)
     cdef vec power = low_bits_to_exponent(biased)
     cdef vec s = (x - (power - first)) / (x + (power + first if first else power))
-    return k * 0.6931471803691238 + (2 * (s + atanh_tail(s)) + k * 1.9082149292705877e-10)
+    return k * LOG_TWO_HIGH + (2 * (s + atanh_tail(s)) + k * LOG_TWO_LOW)
 
 
 cdef inline vec vlog(vec x) noexcept nogil:
-    """For 1e-300 <= x <= 1e307."""
+    """For NEAR_ZERO <= x <= LARGEST_LOG_ARGUMENT."""
     return log_of_sum(0, x)
 
 
+cdef inline vec bounded_log(vec x) noexcept nogil:
+    """For any x, which it first brings into the range of `vlog`."""
+    return vlog(vmin(vmax(x, splat(NEAR_ZERO)), splat(LARGEST_LOG_ARGUMENT)))
+
+
 cdef inline vec vlog1p(vec x) noexcept nogil:
-    """For -0.5 <= x <= 1e307."""
+    """For -0.5 <= x <= LARGEST_LOG_ARGUMENT."""
     return log_of_sum(1, x)

@@ -8,7 +8,7 @@ from simd.lanes cimport (
     LANES, SPECIALISED, by_size, clamp, gathered, index, inlined, lane, narrow, splat, totals, vec,
     vmin, where_less,
 )
-from simd.singles cimport splat as single_splat, vec as single, vmin as single_min
+from simd.singles cimport LARGEST_SINGLE, splat as single_splat, vec as single, vmin as single_min
 from sums.rough cimport RoughRows, narrow_weight, widened_pairs
 from sums.rows cimport Rows, design_row, predict
 
@@ -23,7 +23,6 @@ cdef extern from * nogil:
     # A row adds no direction if orthogonalising leaves less of its squared length than this.
     const double SINGULAR_SHARE "1e-14"
     const double MOST_SLOTS "1e15"  # under 2 ** 53, so that draws are exact as doubles
-    const double LARGEST_SINGLE_RESIDUAL "1e12"  # in sigmas; its square is a finite float
 
 
 cdef struct Subsets:
@@ -199,7 +198,7 @@ cdef inline void load_pilot(
     for g in range(rows.groups):
         narrow_weight(rough.matrix_weight, g, rows.weight[g])
         narrow_weight(rough.vector_weight, g, clamp(
-            (rows.y[g] - scratch[g]) * inverse_sigma, LARGEST_SINGLE_RESIDUAL))
+            (rows.y[g] - scratch[g]) * inverse_sigma, LARGEST_SINGLE))
 
 
 cdef inline void score_roughly(
@@ -215,7 +214,7 @@ cdef inline void score_roughly(
     cdef index g, i, j, k, length = rough.length
     for j in range(p):
         narrow(changes + j * LANES, clamp(
-            (subsets.solution[j] - pilot[j]) * (1 / pilot[p]), LARGEST_SINGLE_RESIDUAL))
+            (subsets.solution[j] - pilot[j]) * (1 / pilot[p]), LARGEST_SINGLE))
     for k in range(LANES):
         running[k] = single_splat(0)
     for g in range(0, length, 2):  # two vectors of rows share each load of a change

@@ -17,6 +17,7 @@ from runtime.linalg cimport conjugate_direction, copy, failed_pivot, largest_ent
 from runtime.quantiles cimport lower_median
 from runtime.status cimport CONVERGED, EXACT_FIT, NOT_CONVERGED, Status
 from simd.lanes cimport LANES, SPECIALISED, index, lane, vec
+from simd.vecmath cimport NEAR_INFINITY, NEAR_ZERO
 from starts.elemental cimport (
     Subsets, load_pilot, open_subsets, prepare_subsets, subset_count, subset_fit, try_subsets
 )
@@ -108,7 +109,7 @@ cdef inline void rescue(SSearch* search, const Rows* rows, double* theta) noexce
             residual -= z[j * LANES] * theta[j]
         if at_row(rows.weight, row) > 0 and fabs(rate) > threshold * size:
             moves[count] = residual / rate
-            count += fabs(moves[count]) < 1e305
+            count += fabs(moves[count]) < NEAR_INFINITY
     if count:
         shift(p, theta, direction, lower_median(moves, count))
 
@@ -128,7 +129,7 @@ cdef inline void refine(
         step = irls_step(model, rows, &at, theta, model.irls_direction)
         excess = 0.5 * (
             rows.total_weight + p - WELSCH_POWER * step.decrement) - step.robustness_weight
-        change = excess / max(WELSCH_POWER * weighted_squares(&step), fabs(excess) + 1e-300)
+        change = excess / max(WELSCH_POWER * weighted_squares(&step), fabs(excess) + NEAR_ZERO)
         shift(p, theta, model.irls_direction, length * theta[p])
         theta[p] *= exp(change)
         if not step.exists and rescues > 0:

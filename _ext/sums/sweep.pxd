@@ -4,15 +4,12 @@
 # products of the columns. Slabs of blocks are summed apart and then added in order, so the result
 # does not depend on how many threads took part.
 
-from runtime.context cimport Context, for_each_slab, new_vectors
+from runtime.context cimport ROW_WORK, Context, for_each_slab, new_vectors
 from simd.lanes cimport LANES, index, splat, vec
 from sums.products cimport TOTALS, Block, add_block, sums_groups
 from sums.rows cimport (
     BLOCK, SLAB, Rows, coefficient_count, predict, predict_log_scale_ratio, slabs_of
 )
-
-cdef enum:
-    ROW_WORK = 100  # a row's terms, in multiply-adds, for polling
 
 # Sets the block's three weights and its totals, which start at 0.
 ctypedef void (*Fill)(const void* parameters, const Rows* rows, Block* block) noexcept nogil
