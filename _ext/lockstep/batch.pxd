@@ -13,8 +13,7 @@ from fitting.batch cimport (
 )
 from fitting.descent cimport STALE_HESSIAN, TOLERANCE
 from fitting.model_fits cimport (
-    ModelOutput, clear_decision, fit_model, record_point, record_settled,
-    record_statistics as record_point_statistics,
+    ModelOutput, clear_decision, fit_model, record_point, record_settled, record_statistics
 )
 from fitting.path_state cimport BetaPath, Trial, enter_nested_models, restore_basis
 from fitting.plan cimport GIVEN, ROBUST, PathPlan, PathPoint
@@ -24,16 +23,20 @@ from lockstep.path cimport follow_grid
 from lockstep.search cimport least_squares, s_estimate
 from lockstep.team cimport Team, Theta, enter_member, is_set, lay_out, open_team, read_lane, turn_to
 from objective.statistics cimport (
-    EMPIRICAL_TRACE, EXPECTED_TRACE, NOTHING, Request, Statistics, no_statistics
+    EMPIRICAL_TRACE, EXPECTED_TRACE, NOTHING, Request, Statistics, no_statistics,
+    set_location_scale_traces,
 )
-from runtime.context cimport Context, allocate, poll
+from runtime.context cimport ROW_WORK, Context, allocate, poll
 from runtime.status cimport COLLAPSED, CONVERGED
 from simd.lanes cimport LANES, index
 from simd.singles cimport SINGLE_LANES, is_any, lanes_of
-from sums.rows cimport at_row
+from sums.rows cimport at_row, majority_of
 
 cdef enum:
     FINISHING_PASSES = 2  # the second is for the few fits that single precision left rougher
+    # About the passes of a search and of each point after it, for polling.
+    SEARCH_PASSES = 20
+    POINT_PASSES = 2
 
 cdef extern from * nogil:
     const double LONGEST_ROUGH_ERROR "1e-2"  # a rough fit further off was no minimum
@@ -53,61 +56,75 @@ cdef inline bint suits_lockstep(const PathPlan* plan) noexcept nogil:
         plan.start == ROBUST if plan.grid_size else plan.start != GIVEN)
 
 
-cdef inline void record_statistics(
-    const Finished* found, index at, index p, const Request* request, index i, Statistics* out
+cdef inline Statistics lane_statistics(
+    const Finished* found, index lane, index p, const Request* request, index number
 ) noexcept nogil:
-    cdef double factor = at_row(&found.unit_factor[i], at)
-    out[0] = no_statistics()
+    """Of one request, which has this number at its point."""
+    cdef Statistics statistics = no_statistics()
     if request.measure != NOTHING:
-        out.loss = at_row(&found.loss[i], at)
+        statistics.loss = at_row(&found.loss[number], lane)
     if request.measure == EMPIRICAL_TRACE:
-        out.empirical_trace = at_row(&found.empirical_trace[i], at)
+        statistics.empirical_trace = at_row(&found.empirical_trace[number], lane)
     elif request.measure == EXPECTED_TRACE:
-        out.coefficient_trace = factor * request.coefficient_trace
-        out.expected_trace = p * out.coefficient_trace + factor * request.scale_trace
+        set_location_scale_traces(
+            request, p, True, at_row(&found.unit_factor[number], lane), &statistics)
+    return statistics
+
+
+cdef inline bint needs_another_pass(const Finished* found, index lane) noexcept nogil:
+    """By the tolerance, and by the test of `is_hessian_stale`."""
+    cdef double wanted = min(TOLERANCE, STALE_HESSIAN / at_row(&found.pivot_ratio, lane) ** 2)
+    return wanted <= at_row(&found.size, lane) < LONGEST_ROUGH_ERROR
+
+
+cdef inline void keep_finished(
+    Team* team, index member, index number, const Finished* found, const ModelOutput* output
+) noexcept nogil:
+    """One member's fit at this point of the plan. The member gives up unless it is a minimum."""
+    cdef const PathPlan* plan = team.path.plan
+    cdef const PathPoint* point = plan.points + number
+    cdef Trial* trial = team.members[member].trials + number
+    cdef index i, lane = member % LANES, p = team.width, n = team.table.rows
+    cdef double inliers = at_row(&found.inliers, lane)
+    if not (at_row(&found.size, lane) < TOLERANCE and inliers >= majority_of(n, p)):
+        lanes_of(&team.safe)[member] = 0
+    for i in range(p + 1):
+        trial.theta[i] = at_row(found.theta + i, lane)
+    trial.inlier_share = inliers / n
+    for i in range(plan.requests):
+        output.statistics[point.slot * plan.requests + i] = lane_statistics(
+            found, lane, p, point.requests + i, i)
 
 
 cdef inline void finish_point(
     Team* team, index half, index number, const ModelOutput* outputs
 ) noexcept nogil:
-    """Of the plan's points, for the lanes of one vector of doubles."""
+    """One of the plan's points, for the half of the team that a vector of doubles holds."""
     cdef const PathPlan* plan = team.path.plan
     cdef const PathPoint* point = plan.points + number
-    cdef index at, member, i, p = team.width, n = team.table.rows, waiting = 0
+    cdef index lane, member, p = team.width, waiting = 0
     cdef bint waits[LANES]
-    cdef double size, wanted
     cdef Finished found
-    cdef Trial* trial
-    for at in range(LANES):
-        member = half * LANES + at
-        waits[at] = is_set(&team.safe, member) and not is_set(&team.rough[number].collapsed, member)
-        waiting += waits[at]
-    if waiting:
-        widen(p, &point.loss, team.rough + number, half, &found)
-        sharpen(p, team.halves + half, &point.loss, &found)
+    for lane in range(LANES):
+        member = half * LANES + lane
+        waits[lane] = (
+            is_set(&team.safe, member) and not is_set(&team.rough[number].collapsed, member))
+        waiting += waits[lane]
+    if not waiting:
+        return
+    widen(p, &point.loss, team.rough + number, half, &found)
+    sharpen(p, team.halves + half, &point.loss, &found)
     for attempt in range(FINISHING_PASSES):
+        finish(p, team.halves + half, point, plan.requests, &found)
+        for lane in range(LANES):
+            if waits[lane] and (
+                attempt == FINISHING_PASSES - 1 or not needs_another_pass(&found, lane)
+            ):
+                member = half * LANES + lane
+                keep_finished(team, member, number, &found, outputs + member)
+                waits[lane], waiting = False, waiting - 1
         if not waiting:
             return
-        finish(p, team.halves + half, point, plan.requests, &found)
-        for at in range(LANES):
-            member, size = half * LANES + at, at_row(&found.size, at)
-            wanted = min(TOLERANCE, STALE_HESSIAN / at_row(&found.pivot_ratio, at) ** 2)
-            if not waits[at] or (
-                wanted <= size < LONGEST_ROUGH_ERROR and attempt < FINISHING_PASSES - 1
-            ):
-                continue
-            waits[at], waiting = False, waiting - 1
-            if not (size < TOLERANCE and at_row(&found.inliers, at) >= (n + p + 1) // 2):
-                lanes_of(&team.safe)[member] = 0
-            trial = team.members[member].trials + number
-            for i in range(p + 1):
-                trial.theta[i] = at_row(found.theta + i, at)
-            trial.inlier_share = at_row(&found.inliers, at) / n
-            for i in range(plan.requests):
-                record_statistics(
-                    &found, at, p, point.requests + i, i,
-                    outputs[member].statistics + point.slot * plan.requests + i,
-                )
 
 
 cdef inline void record_points(Team* team, index member, const ModelOutput* output) noexcept nogil:
@@ -119,7 +136,7 @@ cdef inline void record_points(Team* team, index member, const ModelOutput* outp
         trial.status, trial.beta = CONVERGED, path.plan.points[i].loss.power.value
         if is_set(&team.rough[i].collapsed, member):
             trial.status = COLLAPSED
-            record_point_statistics(path, path.plan.points + i, COLLAPSED, output)
+            record_statistics(path, path.plan.points + i, COLLAPSED, output)
         record_point(path, i, trial.theta, output)
 
 
@@ -147,7 +164,7 @@ cdef inline void fit_automatic_grid(Team* team, const Theta* start) noexcept nog
         team.safe *= 1 - team.rough[i].collapsed
 
 
-cdef inline void fit_points(
+cdef inline void fit_every_grid(
     Team* team, const Theta* start, const ModelOutput* outputs
 ) noexcept nogil:
     cdef const PathPlan* plan = team.path.plan
@@ -161,44 +178,60 @@ cdef inline void fit_points(
             finish_point(team, half, i, outputs)
 
 
+cdef inline void fit_lanes(Team* team, Theta* start, const ModelOutput* outputs) noexcept nogil:
+    """Finds the start, and then everything that the lanes can do from it."""
+    cdef const PathPlan* plan = team.path.plan
+    if plan.start == ROBUST:
+        s_estimate(team, start)
+    else:
+        least_squares(team, start)
+    if plan.grid_size:
+        fit_automatic_grid(team, start)
+    else:
+        fit_every_grid(team, start, outputs)
+    poll(
+        team.path.model.context,
+        ROW_WORK * SINGLE_LANES * team.table.rows * (SEARCH_PASSES + POINT_PASSES * plan.count),
+    )
+
+
+cdef inline index record_member(
+    Team* team, index member, Chooser* chooser, const Theta* start, const ModelOutput* output
+) noexcept nogil:
+    """The lanes' fits, or the general solver's if the member gave up. Returns the model's rank."""
+    cdef BetaPath* path = team.path
+    if not is_set(&team.safe, member):
+        turn_to(team, member)
+        return fit_model(chooser, team.width, output)
+    enter_member(team, member)
+    if path.plan.start == ROBUST:  # a review or a last resort may ask for it
+        read_lane(start.at, team.width + 1, member, path.starts.thetas)
+        path.search_status = CONVERGED
+    if path.plan.grid_size:
+        choose_beta(team, member, chooser, output)
+    else:
+        record_points(team, member, output)
+    return team.width
+
+
 cdef inline void fit_team(
     const Batch* batch, Team* team, Chooser* chooser, index replicate, index model
 ) noexcept nogil:
     """One model, on the team's replicates, which begin at this one."""
-    cdef const PathPlan* plan = team.path.plan
     cdef ModelOutput outputs[SINGLE_LANES]
     cdef Theta start
-    cdef index member, i
+    cdef index member, first = replicate * batch.models + model
     team.width, team.safe = model_width(batch, model), team.eligible
     for member in range(team.size):
-        i = (replicate + member) * batch.models + model
-        outputs[member] = output_of(batch, i, plan.requests)
+        outputs[member] = output_of(batch, first + member * batch.models, team.path.plan.requests)
         team.members[member].knows_mallows_weight = False
     if is_any(team.safe):
-        if plan.start == ROBUST:
-            s_estimate(team, &start)
-        else:
-            least_squares(team, &start)
-        if plan.grid_size:
-            fit_automatic_grid(team, &start)
-        else:
-            fit_points(team, &start, outputs)
-        poll(team.path.model.context, 200 * SINGLE_LANES * team.table.rows * (plan.count + 10))
-    for member in range(0 if team.path.model.context.stopped else team.size):
-        i = (replicate + member) * batch.models + model
-        batch.rank[i] = team.width
-        if not is_set(&team.safe, member):
-            turn_to(team, member)
-            batch.rank[i] = fit_model(chooser, team.width, outputs + member)
-        else:
-            enter_member(team, member)
-            if plan.start == ROBUST:  # a review or a last resort may ask for it
-                read_lane(start.at, team.width + 1, member, team.path.starts.thetas)
-                team.path.search_status = CONVERGED
-            if plan.grid_size:
-                choose_beta(team, member, chooser, outputs + member)
-            else:
-                record_points(team, member, outputs + member)
+        fit_lanes(team, &start, outputs)
+    if team.path.model.context.stopped:
+        return
+    for member in range(team.size):
+        batch.rank[first + member * batch.models] = record_member(
+            team, member, chooser, &start, outputs + member)
         restore_basis(team.path)
 
 
@@ -224,6 +257,7 @@ cdef inline void fit_in_lockstep(const Batch* batch, Chooser* chooser) noexcept 
                 turn_to(team, member)
                 if first == 0:
                     load_replicate(batch, path, replicate + member, same_design)
+                # With one design and one set of nested models, the last team's bases still serve.
                 if not (same_design and first == 0 and last == batch.models - 1):
                     enter_nested_models(path, columns, width)
                 batch.summary[replicate + member].unusable |= path.basis.has_nonfinite

@@ -14,7 +14,7 @@ from objective.divergences cimport Loss, Terms
 from objective.gaussian_passes cimport (
     INLIER_BOUND, integral_score, log_height, summed_rho, terms_of
 )
-from objective.statistics cimport NOTHING
+from objective.statistics cimport NOTHING, Request
 from runtime.linalg cimport packed
 from simd.lanes cimport (
     ABREAST, LANES, by_size, in_runs, index, inlined, outlined, splat, vec, vmax, vmin, where_less,
@@ -48,15 +48,27 @@ cdef struct FittedRows:
     vec scale_score[BLOCK_ROWS]  # without the integral's part
 
 
-cdef struct Pass:
-    # What a loop over the rows keeps in registers.
+# What each loop over the rows keeps in registers: its parameters, and then its sums.
+
+cdef struct ScorePass:
     StandardFit fit
     Loss loss
-    vec own_integral_score  # for a judging loss, that of the fitting one
-    vec score[MOST_COLUMNS]  # from here on, sums. Each loop has a use for some.
+    vec score[MOST_COLUMNS]
     vec scale_score
-    vec corner
+
+
+cdef struct NewtonPass:
+    StandardFit fit
+    Loss loss
+    vec scale_score
+    vec h_scale_scale
     vec inliers
+
+
+cdef struct JudgingPass:
+    Loss loss
+    vec own_integral_score  # that of the fitting loss
+    vec g_scale_scale
     vec less_one
 
 
@@ -74,7 +86,7 @@ cdef inline inlined weigh(
 
 
 cdef inline inlined add_scores(
-    index count, index first, index p, const vec* z, index stride, Pass* run
+    index count, index first, index p, const vec* z, index stride, ScorePass* run
 ) noexcept nogil:
     cdef vec r[ABREAST]
     cdef Exponential weight[ABREAST]
@@ -90,8 +102,8 @@ cdef inline inlined add_scores(
 
 
 cdef inline inlined set_newton_weights(
-    index count, index first, index p, const vec* z, index stride, Pass* run, FittedRows* rows,
-    RowWeights* out,
+    index count, index first, index p, const vec* z, index stride, NewtonPass* run,
+    FittedRows* rows, RowWeights* out,
 ) noexcept nogil:
     cdef vec r[ABREAST]
     cdef Exponential weight[ABREAST]
@@ -105,13 +117,13 @@ cdef inline inlined set_newton_weights(
         out.matrix[first + k], out.border[first + k] = terms.h_eta_eta, terms.h_eta_scale
         out.vector[first + k] = terms.score
         run.scale_score += terms.scale_score
-        run.corner += terms.h_scale_scale
+        run.h_scale_scale += terms.h_scale_scale
         run.inliers = where_less(
             r[k] * r[k], splat(INLIER_BOUND ** 2), run.inliers + 1, run.inliers)
 
 
 cdef inline inlined set_judging_weights(
-    index count, index first, Pass* run, const FittedRows* rows, RowWeights* out
+    index count, index first, JudgingPass* run, const FittedRows* rows, RowWeights* out
 ) noexcept nogil:
     """After `set_newton_weights`, whose scores stay. The border is left twice too large."""
     cdef Exponential weight[ABREAST]
@@ -126,7 +138,7 @@ cdef inline inlined set_judging_weights(
         own_scale_score = rows.scale_score[first + k] + run.own_integral_score
         out.matrix[first + k] = own_score * other.score
         out.border[first + k] = own_score * other.scale_score + own_scale_score * other.score
-        run.corner += own_scale_score * other.scale_score
+        run.g_scale_scale += own_scale_score * other.scale_score
         run.less_one += weight[k].less_one
 
 
@@ -134,11 +146,11 @@ cdef inline outlined judge_block(
     const Loss* fitting, const Loss* judging, index p, index count, const FittedRows* rows,
     RowWeights* weights, Judged* out,
 ) noexcept nogil:
-    cdef Pass run
+    cdef JudgingPass run
     run.loss, run.own_integral_score = judging[0], splat(integral_score(fitting))
-    run.corner = run.less_one = splat(0)
+    run.g_scale_scale = run.less_one = splat(0)
     in_runs(set_judging_weights, count, &run, rows, weights)
-    out.system.matrix[packed(p + 1) - 1] += run.corner
+    out.system.matrix[packed(p + 1) - 1] += run.g_scale_scale
     out.less_one += run.less_one
 
 
@@ -177,7 +189,7 @@ cdef inline inlined advance(index p, const LaneStep* step, vec* theta) noexcept 
 cdef inline inlined sharpen_sized(
     index p, const Table* table, const Loss* fitting, Finished* out
 ) noexcept nogil:
-    cdef Pass run
+    cdef ScorePass run
     cdef LaneStep step
     cdef index j, stride = table.stride
     standardise(p, out.theta, &run.fit)
@@ -212,24 +224,42 @@ cdef inline void widen(
         out.newton.matrix[packed(i) + i] *= 1 / height
 
 
+cdef inline inlined set_statistics(
+    index p, const Table* table, const Request* request, Judged* judged, vec log_unit,
+    index number, Finished* out,
+) noexcept nogil:
+    """Of the request with this number, from its sums and the factorised Hessian."""
+    cdef const Loss* judging = &request.judging
+    cdef vec loss = summed_rho(judging, judged.less_one, splat(table.rows))
+    cdef index j
+    # As `unit_change`, whose limit at a power of 0 the positive power gives.
+    cdef double exponent = judging.unit_exponent or judging.positive_power
+    cdef Exponential factor = exp_pair(-exponent * log_unit)
+    out.unit_factor[number] = factor.value
+    out.loss[number] = factor.value * loss - factor.less_one * (
+        table.rows / (exponent * (1 + judging.power.value)))
+    for j in range(p):
+        judged.system.matrix[packed(p) + j] *= 0.5  # see `set_judging_weights`
+    find_trace(p + 1, out.newton.matrix, judged.system.matrix, out.empirical_trace + number)
+    out.empirical_trace[number] *= factor.value
+
+
 cdef inline inlined finish_sized(
     index p, const Table* table, const PathPoint* point, index requests, Finished* out
 ) noexcept nogil:
     cdef Judged judged[MOST_REQUESTS]
-    cdef Pass run
+    cdef NewtonPass run
     cdef FittedRows rows
     cdef RowWeights weights
     cdef System* newton = &out.newton
     cdef LaneStep step
     cdef const vec* z
-    cdef const Loss* judging
-    cdef index i, j, count, first = 0, stride = table.stride
-    cdef vec loss, log_unit = vlog(out.theta[p]) + HALF_LOG_TWO_PI
-    cdef Exponential factor
+    cdef index i, count, first = 0, stride = table.stride
+    cdef vec log_unit = vlog(out.theta[p]) + HALF_LOG_TWO_PI
     clear_system(p + 1, newton)
     standardise(p, out.theta, &run.fit)
     run.loss, run.scale_score = point.loss, splat(table.rows * integral_score(&point.loss))
-    run.corner, run.inliers = run.scale_score * point.loss.power.value, splat(0)
+    run.h_scale_scale, run.inliers = run.scale_score * point.loss.power.value, splat(0)
     for i in range(requests):
         clear_system(p + 1, &judged[i].system)
         judged[i].less_one = splat(0)
@@ -243,28 +273,14 @@ cdef inline inlined finish_sized(
             add_products(p, NO_VECTOR, z, stride, count, &weights, &judged[i].system)
         first += count
 
-    newton.vector[p], newton.matrix[packed(p + 1) - 1] = run.scale_score, run.corner
+    newton.vector[p], newton.matrix[packed(p + 1) - 1] = run.scale_score, run.h_scale_scale
     out.inliers = run.inliers
     solve_lanes(p + 1, newton, &step)
     out.size = where_less(splat(0), step.least_share, step.size, splat(NEAR_INFINITY))
     out.pivot_ratio = pivot_ratio(p + 1, newton.matrix)
     advance(p, &step, out.theta)
     for i in range(requests):
-        judging = &point.requests[i].judging
-        loss = summed_rho(judging, judged[i].less_one, splat(table.rows))
-        # As `unit_change`, whose limit at a power of 0 the positive power gives.
-        factor = exp_pair(-positive_exponent(judging) * log_unit)
-        out.loss[i] = factor.value * loss - factor.less_one * (
-            table.rows / (positive_exponent(judging) * (1 + judging.power.value)))
-        for j in range(p):
-            judged[i].system.matrix[packed(p) + j] *= 0.5
-        find_trace(p + 1, newton.matrix, judged[i].system.matrix, out.empirical_trace + i)
-        out.empirical_trace[i] *= factor.value
-        out.unit_factor[i] = factor.value
-
-
-cdef inline double positive_exponent(const Loss* loss) noexcept nogil:
-    return loss.unit_exponent or loss.positive_power
+        set_statistics(p, table, point.requests + i, judged + i, log_unit, i, out)
 
 
 cdef inline index count_requests(const PathPoint* point, index most) noexcept nogil:

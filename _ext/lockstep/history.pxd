@@ -28,12 +28,13 @@ cdef inline inlined remember(
     index p, History* history, vec arrived, vec beta, const Theta* point, const Theta* slope
 ) noexcept nogil:
     """Adds the node twice, for the point and for its slope, in the lanes that have `arrived`."""
-    cdef vec over[DEPTH]
+    # `once` and `twice` are the divided differences after the node's first and second addition.
+    cdef vec inverse_gap[DEPTH]
     cdef vec once, twice, older
     cdef Theta* differences = history.differences
     cdef index i, j
     for i in range(DEPTH - 2):
-        over[i] = where(
+        inverse_gap[i] = where(
             arrived * is_less(splat(i), history.count), splat(1) / (beta - history.nodes[i]),
             splat(0),
         )
@@ -43,11 +44,11 @@ cdef inline inlined remember(
         differences[0].at[j] = where(arrived, once, older)
         for i in range(DEPTH - 1):
             if i < DEPTH - 2:
-                once = (once - older) * over[i]
+                once = (once - older) * inverse_gap[i]
             older = differences[i + 1].at[j]
             differences[i + 1].at[j] = where(arrived, twice, older)
             if i < DEPTH - 2:
-                twice = (twice - once) * over[i]
+                twice = (twice - once) * inverse_gap[i]
     for i in range(DEPTH - 1, -1, -1):
         history.nodes[i] = where(arrived, history.nodes[i - 2] if i > 1 else beta, history.nodes[i])
     history.count = vmin(history.count + 2 * arrived, splat(DEPTH))

@@ -30,7 +30,7 @@ from simd.lanes cimport ABREAST, by_size, in_runs, index, inlined
 from simd.singles cimport (
     SINGLE_LANES, is_any, is_less, lanes_of, splat, vabs, vec, vexp, vmax, vsqrt, where, where_less
 )
-from sums.rows cimport Rows
+from sums.rows cimport Rows, majority_of
 
 cdef enum:
     MOST_STEPS = 16  # at one beta; most fits take two
@@ -43,6 +43,7 @@ cdef extern from * nogil:
 
 
 cdef struct LaneLoss:
+    # A `Loss` for each lane, since each is at its own beta.
     vec power
     vec log_one_plus
     vec centre  # see `squared_centre`
@@ -51,6 +52,12 @@ cdef struct LaneLoss:
 
 
 cdef struct Walk:
+    # Where each lane is along the grid, which is the plan's points first .. end - 1.
+    index first
+    index end
+    vec place  # the number of its point
+    index handed_over[SINGLE_LANES]  # the last point at which the general solver took over, or -1
+    History history
     Theta theta
     LaneLoss loss
     vec steps  # at this beta
@@ -151,31 +158,41 @@ cdef inline vec reweighted_scale_ratio(const Walk* walk, const Evaluation* at) n
 cdef inline inlined take_step(
     index p, const Table* table, Walk* walk, const Evaluation* at, vec* converged, vec* stuck
 ) noexcept nogil:
+    """Each moving lane steps, turns to reweighting, or is stuck and needs the general solver.
+
+    The conditions are masks, so a product is "and", `vmax` is "or", and 1 - mask is "not".
+    """
     cdef const LaneStep* step = &at.step
     cdef vec* theta = walk.theta.at
     cdef vec change = step.direction[p], exists = is_less(splat(0), step.least_share)
     cdef index j
-    # The loss without its constant, times beta.
-    cdef vec loss = walk.loss.integral_score - at.weight
-    cdef vec risen = walk.watched * is_less(
-        walk.origin_loss + splat(SINGLE_LOSS_ROUNDING) * at.weight, loss)
+
+    # The step on offer. `safe` is as `is_safe`, for Newton's.
     cdef vec safe = exists * is_less(step.decrement, splat(SAFE_DECREMENT * table.rows)) * is_less(
         vabs(change), splat(SAFE_SCALE_STEP))
     cdef vec ratio = where(
         walk.reweighting, reweighted_scale_ratio(walk, at), vexp(where(safe, change, splat(0))))
     cdef vec size = where(walk.reweighting, vmax(step.size, vabs(ratio - 1)), step.size)
-    cdef vec creeping = walk.at_saddle * is_less(size, splat(SCALED_FLAT_SIZE))
-    cdef vec sound = is_less(splat(LEAST_SIGMA), theta[p] * ratio) * where(
-        walk.reweighting, exists * (1 - creeping), 1 - safe * is_less(splat(SCALED_RADIUS), size))
-    cdef vec on_minority = is_less(at.inliers, splat((table.rows + p + 1) // 2))
-    sound *= (1 - risen) * (1 - on_minority * is_less(size, splat(SINGLE_TOLERANCE))) * is_less(
-        walk.steps, where(on_minority, splat(MOST_STEPS_ON_A_MINORITY), splat(MOST_STEPS)))
+    cdef vec negligible = is_less(size, splat(SINGLE_TOLERANCE))
 
+    # What makes a lane stuck
+    cdef vec loss = walk.loss.integral_score - at.weight  # without its constant, and times beta
+    cdef vec risen = walk.watched * is_less(
+        walk.origin_loss + splat(SINGLE_LOSS_ROUNDING) * at.weight, loss)
+    cdef vec creeping = walk.at_saddle * is_less(size, splat(SCALED_FLAT_SIZE))
+    cdef vec too_long = safe * is_less(splat(SCALED_RADIUS), size)
+    cdef vec on_minority = is_less(at.inliers, splat(majority_of(table.rows, p)))
+    cdef vec most_steps = where(on_minority, splat(MOST_STEPS_ON_A_MINORITY), splat(MOST_STEPS))
+    cdef vec sound = is_less(splat(LEAST_SIGMA), theta[p] * ratio) * where(
+        walk.reweighting, exists * (1 - creeping), 1 - too_long)
+    sound *= (1 - risen) * (1 - on_minority * negligible) * is_less(walk.steps, most_steps)
     stuck[0] = walk.moving * (1 - sound)
     take_where(stuck[0] * risen, p, &walk.origin, &walk.theta)
+
+    # The others go on.
     cdef vec stepping = walk.moving * sound * vmax(safe, walk.reweighting)
     cdef vec newton = stepping * (1 - walk.reweighting)
-    converged[0] = newton * is_less(size, splat(SINGLE_TOLERANCE))
+    converged[0] = newton * negligible
     walk.watched, walk.origin = newton * is_less(splat(SURE_SIZE), size), walk.theta
     walk.origin_loss = loss * vexp(walk.loss.unit_exponent * where(safe, change, splat(0)))
     walk.at_saddle = (1 - walk.reweighting) * (1 - exists)
@@ -214,6 +231,14 @@ cdef inline void set_loss(Walk* walk, vec mask, const Loss* loss, index rows) no
     own.unit_exponent = where(mask, splat(loss.unit_exponent), own.unit_exponent)
 
 
+cdef inline void leave_point(const Team* team, Walk* walk, vec mask, index number) noexcept nogil:
+    """These lanes, which are all at this point, go to the next one. After the last they stop."""
+    cdef const PathPoint* following = team.path.plan.points + min(number + 1, walk.end - 1)
+    walk.place += mask
+    walk.moving *= is_less(walk.place, splat(walk.end))
+    set_loss(walk, mask, &following.loss, team.table.rows)
+
+
 cdef inline inlined keep_fit(
     index p, vec mask, const Theta* theta, const Evaluation* at, RoughFit* fit
 ) noexcept nogil:
@@ -239,72 +264,78 @@ cdef inline Status hand_over(Team* team, Walk* walk, index lane, const Loss* los
 
 
 cdef inline void begin_afresh(
-    Team* team, Walk* walk, index lane, const Theta* start, vec* place, index end
+    Team* team, Walk* walk, index lane, const Theta* start
 ) noexcept nogil:
     """After a collapse: at the same beta if the descent began elsewhere, and else at the next."""
-    cdef index number = <index>lanes_of(place)[lane]
+    cdef index number = <index>lanes_of(&walk.place)[lane]
     cdef vec mask = splat(0)
     lanes_of(&mask)[lane] = 1
     if is_set(&walk.afresh, lane):
         team.rough[number].collapsed += mask
-        place[0] += mask
-        walk.moving *= is_less(place[0], splat(end))
-        set_loss(walk, mask, &team.path.plan.points[min(number + 1, end - 1)].loss, team.table.rows)
+        leave_point(team, walk, mask, number)
     take_where(mask, team.width, start, &walk.theta)
     walk.afresh = vmax(walk.afresh, mask)
+    lanes_of(&walk.history.count)[lane], walk.handed_over[lane] = 0, -1
+
+
+cdef inline void free_lane(Team* team, Walk* walk, index lane, const Theta* start) noexcept nogil:
+    """One that is stuck. If that happens twice at one beta, it gives up the model."""
+    cdef index number = <index>lanes_of(&walk.place)[lane]
+    cdef Status status = NOT_CONVERGED
+    if walk.handed_over[lane] != number:
+        status = hand_over(team, walk, lane, &team.path.plan.points[number].loss)
+    walk.handed_over[lane] = number
+    if status == COLLAPSED:
+        begin_afresh(team, walk, lane, start)
+    elif status != CONVERGED:
+        lanes_of(&walk.moving)[lane] = lanes_of(&team.safe)[lane] = 0
+
+
+cdef inline inlined arrive(
+    index p, Team* team, Walk* walk, const Evaluation* at, vec converged
+) noexcept nogil:
+    """Keeps the fits of the lanes that have converged, and predicts those at their next betas."""
+    cdef Theta slope
+    cdef vec here, unkept = converged
+    cdef index number = walk.first
+    find_slope(p, walk, at, &slope)
+    remember(p, &walk.history, converged, walk.loss.log_one_plus, &walk.theta, &slope)
+    while is_any(unkept):
+        here = unkept * is_less(walk.place, splat(number + 0.5))
+        if is_any(here):
+            keep_fit(p, here, &walk.theta, at, team.rough + number)
+            leave_point(team, walk, here, number)
+        unkept, number = unkept - here, number + 1
+    extrapolate(p, &walk.history, converged, walk.loss.log_one_plus, &walk.theta)
+    walk.steps *= 1 - converged
+    walk.afresh *= 1 - converged
 
 
 cdef inline inlined follow_sized(
     index p, Team* team, const Theta* start, index first, index end
 ) noexcept nogil:
-    cdef const PathPoint* points = team.path.plan.points
-    cdef index handed_over[SINGLE_LANES]  # the last point at which each lane was
     cdef Walk walk
     cdef Evaluation at
-    cdef History history
-    cdef Theta slope
-    cdef vec converged, stuck, unkept, arrived, place = splat(first)
-    cdef index lane, number
-    cdef Status status
+    cdef vec converged, stuck
+    cdef index lane
+    walk.first, walk.end, walk.place = first, end, splat(first)
     walk.theta = walk.origin = start[0]
     walk.steps = walk.reweighting = walk.at_saddle = walk.watched = splat(0)
     walk.moving, walk.afresh, walk.origin_loss = team.safe, splat(1), splat(0)
-    clear_history(p, &history)
+    clear_history(p, &walk.history)
     for lane in range(SINGLE_LANES):
-        handed_over[lane] = -1
-    set_loss(&walk, splat(1), &points[first].loss, team.table.rows)
+        walk.handed_over[lane] = -1
+    set_loss(&walk, splat(1), &team.path.plan.points[first].loss, team.table.rows)
 
     while is_any(walk.moving) and not team.path.model.context.stopped:
         evaluate(p, &team.table, &walk, &at)
         take_step(p, &team.table, &walk, &at, &converged, &stuck)
         if is_any(converged):
-            find_slope(p, &walk, &at, &slope)
-            remember(p, &history, converged, walk.loss.log_one_plus, &walk.theta, &slope)
-            unkept, number = converged, first
-            while is_any(unkept):
-                arrived = unkept * is_less(place, splat(number + 0.5))
-                if is_any(arrived):
-                    keep_fit(p, arrived, &walk.theta, &at, team.rough + number)
-                    set_loss(
-                        &walk, arrived, &points[min(number + 1, end - 1)].loss, team.table.rows)
-                unkept, number = unkept - arrived, number + 1
-            place += converged
-            walk.moving *= is_less(place, splat(end))
-            extrapolate(p, &history, converged, walk.loss.log_one_plus, &walk.theta)
-            walk.steps *= 1 - converged
-            walk.afresh *= 1 - converged
-        for lane in range(team.size if is_any(stuck) else 0):
-            if is_set(&stuck, lane):
-                number = <index>lanes_of(&place)[lane]
-                status = NOT_CONVERGED
-                if handed_over[lane] != number:
-                    status = hand_over(team, &walk, lane, &points[number].loss)
-                handed_over[lane] = number
-                if status == COLLAPSED:
-                    begin_afresh(team, &walk, lane, start, &place, end)
-                    lanes_of(&history.count)[lane], handed_over[lane] = 0, -1
-                elif status != CONVERGED:
-                    lanes_of(&walk.moving)[lane] = lanes_of(&team.safe)[lane] = 0
+            arrive(p, team, &walk, &at, converged)
+        if is_any(stuck):
+            for lane in range(team.size):
+                if is_set(&stuck, lane):
+                    free_lane(team, &walk, lane, start)
 
 
 cdef inline void follow_grid(Team* team, const Theta* start, index first, index end) noexcept nogil:

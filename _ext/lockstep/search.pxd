@@ -21,15 +21,15 @@ from simd.singles cimport (
 from starts.leverage cimport mallows_rows
 from starts.pilots cimport (
     LAD_SETTLED, LAD_SMOOTHING, MEDIAN_IN_SIGMAS, MOST_LAD_STEPS, ROUGH_MAD_TO_SIGMA,
-    least_absolute_deviations as general_lad, least_lad_steps,
+    least_absolute_deviations, least_lad_steps,
 )
 from starts.s_estimate cimport (
     APART, CONTESTED, FAST_FALL, MOST_CANDIDATES, MOST_POLISHING_STEPS, PILOTS, QUICK_RESCUES,
     QUICK_STEPS, SETTLED, STRETCH, WELSCH_POWER, Candidate, SSearch, best_subset_count, is_captured,
-    refine as general_refine,
+    refine,
 )
 from starts.search cimport Starts
-from sums.rows cimport Rows, at_row
+from sums.rows cimport Rows, at_row, majority_of
 
 cdef extern from * nogil:
     # Stand-ins for 0 and infinity, well inside the range of a float.
@@ -93,16 +93,17 @@ cdef inline inlined reweigh_sized(
         z, count = table.entries + first * stride, min(<index>BLOCK_ROWS, table.rows - first)
         if weighting == WELSCH:
             in_runs(weigh_by_welsch, count, p, z, stride, &run, &weights)
-        for row in range(0 if weighting == WELSCH else count):
-            find_residuals(1, p, &run.fit, z + row * stride, stride, &r)
-            f = team.mallows_weight[first + row] if weighting == MALLOWS_ABSOLUTE else splat(1)
-            run.weight += f
-            if weighting == SQUARES:
-                run.squares += r * r
-            else:
-                run.squares += f * vmin(r * r, splat(1))
-                f /= vmax(vabs(r), splat(LAD_SMOOTHING))
-            weights.matrix[row], weights.vector[row] = f, f * r
+        else:
+            for row in range(count):
+                find_residuals(1, p, &run.fit, z + row * stride, stride, &r)
+                f = team.mallows_weight[first + row] if weighting == MALLOWS_ABSOLUTE else splat(1)
+                run.weight += f
+                if weighting == SQUARES:
+                    run.squares += r * r
+                else:
+                    run.squares += f * vmin(r * r, splat(1))
+                    f /= vmax(vabs(r), splat(LAD_SMOOTHING))
+                weights.matrix[row], weights.vector[row] = f, f * r
         add_products(p, NO_BORDER, z, stride, count, &weights, &system)
         first += count
     solve_lanes(p, &system, &out.step)
@@ -112,6 +113,7 @@ cdef inline inlined reweigh_sized(
 cdef inline void reweigh(
     const Team* team, Weighting weighting, const Theta* theta, Reweighted* out
 ) noexcept nogil:
+    """One pass, and the step of weighted least squares from it."""
     by_size(reweigh_sized, team.width, team, weighting, &theta.at[0], out)
 
 
@@ -160,9 +162,10 @@ cdef inline void take_back(Team* team, index lane, const double* own, Theta* the
         lanes_of(&team.safe)[lane] = 0
 
 
-cdef inline void least_absolute_deviations(
+cdef inline void find_pilots(
     Team* team, Weighting weighting, Theta* theta
 ) noexcept nogil:
+    """As `least_absolute_deviations`, which takes over in the lanes where a step fails."""
     cdef Reweighted found
     cdef Theta start = theta[0]
     cdef Starts* starts = &team.path.starts
@@ -185,7 +188,7 @@ cdef inline void least_absolute_deviations(
             if weighting == MALLOWS_ABSOLUTE:
                 rows = mallows_rows(&starts.leverage, &starts.rows)
             read_lane(start.at, team.width + 1, lane, own)
-            general_lad(starts.model, &rows, own)
+            least_absolute_deviations(starts.model, &rows, own)
             take_back(team, lane, own, theta)
 
 
@@ -202,13 +205,16 @@ cdef inline inlined find_distances(
 
 
 cdef inline void set_median_scale(Team* team, Theta* theta) noexcept nogil:
-    """Each lane makes the probes that `rough_quantile` would, in units of its guess of sigma."""
+    """Each lane makes the probes that `rough_quantile` would, in units of its guess of sigma.
+
+    `low` and `high` bracket the majority's distance, and each is 0 until it is known.
+    """
     cdef const Table* table = &team.table
     cdef vec* distance = team.per_row
     cdef index row, p = team.width
     cdef vec within, other, enough, moving = team.safe, leap = splat(2)
     cdef vec probe = splat(MEDIAN_IN_SIGMAS), low = splat(0), high = splat(0)
-    cdef vec short_of_majority = splat((table.rows + p + 1) // 2 - 0.5)
+    cdef vec short_of_majority = splat(majority_of(table.rows, p) - 0.5)
     by_size(find_distances, p, table, &theta.at[0], distance)
     while is_any(moving):
         within = other = splat(0)
@@ -232,9 +238,10 @@ cdef inline vec is_in_range(vec distance) noexcept nogil:
     return is_less(splat(LEAST_SIGMA ** 2), distance) * is_less(distance, splat(LARGEST_SINGLE))
 
 
-cdef inline void refine(
+cdef inline void refine_lanes(
     Team* team, vec moving, Theta* theta, index steps, index rescues
 ) noexcept nogil:
+    """As `refine`, which takes over in the lanes where a step fails."""
     cdef Reweighted found
     cdef Theta start = theta[0]
     cdef Starts* starts = &team.path.starts
@@ -258,7 +265,7 @@ cdef inline void refine(
             enter_member(team, lane)
             read_lane(start.at, team.width + 1, lane, own)
             candidate.theta = own
-            general_refine(&starts.s_search, &starts.rows, &candidate, steps, rescues)
+            refine(&starts.s_search, &starts.rows, &candidate, steps, rescues)
             take_back(team, lane, own, theta)
 
 
@@ -301,10 +308,11 @@ cdef inline void add_best_subsets(Team* team, const Theta* pilot, Theta* kept) n
     choose_subsets(team, pilot, count, kept)
     for i in range(count):
         set_median_scale(team, kept + i)
-        refine(team, splat(1), kept + i, QUICK_STEPS, QUICK_RESCUES)
+        refine_lanes(team, splat(1), kept + i, QUICK_STEPS, QUICK_RESCUES)
 
 
 cdef inline void escape_clouds(Team* team, const Theta* mallows_pilot, Theta* best) noexcept nogil:
+    """The Mallows pilot replaces `best` in the lanes where a remote cloud has captured that."""
     cdef BetaPath* path = team.path
     cdef SSearch* search = &path.starts.s_search
     cdef double own[MOST_COLUMNS + 1]
@@ -327,10 +335,10 @@ cdef inline void s_estimate(Team* team, Theta* best) noexcept nogil:
     load_mallows_weights(team)
     for i in range(PILOTS):
         candidates[i] = origin
-        least_absolute_deviations(team, MALLOWS_ABSOLUTE if i else ABSOLUTE, candidates + i)
+        find_pilots(team, MALLOWS_ABSOLUTE if i else ABSOLUTE, candidates + i)
         set_median_scale(team, candidates + i)
         mallows_pilot = candidates[i]
-        refine(team, splat(1), candidates + i, QUICK_STEPS, QUICK_RESCUES)
+        refine_lanes(team, splat(1), candidates + i, QUICK_STEPS, QUICK_RESCUES)
     find_best(p, candidates, PILOTS, NULL, best)
     add_best_subsets(team, best, candidates + PILOTS)
 
@@ -338,8 +346,8 @@ cdef inline void s_estimate(Team* team, Theta* best) noexcept nogil:
     find_best(p, candidates, count, best, &second)
     cdef vec contested = is_less(second.at[p], splat(CONTESTED) * best.at[p])
     take_where(1 - contested, p, best, &second)
-    refine(team, splat(1), best, MOST_POLISHING_STEPS, p)
-    refine(team, contested, &second, MOST_POLISHING_STEPS, p)
+    refine_lanes(team, splat(1), best, MOST_POLISHING_STEPS, p)
+    refine_lanes(team, contested, &second, MOST_POLISHING_STEPS, p)
     take_where(contested * is_less(second.at[p], best.at[p]), p, &second, best)
     escape_clouds(team, &mallows_pilot, best)
 

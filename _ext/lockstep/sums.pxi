@@ -16,6 +16,7 @@ cdef struct RowWeights:
 
 
 cdef enum Parts:
+    # Of a system, that a pass adds to.
     ALL_PARTS
     NO_BORDER
     NO_VECTOR
@@ -99,7 +100,7 @@ cdef inline inlined add_tiles(
     index p, bint border, bint vector, const vec* z, index stride, index count,
     const RowWeights* weights, System* system,
 ) noexcept nogil:
-    """In tiles that fit in the registers."""
+    """In tiles that fit in the registers: the first 6 rows take 21, and the first 4 take 10."""
     cdef index beside = p * (vector + border)
     cdef index first = min(p, <index>(6 if ACCUMULATORS >= 21 else 4))
     if packed(p) + beside <= ACCUMULATORS:

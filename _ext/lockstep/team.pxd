@@ -14,10 +14,12 @@ from sums.rows cimport at_row, design_row
 
 
 cdef struct Theta:
+    # One theta for each lane.
     vec at[MOST_COLUMNS + 1]  # ends with sigma
 
 
 cdef struct RoughFit:
+    # The lanes' fits at one beta, in single precision.
     Theta theta
     vec hessian[MOST_ENTRIES]  # factorised, from before the last step
     vec inliers
@@ -81,6 +83,7 @@ cdef inline void turn_to(Team* team, index lane) noexcept nogil:
 
 
 cdef inline void enter_member(Team* team, index lane) noexcept nogil:
+    """Readies the general solver for the team's current model on one member."""
     turn_to(team, lane)
     enter_model(team.path, team.width)
     team.path.starts.leverage.known = team.members[lane].knows_mallows_weight
@@ -125,7 +128,10 @@ cdef inline bint suits_lanes(const Basis* basis, index width) noexcept nogil:
 
 
 cdef inline void lay_out(Team* team, index width) noexcept nogil:
-    """After the members' bases are built. A lane without a member repeats one, and is not read."""
+    """Copies the members' rows into the tables, after their bases are built.
+
+    A lane without an eligible member repeats one, and its results are not read.
+    """
     cdef const Basis* sources[SINGLE_LANES]
     cdef const Basis* stand_in = NULL
     cdef const double* row

@@ -97,15 +97,23 @@ cdef inline Statistics no_statistics() noexcept nogil:
     return Statistics(NAN, NAN, NAN, NAN, NAN, NAN, NAN)
 
 
+cdef inline void set_location_scale_traces(
+    const Request* request, index p, bint estimates_scale, double unit_factor, Statistics* out
+) noexcept nogil:
+    """The expected traces of a location-scale family with one sigma. They need no pass."""
+    out.coefficient_trace = unit_factor * request.coefficient_trace
+    out.expected_trace = unit_factor * (
+        p * request.coefficient_trace + estimates_scale * request.scale_trace)
+
+
 cdef inline void find_expected_traces(
     Assessor* assessor, const Request* request, const Rows* rows, PassInput at,
-    const double* theta, Statistics* out,
+    const double* theta, double unit_factor, Statistics* out,
 ) noexcept nogil:
     cdef Model* model = assessor.model
     cdef index p = rows.p, k = coefficient_count(rows) + estimates_dispersion(model)
     if model.family.location_scale and not rows.q:
-        out.coefficient_trace = request.coefficient_trace
-        out.expected_trace = p * request.coefficient_trace + (k - p) * request.scale_trace
+        set_location_scale_traces(request, p, k > p, unit_factor, out)
         return
     cdef double* g = assessor.products
     cdef double* h = assessor.expected_hessian
@@ -113,8 +121,10 @@ cdef inline void find_expected_traces(
     at.judging = &model.likelihood
     run_pass(model, rows, theta, fill_expected_products, &at, h)
     factor(k, h)
-    out.expected_trace = trace(k, h, g, assessor.work)
-    out.coefficient_trace = (out.expected_trace if k == p else trace(p, h, g, assessor.work)) / p
+    cdef double whole = trace(k, h, g, assessor.work)
+    cdef double of_coefficients = whole if k == p else trace(p, h, g, assessor.work)
+    out.expected_trace = unit_factor * whole
+    out.coefficient_trace = unit_factor * (of_coefficients / p)
 
 
 cdef inline double total_variance(
@@ -181,6 +191,4 @@ cdef inline void find_statistics(
         out.empirical_trace = change.factor * trace(
             p + estimates_dispersion(model), hessian, sums, assessor.work)
     else:
-        find_expected_traces(assessor, request, rows, at, theta, out)
-        out.expected_trace *= change.factor
-        out.coefficient_trace *= change.factor
+        find_expected_traces(assessor, request, rows, at, theta, change.factor, out)

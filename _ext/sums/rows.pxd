@@ -66,9 +66,13 @@ cdef inline double at_row(const vec* column, index row) noexcept nogil:
     return (<const double*>column)[row]
 
 
-cdef inline double majority(const Rows* rows) noexcept nogil:
+cdef inline double majority_of(double n, index p) noexcept nogil:
     """floor((n + p + 1) / 2), the count that gives a regression its highest breakdown point."""
-    return min(trunc(0.5 * (rows.total_weight + rows.p + 1)), rows.total_weight)
+    return min(trunc(0.5 * (n + p + 1)), n)
+
+
+cdef inline double majority(const Rows* rows) noexcept nogil:
+    return majority_of(rows.total_weight, rows.p)
 
 
 cdef inline inlined predict_sized(
