@@ -28,8 +28,9 @@ cdef View view_of(array, int ndim, index itemsize) except *:
     PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
     cdef bint expected = buffer.ndim == ndim and buffer.itemsize == itemsize
     view.base = <char*>buffer.buf
-    for axis in range(ndim if expected else 0):
-        view.shape[axis], view.strides[axis] = buffer.shape[axis], buffer.strides[axis]
+    if expected:
+        for axis in range(ndim):
+            view.shape[axis], view.strides[axis] = buffer.shape[axis], buffer.strides[axis]
     PyBuffer_Release(&buffer)
     if not expected:
         raise TypeError(f"the kernels need {ndim} axes of {itemsize}-byte items here")

@@ -48,6 +48,40 @@ cdef int describe_problem(
     return 0
 
 
+cdef int allocate_output(FitArrays out, Plan plan, index predictors) except -1:
+    """Makes the arrays that the plan needs, and points the batch at them."""
+    cdef Batch* batch = &out.batch
+    replicates, models, slots = batch.replicates, batch.models, batch.slots
+    out.status = empty((replicates, models, slots), CODE)
+    out.reviewed_status = empty((replicates, models, slots), CODE)
+    out.coef = empty((replicates, models, slots, batch.width))
+    out.dispersion = empty((replicates, models, slots))
+    out.rank, out.summary = empty((replicates, models), INDEX), zeros(replicates, SUMMARY)
+    out.scaling = empty((replicates, 2, predictors + 1))
+    out.rows_off_centre = empty((replicates, predictors), INDEX)
+    batch.fits = ModelOutput(
+        <signed char*>address_of(out.status), <signed char*>address_of(out.reviewed_status),
+        <double*>address_of(out.coef), batch.width, <double*>address_of(out.dispersion), NULL, 0,
+        NULL, NULL, NULL,
+    )
+    if batch.scale_x.first.base != NULL or plan.path.may_model_variance:
+        batch.fits.scale_width = 1 + batch.scale_predictors + plan.path.may_model_variance
+        out.scale_coef = empty((replicates, models, slots, batch.fits.scale_width))
+        batch.fits.scale_coef = <double*>address_of(out.scale_coef)
+    if plan.decides:
+        out.decision = empty((replicates, models), DECISION)
+        out.trend = zeros((replicates, models, batch.width))
+        batch.fits.decision = <Decision*>address_of(out.decision)
+        batch.fits.trend = <double*>address_of(out.trend)
+    if plan.path.requests:
+        out.statistics = empty((replicates, models, slots, plan.path.requests), STATISTICS)
+        batch.fits.statistics = <Statistics*>address_of(out.statistics)
+    batch.rank, batch.summary = <index*>address_of(out.rank), <DataSummary*>address_of(out.summary)
+    batch.scaling = <double*>address_of(out.scaling)
+    batch.rows_off_centre = <index*>address_of(out.rows_off_centre)
+    return 0
+
+
 def can_run_in_lockstep(Plan plan not None, problem, index width, double known_scale):
     return (
         plan.suits_lockstep and width <= MOST_COLUMNS and problem.y.shape[1] <= MOST_ROWS
@@ -69,35 +103,7 @@ def fit(
     batch.slots = 1 if path.grid_size else path.count
     if given is not None:
         path.given = <const double*>address_of(given)
-
-    replicates, models, slots = batch.replicates, batch.models, batch.slots
-    out.status = empty((replicates, models, slots), CODE)
-    out.reviewed_status = empty((replicates, models, slots), CODE)
-    out.coef = empty((replicates, models, slots, batch.width))
-    out.dispersion = empty((replicates, models, slots))
-    out.rank, out.summary = empty((replicates, models), INDEX), zeros(replicates, SUMMARY)
-    out.scaling = empty((replicates, 2, data.scaling.predictors + 1))
-    out.rows_off_centre = empty((replicates, data.scaling.predictors), INDEX)
-    batch.fits = ModelOutput(
-        <signed char*>address_of(out.status), <signed char*>address_of(out.reviewed_status),
-        <double*>address_of(out.coef), batch.width, <double*>address_of(out.dispersion), NULL, 0,
-        NULL, NULL, NULL,
-    )
-    if batch.scale_x.first.base != NULL or path.may_model_variance:
-        batch.fits.scale_width = 1 + batch.scale_predictors + path.may_model_variance
-        out.scale_coef = empty((replicates, models, slots, batch.fits.scale_width))
-        batch.fits.scale_coef = <double*>address_of(out.scale_coef)
-    if plan.decides:
-        out.decision = empty((replicates, models), DECISION)
-        out.trend = zeros((replicates, models, batch.width))
-        batch.fits.decision = <Decision*>address_of(out.decision)
-        batch.fits.trend = <double*>address_of(out.trend)
-    if path.requests:
-        out.statistics = empty((replicates, models, slots, path.requests), STATISTICS)
-        batch.fits.statistics = <Statistics*>address_of(out.statistics)
-    batch.rank, batch.summary = <index*>address_of(out.rank), <DataSummary*>address_of(out.summary)
-    batch.scaling = <double*>address_of(out.scaling)
-    batch.rows_off_centre = <index*>address_of(out.rows_off_centre)
+    allocate_output(out, plan, data.scaling.predictors)
 
     cdef Host host = Host(enlist, check)
     cdef Workspace space

@@ -30,12 +30,14 @@ cdef dict MEASURES = {
     None: NOTHING, "empirical_trace": EMPIRICAL_TRACE, "expected_trace": EXPECTED_TRACE,
     "h_score": H_SCORE, "total_variance": TOTAL_VARIANCE,
 }
-cdef Statistics _example
+cdef Statistics _example  # NumPy derives a struct's dtype from a view of one
 cdef object STATISTICS = np.asarray(<Statistics[:1]>&_example).dtype
 
 
 @cython.final
 cdef class Table:
+    """Owns an `IntegralTable`."""
+
     cdef IntegralTable* table
 
     def __cinit__(self):
@@ -82,7 +84,7 @@ cdef class Plan:
     cdef PathPlan path
     cdef Divergence divergence
     cdef Host host
-    cdef bint decides
+    cdef bint decides  # the output has a `Decision` for each model
     cdef readonly bint suits_lockstep
 
     def __init__(
@@ -106,7 +108,7 @@ cdef class Plan:
                 divergence.loss(beta), slot, begins_grid, <Review><int>REVIEWS[review], request)
             for j in range(requests):
                 request[0] = divergence.request(&point[i].loss, wanted[j][0], wanted[j][1])
-                self.path.variances |= request.measure == TOTAL_VARIANCE
+                self.path.needs_jacobian |= request.measure == TOTAL_VARIANCE
                 request += 1
         self.suits_lockstep = divergence.family == gaussian_family() and suits_lockstep(&self.path)
 

@@ -14,8 +14,8 @@ from design.scaling cimport design_column, predictor_of
 from runtime.context cimport ROW_WORK, Context, allocate, new_doubles, new_vectors, poll
 from runtime.linalg cimport LEAST_PIVOT, dot, packed
 from simd.lanes cimport (
-    SPECIALISED, by_size, clamp, index, inlined, largest, splat, vabs, vec, vmax, vsqrt, where_less,
-    where_zero,
+    ABREAST, SPECIALISED, by_size, clamp, index, inlined, largest, splat, vabs, vec, vmax, vsqrt,
+    where_less, where_zero,
 )
 from sums.products cimport TILE_COLUMNS, Block, total_at
 from sums.rows cimport Rows
@@ -52,7 +52,7 @@ cdef struct Basis:
     double* noise  # the rounding of each z, in units of epsilon
     double* correction  # packed: the factor of T found in this round
     double* gram
-    double* overlap
+    double* overlap  # scratch, one per column
     bint* trusted  # the columns that this round can orthogonalise later ones against
     double reach  # rows with a larger |u| are far
     bint has_far_rows
@@ -97,10 +97,10 @@ cdef inline void fill_gram(const Basis* basis, Block* block) noexcept nogil:
 
 
 cdef inline void fill_loaded(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
-    """Writes u into z."""
+    """Writes u into z. In the standard basis, it also lowers the weights of the far rows."""
     cdef Basis basis = (<const Basis*>parameters)[0]
     cdef vec* z = rows.z + block.first * rows.stride
-    cdef vec* extent = block.eta
+    cdef vec* extent = block.eta  # which this pass does not predict; each row's largest |u|
     cdef vec value, shrink, bad = splat(0), reach = splat(basis.reach)
     cdef index g, j, groups = block.groups, first = block.first, stride = rows.stride
     for g in range(groups):
@@ -122,30 +122,31 @@ cdef inline void fill_loaded(const void* parameters, const Rows* rows, Block* bl
 cdef inline void fill_corrected(
     const void* parameters, const Rows* rows, Block* block
 ) noexcept nogil:
-    """Multiplies z by the correction, four groups at a time."""
+    """Multiplies z by the correction, a few groups at a time."""
     cdef const Basis* basis = <const Basis*>parameters
     cdef const double* row
-    cdef vec* z[4]
-    cdef vec value[4]
-    cdef vec length[4]
-    cdef index g, i, j, k, p = rows.p, end = block.first + block.groups
-    for g in range(block.first, end, 4):
-        for i in range(4):
+    cdef vec* z[ABREAST]
+    cdef vec value[ABREAST]
+    cdef vec length[ABREAST]
+    cdef index i, j, k, p = rows.p, g = block.first, end = block.first + block.groups
+    while g < end:
+        for i in range(ABREAST):
             z[i] = rows.z + min(g + i, end - 1) * rows.stride
             length[i] = splat(0)
         for j in range(p - 1, -1, -1):
             row = basis.correction + packed(j)
-            for i in range(4):
+            for i in range(ABREAST):
                 value[i] = splat(0)
             for k in range(j + 1):
-                for i in range(4):
+                for i in range(ABREAST):
                     value[i] += row[k] * z[i][k]
-            for i in range(4):
+            for i in range(ABREAST):
                 z[i][j] = value[i]
                 length[i] += value[i] * value[i]
         if basis.final_round:
-            for i in range(min(<index>4, end - g)):
+            for i in range(min(<index>ABREAST, end - g)):
                 basis.leverage[g + i] = basis.row_weight[g + i] * length[i]
+        g += ABREAST
     if not basis.final_round:
         fill_gram(basis, block)
 
@@ -161,15 +162,49 @@ cdef inline void combine_rows(
             out[k] += factors[i] * matrix[packed(i) + k]
 
 
+cdef inline void orthogonalise_column(Basis* basis, index j) noexcept nogil:
+    """Row j of the correction, by Gram-Schmidt on the Gram matrix; and whether it is trusted.
+
+    It leaves the column's length in place of its square, on the diagonal of that matrix.
+    """
+    cdef double* gram = basis.gram
+    cdef double* overlap = basis.overlap
+    cdef double* row = basis.correction + packed(j)
+    cdef double pivot = gram[packed(j) + j], extent = 0
+    cdef index i
+    gram[packed(j) + j] = sqrt(pivot)
+    for i in range(j):
+        overlap[i] = -dot(basis.correction + packed(i), gram + packed(j), i + 1)
+        overlap[i] *= basis.trusted[i]
+        pivot -= overlap[i] * overlap[i]
+    combine_rows(row, j, overlap, j, basis.correction)
+    row[j] = 1
+    for i in range(j + 1):
+        extent += fabs(row[i]) * gram[packed(i) + i]  # the column's length if nothing cancelled
+    cdef double least_pivot = extent * (TRUSTED_PIVOT_SHARE * extent)
+    basis.trusted[j] = pivot > least_pivot > LEAST_PIVOT
+    cdef double shrink = 1 / sqrt(max(pivot, least_pivot)) if least_pivot > LEAST_PIVOT else 0
+    for i in range(j + 1):
+        row[i] *= shrink
+
+
+cdef inline double corrected_row(Basis* basis, index j) noexcept nogil:
+    """Puts row j of the correction times T in `overlap`. Returns the `noise` of that column."""
+    cdef double noise = 0
+    cdef index i
+    combine_rows(basis.overlap, j, basis.correction + packed(j), j + 1, basis.transform)
+    for i in range(j + 1):
+        noise += fabs(basis.overlap[i]) * basis.magnitude[i]
+    return noise
+
+
 cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
-    """Gram-Schmidt on the Gram matrix, and the update of T. Returns whether it was the last.
+    """One round of Cholesky QR, and the update of T. Returns whether it was the last.
 
     A column that is aliased, or not yet trusted, is left out of the later ones.
     """
     cdef double* gram = basis.gram
-    cdef double* overlap = basis.overlap
-    cdef double* row
-    cdef double rest, extent, shrink = 1 / gram[total_at(p, GRAM_WEIGHT)]
+    cdef double shrink = 1 / gram[total_at(p, GRAM_WEIGHT)]
     cdef index i, j
     cdef bint settled = True
     for i in range(packed(p)):
@@ -180,41 +215,17 @@ cdef inline bint find_correction(Basis* basis, index p) noexcept nogil:
         poll(basis.data.context, 8 * j * j)
         if basis.data.context.stopped:
             return True
-        row = basis.correction + packed(j)
-        rest = gram[packed(j) + j]
-        gram[packed(j) + j] = sqrt(rest)
-        for i in range(j):
-            overlap[i] = -dot(basis.correction + packed(i), gram + packed(j), i + 1)
-            overlap[i] *= basis.trusted[i]
-            rest -= overlap[i] * overlap[i]
-        combine_rows(row, j, overlap, j, basis.correction)
-        row[j] = 1
-        extent = 0
-        for i in range(j + 1):
-            extent += fabs(row[i]) * gram[packed(i) + i]
-        extent *= TRUSTED_PIVOT_SHARE * extent
-        basis.trusted[j] = rest > extent > LEAST_PIVOT
-        shrink = 1 / sqrt(max(rest, extent)) if extent > LEAST_PIVOT else 0
-        for i in range(j + 1):
-            row[i] *= shrink
-
+        orthogonalise_column(basis, j)
         # A column is aliased once the rounding of its ingredients is a fair part of it.
-        combine_rows(overlap, j, row, j + 1, basis.transform)
-        extent = 0
-        for i in range(j + 1):
-            extent += fabs(overlap[i]) * basis.magnitude[i]
-        if not 0 < extent * DBL_EPSILON < ALIASED_NOISE:
-            memset(row, 0, (j + 1) * sizeof(double))
+        if not 0 < corrected_row(basis, j) * DBL_EPSILON < ALIASED_NOISE:
+            memset(basis.correction + packed(j), 0, (j + 1) * sizeof(double))
             basis.trusted[j] = False
         elif not basis.trusted[j]:
             settled = False
-
-    for j in range(p - 1, -1, -1):
-        combine_rows(overlap, j, basis.correction + packed(j), j + 1, basis.transform)
-        basis.noise[j] = 0
+    for j in range(p - 1, -1, -1):  # from the last, since a row needs the old ones before it
+        basis.noise[j] = corrected_row(basis, j)
         for i in range(j + 1):
-            basis.transform[packed(j) + i] = overlap[i]
-            basis.noise[j] += fabs(overlap[i]) * basis.magnitude[i]
+            basis.transform[packed(j) + i] = basis.overlap[i]
     return settled
 
 
@@ -319,8 +330,9 @@ cdef inline void to_columns(
 ) noexcept nogil:
     """Coefficients of z become those of the standardised columns; NaN where aliased."""
     cdef index j
-    for j in range(width if p < width else 0):
-        out[j] = NAN
+    if p < width:
+        for j in range(width):
+            out[j] = NAN
     if p <= SPECIALISED:
         by_size(to_kept_columns, p, basis, coef, out)
     else:

@@ -59,14 +59,14 @@ cdef struct Dataset:
     double largest_trials
     double bernoulli_variance  # at the mean share of successes
     double log_density_unit  # see `Family.density_unit`
-    index unusable  # a value is not finite, or outside the support
+    index unusable  # a value is not finite, or outside the support; threads set it atomically
     bint has_no_logarithm  # the family takes log y, and every response is 0
 
     Context* context
-    index overflowed
-    index* probes
+    index overflowed  # a standardised response is over LARGEST_SIZE; likewise atomic
+    index* probes  # see `choose_probes`
     index probe_count
-    double* values
+    double* values  # scratch for medians, two per probe
     double* value_weights  # NULL unless there are weights, and every row is a probe
 
 
@@ -160,10 +160,28 @@ cdef inline double bounded_size(double size) noexcept nogil:
     return min(max(size, 1 / LARGEST_SIZE), LARGEST_SIZE)
 
 
+cdef inline index search_off_centre(
+    Dataset* data, const Array* array, index column, double centre
+) noexcept nogil:
+    """Puts the first non-zero distances of all the rows in `values`. Returns their number."""
+    cdef index row, count = 0
+    cdef double distance
+    for row in range(data.n):
+        distance = fabs(value_at(data, array, column, row) - centre)
+        if distance > 0 and is_live(data, row):
+            data.values[count] = distance
+            count += 1
+            if count == ENOUGH_OFF_CENTRE:
+                break
+    return count
+
+
 cdef inline index locate(
     Dataset* data, const Array* array, index column, bint centred, double* centre, double* spread
 ) noexcept nogil:
-    """The median, or 0, and the median of the non-zero distances from it. Returns their number."""
+    """The centre is the probes' median, or 0 unless `centred`. The spread is the median of the
+    non-zero distances from it. Returns the number of those distances.
+    """
     cdef double* values = data.values
     cdef double* weights = data.value_weights
     cdef double* kept = values + data.probe_count  # a median overwrites its values
@@ -186,14 +204,7 @@ cdef inline index locate(
             weights[off_centre] = element(&data.weight, probes[i], 0)
         off_centre += (kept[i] != middle) & (fabs(kept[i]) <= DBL_MAX)
     if off_centre <= FEW and data.n > PROBES:
-        off_centre = 0
-        for i in range(data.n):
-            value = fabs(value_at(data, array, column, i) - centre[0])
-            if value > 0 and is_live(data, i):
-                values[off_centre] = value
-                off_centre += 1
-                if off_centre == ENOUGH_OFF_CENTRE:
-                    break
+        off_centre = search_off_centre(data, array, column, middle)
     spread[0] = bounded_size(weighted_median(values, weights, off_centre)) if off_centre else 1
     return off_centre
 
@@ -256,6 +267,7 @@ cdef inline void load_slab(void* job, index slab) noexcept nogil:
 
 
 cdef inline void count_rows(Dataset* data) noexcept nogil:
+    """Sets the total weight, the live rows, and what a beta-binomial needs of the trials."""
     cdef Rows* rows = &data.rows
     cdef vec weight = splat(0), live = splat(0), trials = splat(1), successes = splat(0)
     cdef double chance
@@ -277,9 +289,9 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
 
 
 cdef inline bint take_logarithms(Rows* rows) noexcept nogil:
-    """A zero is read as a time that was rounded down: as half of the least positive one.
+    """Replaces each response by its log. Returns whether any response was positive.
 
-    Returns whether there is one.
+    A zero is read as a time that was rounded down: as half of the least positive one.
     """
     cdef vec least = splat(DBL_MAX), positive
     cdef index g

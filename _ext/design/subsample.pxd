@@ -86,7 +86,11 @@ cdef inline double sampling_rate(const Basis* basis, index p) noexcept nogil:
 
 
 cdef inline void draw_subsample(Subsample* sample, const Basis* basis) noexcept nogil:
-    """Stratified sampling with unequal chances. Call it straight after `build_basis`."""
+    """Stratified sampling with unequal chances. Call it straight after `build_basis`.
+
+    A row with a chance of 1 is taken. The others' chances are laid end to end, and one row is
+    drawn from each unit of that length. A drawn row is weighted by the inverse of its chance.
+    """
     cdef const Rows* rows = &basis.rows
     cdef double* weight = <double*>sample.rows.weight
     cdef index g, i, j, p = basis.rank, strata = 0, size = 0
@@ -134,6 +138,16 @@ cdef inline void gather(
                 (<const double*>column)[sample.source[i]] if i < sample.size else padding)
 
 
+cdef inline void gather_variance_columns(const Subsample* sample, const Rows* rows) noexcept nogil:
+    """The padding repeats the last row."""
+    cdef index i, j, row
+    for i in range(sample.rows.groups * LANES):
+        row = sample.source[min(i, sample.size - 1)]
+        for j in range(rows.q):
+            (<double*>(sample.rows.w + i // LANES * rows.q + j))[i % LANES] = lane(
+                rows.w[row // LANES * rows.w_stride + j], row % LANES)
+
+
 cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogil:
     """The sample with the current response and columns of `rows`."""
     if not sample.partial:
@@ -143,13 +157,11 @@ cdef inline Rows sampled_rows(Subsample* sample, const Rows* rows) noexcept nogi
     gather(sample, rows.trials, sample.rows.trials, 1)
     sample.rows.p, sample.rows.q, sample.rows.w_stride = rows.p, rows.q, rows.q
     cdef const Rows* some = &sample.rows
-    cdef index g, i, j, row
-    for g in range(some.groups if rows.saturated != NULL else 0):
-        some.saturated[g] = sample.family.saturated(
-            some.y[g], some.trials[g] if some.trials != NULL else splat(1))
-    for i in range(sample.rows.groups * LANES if rows.q else 0):
-        row = sample.source[min(i, sample.size - 1)]
-        for j in range(rows.q):
-            (<double*>(sample.rows.w + i // LANES * rows.q + j))[i % LANES] = lane(
-                rows.w[row // LANES * rows.w_stride + j], row % LANES)
+    cdef index g
+    if rows.saturated != NULL:
+        for g in range(some.groups):
+            some.saturated[g] = sample.family.saturated(
+                some.y[g], some.trials[g] if some.trials != NULL else splat(1))
+    if rows.q:
+        gather_variance_columns(sample, rows)
     return sample.rows

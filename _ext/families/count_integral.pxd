@@ -215,7 +215,9 @@ cdef inline bint find_pieces(
 
 cdef inline void free_table(IntegralTable* table) noexcept nogil:
     cdef index law, slot
-    for law in range(TABULATED_TRIALS + 1 if table != NULL else 0):
+    if table == NULL:
+        return
+    for law in range(TABULATED_TRIALS + 1):
         if table.pieces[law] != NULL:
             for slot in range(BINOMIAL_PIECES if law else POISSON_PIECES):
                 free(table.pieces[law][slot])

@@ -17,7 +17,7 @@ cdef enum:
     NEWTON_STEPS = 4  # take the nodes from an error of 0.01 to rounding
     LONG_PANEL = 2000  # its nodes start within 1e-5, so half as many steps do
     MOST_PANELS = 200  # on each side; 110 reach from the middle of 1e15 trials to both ends
-    MOMENTS = 9  # the fields of a PowerIntegral
+    MOMENTS = 9  # the fields of `Moments`
 
 cdef extern from * nogil:
     # Within these bounds a panel's error is near 1e-12. It is no longer than this many standard
@@ -49,10 +49,24 @@ cdef struct Panel:
     vec weight[NODE_GROUPS]
 
 
+cdef struct Moments:
+    # One lane of a `PowerIntegral`, in the same order: log M and its derivatives come first.
+    double value
+    double eta
+    double eta_eta
+    double s
+    double eta_s
+    double s_s
+    double information_eta_eta
+    double information_eta_s
+    double information_s_s
+
+
 cdef struct EscortSums:
-    # Relative to exp(level), which follows the largest term so far.
+    # Relative to exp(level), which follows the largest term so far. After it come MOMENTS sums:
+    # of the terms, and of the terms times each derivative of the log-density or product of two.
     double level
-    vec mass
+    vec terms
     vec eta
     vec s
     vec eta_squared
@@ -121,7 +135,7 @@ cdef inline double add_panel(
     if level > sums.level:
         shrink, sums.level = exp(sums.level - level), level
         for i in range(MOMENTS):
-            (&sums.mass)[i] *= shrink
+            (&sums.terms)[i] *= shrink
     for g in range(NODE_GROUPS):
         term = panel.weight[g] * exp_weight(exponent * density[g].log.value - sums.level).value
         added += term
@@ -133,14 +147,32 @@ cdef inline double add_panel(
         sums.eta_eta += term * density[g].log.eta_eta
         sums.eta_s += term * density[g].log.eta_s
         sums.s_s += term * density[g].log.s_s
-    sums.mass += added
-    return total(added) / total(sums.mass)
+    sums.terms += added
+    return total(added) / total(sums.terms)
+
+
+cdef inline void write_moments(const EscortSums* sums, double exponent, double* out) noexcept nogil:
+    """The derivatives of log M are means and covariances under the escort law."""
+    cdef double over = 1 / total(sums.terms)
+    cdef double mean_eta = total(sums.eta) * over, mean_s = total(sums.s) * over
+    cdef Moments* moments = <Moments*>out
+    moments.information_eta_eta = -total(sums.eta_eta) * over
+    moments.information_eta_s = -total(sums.eta_s) * over
+    moments.information_s_s = -total(sums.s_s) * over
+    moments.value = sums.level - log(over)
+    moments.eta, moments.s = exponent * mean_eta, exponent * mean_s
+    moments.eta_eta = exponent * (
+        exponent * (total(sums.eta_squared) * over - mean_eta ** 2) - moments.information_eta_eta)
+    moments.eta_s = exponent * (
+        exponent * (total(sums.eta_times_s) * over - mean_eta * mean_s) - moments.information_eta_s)
+    moments.s_s = exponent * (
+        exponent * (total(sums.s_squared) * over - mean_s ** 2) - moments.information_s_s)
 
 
 cdef inline void sum_row(
     const CountLaw* law, double power, double eta, double trials, double dispersion, double* out
 ) noexcept nogil:
-    """Writes the fields of a `PowerIntegral`, in order."""
+    """Writes the row's `Moments`."""
     cdef vec etas[NODE_GROUPS]
     cdef vec sizes[NODE_GROUPS]
     cdef Observations row = Observations(
@@ -154,7 +186,7 @@ cdef inline void sum_row(
     for i in range(NODE_GROUPS):
         etas[i], sizes[i] = splat(eta), splat(trials)
     for i in range(MOMENTS):
-        (&sums.mass)[i] = splat(0)
+        (&sums.terms)[i] = splat(0)
     sums.level, panel.length = -NEAR_INFINITY, 0
     if start < EXACT_MARGIN:
         start = 0  # whole panels, and one direction
@@ -177,12 +209,4 @@ cdef inline void sum_row(
                 law, &row, exponent, &panel, edge - length if upwards else edge, &sums
             ) < NEGLIGIBLE and not (shape.rises_to_last if upwards else shape.rises_to_first):
                 break
-
-    cdef double over = 1 / total(sums.mass)
-    cdef double mean_eta = total(sums.eta) * over, mean_s = total(sums.s) * over
-    out[6], out[7] = -total(sums.eta_eta) * over, -total(sums.eta_s) * over
-    out[8] = -total(sums.s_s) * over
-    out[0], out[1], out[3] = sums.level - log(over), exponent * mean_eta, exponent * mean_s
-    out[2] = exponent * (exponent * (total(sums.eta_squared) * over - mean_eta ** 2) - out[6])
-    out[4] = exponent * (exponent * (total(sums.eta_times_s) * over - mean_eta * mean_s) - out[7])
-    out[5] = exponent * (exponent * (total(sums.s_squared) * over - mean_s ** 2) - out[8])
+    write_moments(&sums, exponent, out)

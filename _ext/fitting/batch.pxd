@@ -17,6 +17,7 @@ from sums.sweep cimport Sweeper, open_sweeper
 
 
 cdef struct Stack:
+    # One array for each replicate.
     Array first
     index step  # in bytes, to the next replicate; 0 where they share the array
 
@@ -171,26 +172,37 @@ cdef inline void open_workspace(
         open_variance(&space.variance, data, &space.sweeper, batch.scale_predictors)
 
 
-cdef inline void fit_in_turn(const Batch* batch, Chooser* chooser) noexcept nogil:
-    cdef BetaPath* path = chooser.path
-    cdef const Context* context = path.model.context
+cdef inline void fit_on_shared_design(const Batch* batch, Chooser* chooser) noexcept nogil:
+    """Builds each basis once, for all replicates."""
     cdef index replicate, last, first = 0
-    cdef bint shared = is_design_shared(batch)
-
-    # A shared design is factorised once per basis; otherwise the response is loaded once.
-    while shared and first < batch.models:
+    while first < batch.models:
         last = last_nested_model(batch, first)
         for replicate in range(batch.replicates):
-            if context.stopped:
+            if chooser.path.model.context.stopped:
                 return
-            load_replicate(batch, path, replicate, first > 0 or replicate > 0)
+            load_replicate(batch, chooser.path, replicate, first > 0 or replicate > 0)
             fit_nested_models(batch, chooser, replicate, first, last, replicate > 0)
         first = last + 1
-    for replicate in range(0 if shared else batch.replicates):
-        first = 0
-        while first < batch.models and not context.stopped:
-            if first == 0:
-                load_replicate(batch, path, replicate, False)
-            last = last_nested_model(batch, first)
-            fit_nested_models(batch, chooser, replicate, first, last, False)
-            first = last + 1
+
+
+cdef inline void fit_replicate(
+    const Batch* batch, Chooser* chooser, index replicate
+) noexcept nogil:
+    """Loads its response once, for all models."""
+    cdef index last, first = 0
+    while first < batch.models and not chooser.path.model.context.stopped:
+        if first == 0:
+            load_replicate(batch, chooser.path, replicate, False)
+        last = last_nested_model(batch, first)
+        fit_nested_models(batch, chooser, replicate, first, last, False)
+        first = last + 1
+
+
+cdef inline void fit_in_turn(const Batch* batch, Chooser* chooser) noexcept nogil:
+    """By the general solver, one fit after another."""
+    cdef index replicate
+    if is_design_shared(batch):
+        fit_on_shared_design(batch, chooser)
+    else:
+        for replicate in range(batch.replicates):
+            fit_replicate(batch, chooser, replicate)

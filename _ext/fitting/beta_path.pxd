@@ -108,7 +108,11 @@ cdef inline bint is_lower_on_all_rows(
 
 
 cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint warm) noexcept nogil:
-    """The minima of the rival starts have to be compared again at every beta."""
+    """Outside the location-scale families, where several starts compete at every beta.
+
+    They compete on the sample, and the winner is finished on all rows. Where they agreed at the
+    last beta (`warm` says that there was one) and still do, the fit continues from its history.
+    """
     cdef Starts* starts = &path.starts
     cdef bint was_alone = (
         warm and not path.rough and not path.basis.reweighed and starts.minimum_count == 1)
@@ -173,6 +177,7 @@ cdef inline void remember_fit(BetaPath* path, const Power* beta) noexcept nogil:
 
 
 cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept nogil:
+    """Leaves the fit in `path.theta`."""
     cdef Status status = NOT_CONVERGED
     if not point.begins_grid and point.loss.power.value > 0:
         if path.plan.start == ROBUST and not path.model.family.location_scale:

@@ -27,7 +27,9 @@ cdef extern from * nogil:
 cdef inline bint uses_clamped_row(const BetaPath* path) noexcept nogil:
     """A fill value that the basis cut short has weight, so the fit is not that of the data."""
     cdef index j
-    for j in range(path.p if path.basis.has_far_rows else 0):
+    if not path.basis.has_far_rows:
+        return False
+    for j in range(path.p):
         # The diagonal holds the inverse of each pivot.
         if path.fit.optimiser.last.hessian[packed(j) + j] < 1 / LARGEST_ENTRY:
             return True

@@ -37,18 +37,21 @@ cdef inline void record_fit(
 ) noexcept nogil:
     cdef double* coef = output.coef + slot * output.width
     cdef double* scale_coef = output.scale_coef + slot * output.scale_width
-    cdef bint admissible = status <= EXACT_FIT
     cdef index j
     output.status[slot] = output.reviewed_status[slot] = status
-    output.dispersion[slot] = theta[path.p + path.q] if admissible else NAN
-    for j in range(path.width if admissible else 0, output.width):
-        coef[j] = 0 if admissible else NAN
     for j in range(output.scale_width):
         scale_coef[j] = NAN
-    if admissible:
-        to_columns(path.basis, path.p, theta, path.width, coef)
-        if path.varies:
-            to_user_scale_coef(path.variance, theta + path.p, scale_coef)
+    if status > EXACT_FIT:
+        output.dispersion[slot] = NAN
+        for j in range(output.width):
+            coef[j] = NAN
+        return
+    output.dispersion[slot] = theta[path.p + path.q]
+    to_columns(path.basis, path.p, theta, path.width, coef)
+    for j in range(path.width, output.width):
+        coef[j] = 0
+    if path.varies:
+        to_user_scale_coef(path.variance, theta + path.p, scale_coef)
 
 
 cdef inline void record_statistics(

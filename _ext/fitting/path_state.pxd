@@ -64,8 +64,9 @@ cdef inline Trial* new_trials(Context* context, const PathPlan* plan, index k) n
     cdef index i, count = plan.count + max(plan.grid_size, <index>1)
     cdef Trial* trials = <Trial*>allocate(context, count, sizeof(Trial))
     cdef double* thetas = new_doubles(context, count * (k + 1))
-    for i in range(0 if context.stopped else count):
-        trials[i].theta = thetas + i * (k + 1)
+    if not context.stopped:
+        for i in range(count):
+            trials[i].theta = thetas + i * (k + 1)
     return trials
 
 
@@ -81,7 +82,7 @@ cdef inline void open_path(
     if plan.requests and not basis.data.family.location_scale:
         path.fit.scores = <Scores*>allocate(context, basis.rows.groups, sizeof(Scores))
     open_starts(&path.starts, &path.fit, p, q, plan.start == ROBUST)
-    open_assessor(&path.assessor, &path.model, k, plan.variances)
+    open_assessor(&path.assessor, &path.model, k, plan.needs_jacobian)
     open_history(&path.history, context, groups_of(k + 1))
     path.theta = <double*>new_vectors(context, groups_of(k + 1))
     path.slope = <double*>new_vectors(context, groups_of(k + 1))

@@ -32,7 +32,7 @@ cdef struct PathPlan:
     const PathPoint* points
     index count
     index requests  # per point
-    bint variances  # some request needs them
+    bint needs_jacobian  # some request is for TOTAL_VARIANCE
     const Family* gaussian  # see `Model`
     Start start
     const double* given  # the user's coefficients, then the dispersion or those of log sigma

@@ -58,6 +58,7 @@ cdef struct Escort:
 
 
 cdef inline Loss make_loss(bint gamma, double power, IntegralTable* table) noexcept nogil:
+    """Of the gamma-divergence, or else of DPD. They differ only in the numbers that this sets."""
     cdef Loss loss
     cdef double share = 1 / (1 + power)
     loss.power = make_power(power, table)
@@ -68,6 +69,11 @@ cdef inline Loss make_loss(bint gamma, double power, IntegralTable* table) noexc
     loss.integral_weight = 0 if gamma else share
     loss.gaussian_excess = expm1(-0.5 * loss.power.log_one_plus)
     return loss
+
+
+cdef inline Loss dpd_loss(double power) noexcept nogil:
+    """For a family that has no table of M. At a power of 0 it is any family's likelihood."""
+    return make_loss(False, power, NULL)
 
 
 cdef inline inlined likelihood_terms(
@@ -95,7 +101,8 @@ cdef inline inlined chain_rule(
     cdef Exponential raised = exp_weight(vmin(power * level, splat(LARGEST_LOG_WEIGHT)))
 
     # Products start from the weight, whose exact zero silences an outlier of any size.
-    cdef vec weight = raised.value, along_eta = log_p.eta - share * log_m.eta, along_s, held
+    cdef vec weight = raised.value, along_eta = log_p.eta - share * log_m.eta, along_s
+    cdef vec weighted_m
     cdef Terms terms
     terms.weight, terms.rho = weight, -loss.inverse_power * raised.less_one
     terms.score, terms.irls_weight = weight * along_eta, weight * density.information
@@ -110,17 +117,17 @@ cdef inline inlined chain_rule(
         terms.h_scale_scale = -(
             power * terms.scale_score * along_s + weight * (log_p.s_s - share * log_m.s_s))
 
-    if loss.integral_weight > 0:
+    if loss.integral_weight > 0:  # DPD
         raised = exp_weight(vmin(log_integral, splat(LARGEST_EXPONENT)))
-        held = loss.integral_weight * raised.value
+        weighted_m = loss.integral_weight * raised.value
         terms.rho += loss.integral_weight * raised.less_one
-        terms.score -= held * log_m.eta
-        terms.h_eta_eta += held * (log_m.eta * log_m.eta + log_m.eta_eta)
-        terms.irls_weight += held * log_m.eta * log_m.eta
+        terms.score -= weighted_m * log_m.eta
+        terms.h_eta_eta += weighted_m * (log_m.eta * log_m.eta + log_m.eta_eta)
+        terms.irls_weight += weighted_m * log_m.eta * log_m.eta
         if has_dispersion:
-            terms.scale_score -= held * log_m.s
-            terms.h_eta_scale += held * (log_m.eta * log_m.s + log_m.eta_s)
-            terms.h_scale_scale += held * (log_m.s * log_m.s + log_m.s_s)
+            terms.scale_score -= weighted_m * log_m.s
+            terms.h_eta_scale += weighted_m * (log_m.eta * log_m.s + log_m.eta_s)
+            terms.h_scale_scale += weighted_m * (log_m.s * log_m.s + log_m.s_s)
 
     out.rho, out.weight, out.score = terms.rho, terms.weight, terms.score
     out.h_eta_eta, out.irls_weight = terms.h_eta_eta, terms.irls_weight
@@ -167,7 +174,7 @@ cdef inline vec expected_product(
     `joint` has the sum of the powers. With a judging power of 0 this is also the expected second
     derivative of rho.
     """
-    if fitting.normalising > 0:
+    if fitting.normalising > 0:  # the gamma-divergence
         return exp_pair(
             joint.log_integral - fitting.unit_exponent * fit.log_integral
             - judging.unit_exponent * judge.log_integral

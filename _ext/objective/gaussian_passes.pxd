@@ -44,7 +44,7 @@ cdef inline double log_height(const Loss* loss) noexcept nogil:
 
 
 cdef inline double squared_centre(const Loss* loss) noexcept nogil:
-    """The r^2 at which a row's weight has no pull on sigma."""
+    """The r^2 at which the weighted part of a row's score in s is 0."""
     return 1 - loss.normalising * loss.power.value
 
 
@@ -151,7 +151,7 @@ cdef inline inlined judge_block(
     cdef Weighted local
     cdef Weighted* found = &local if at.cache == NULL else <Weighted*>at.cache
     cdef const vec* f = rows.weight + block.first
-    cdef vec r, less_one = splat(0), corner = splat(0)
+    cdef vec r, less_one = splat(0), g_scale_scale = splat(0)
     cdef Exponential raised
     cdef Terms own, other
     cdef index g, groups = block.groups
@@ -169,8 +169,8 @@ cdef inline inlined judge_block(
             block.matrix_weight[g] = own.score * other.score
             block.border_weight[g] = 0.5 * (
                 own.score * other.scale_score + own.scale_score * other.score)
-            corner += own.scale_score * other.scale_score
-    block.totals[G_SCALE_SCALE] = corner
+            g_scale_scale += own.scale_score * other.scale_score
+    block.totals[G_SCALE_SCALE] = g_scale_scale
     block.totals[JUDGING_LOSS] = summed_rho(&judging, less_one, found.frequency)
 
 

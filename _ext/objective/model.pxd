@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs
 
 from design.basis cimport Basis
 from families.family cimport Family, Passes
-from objective.divergences cimport Loss, make_loss
+from objective.divergences cimport Loss, dpd_loss
 from objective.passes cimport (
     IRLS_LOSS, IRLS_ROBUSTNESS_WEIGHT, IRLS_SCALE_SCORE, IRLS_SCALE_WEIGHT, PassInput,
     general_passes, input_at,
@@ -63,7 +63,7 @@ cdef inline void open_model(
     model.basis, model.sweeper, model.context = basis, basis.sweeper, context
     model.family, model.gaussian = basis.data.family, gaussian
     model.general_passes = general_passes()
-    model.likelihood, model.known_scale = make_loss(False, 0, NULL), 0
+    model.likelihood, model.known_scale = dpd_loss(0), 0
     model.irls_sums, model.spare_sums = new_sums(context, p), new_sums(context, p)
     model.irls_direction = new_doubles(context, p + 1)
     model.spare_rows = <index*>allocate(context, p, sizeof(index))

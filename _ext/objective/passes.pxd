@@ -29,7 +29,7 @@ cdef enum:
     # gradient_products: the matrix is the symmetric part of G, which has the same trace against
     # a symmetric matrix. judging_loss sums only the loss, and expected_products only the matrix.
     G_SCALE_SCALE
-    JUDGING_LOSS = 2
+    JUDGING_LOSS = 2  # `add_scale_terms` writes the two before it
 
 cdef enum:
     # term_moments
@@ -133,8 +133,9 @@ cdef inline inlined keep_scores(
     cdef index g
     for g in range(groups):
         out[g].score = terms[g].score
-    for g in range(groups if at.family.has_dispersion else 0):
-        out[g].scale_score = terms[g].scale_score
+    if at.family.has_dispersion:
+        for g in range(groups):
+            out[g].scale_score = terms[g].scale_score
 
 
 cdef inline void fill_newton(const void* parameters, const Rows* rows, Block* block) noexcept nogil:
@@ -154,7 +155,9 @@ cdef inline void fill_newton(const void* parameters, const Rows* rows, Block* bl
     block.totals[NEWTON_LOSS], block.totals[NEWTON_INLIERS] = loss, inliers
     if at.scores != NULL:
         keep_scores(at, block.groups, terms, at.scores + block.first)
-    for g in range(block.groups if at.family.has_dispersion else 0):
+    if not at.family.has_dispersion:
+        return
+    for g in range(block.groups):
         block.border_weight[g] = f[g] * terms[g].h_eta_scale
         add_scale_terms(block, g, f[g] * terms[g].h_scale_scale, f[g] * terms[g].scale_score)
 
@@ -172,7 +175,9 @@ cdef inline void fill_irls(const void* parameters, const Rows* rows, Block* bloc
         block.vector_weight[g] = f[g] * terms[g].score
         block.totals[IRLS_LOSS] += f[g] * terms[g].rho
         block.totals[IRLS_ROBUSTNESS_WEIGHT] += f[g] * terms[g].weight
-    for g in range(block.groups if at.family.has_dispersion else 0):
+    if not at.family.has_dispersion:
+        return
+    for g in range(block.groups):
         add_scale_terms(block, g, f[g] * terms[g].irls_scale_weight, f[g] * terms[g].scale_score)
 
 
@@ -196,7 +201,9 @@ cdef inline void fill_gradient_products(
         block.matrix_weight[g] = f[g] * own[g].score * other[g].score
         loss += f[g] * other[g].rho
     block.totals[JUDGING_LOSS] = loss
-    for g in range(block.groups if at.family.has_dispersion else 0):
+    if not at.family.has_dispersion:
+        return
+    for g in range(block.groups):
         block.border_weight[g] = 0.5 * (
             f[g] * own[g].score * other[g].scale_score + f[g] * own[g].scale_score * other[g].score)
         add_scale_terms(block, g, f[g] * own[g].scale_score * other[g].scale_score, splat(0))

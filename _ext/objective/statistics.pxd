@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, NAN, log
 from design.basis cimport Basis, to_columns
 from design.scaling cimport response_spread, to_user
 from families.family cimport Density, Family, Observations, Passes
-from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
+from objective.divergences cimport Loss, UnitChange, dpd_loss, unit_change
 from objective.gaussian_passes cimport LARGEST_RESIDUAL
 from objective.model cimport Model, estimates_dispersion, passes_for, run_pass
 from objective.passes cimport (
@@ -53,6 +53,7 @@ cdef struct Request:
 
 
 cdef struct Assessor:
+    # The workspace of `find_statistics`.
     Model* model
     double* products
     double* expected_hessian
@@ -61,13 +62,13 @@ cdef struct Assessor:
 
 
 cdef inline void open_assessor(
-    Assessor* assessor, Model* model, index p, bint variances
+    Assessor* assessor, Model* model, index p, bint needs_jacobian
 ) noexcept nogil:
     assessor.model = model
     assessor.products = new_sums(model.context, p)
     assessor.expected_hessian = new_sums(model.context, p)
     assessor.work = new_doubles(model.context, p + 1)
-    assessor.jacobian = new_doubles(model.context, p * p if variances else 0)
+    assessor.jacobian = new_doubles(model.context, p * p if needs_jacobian else 0)
 
 
 cdef inline void prepare_request(
@@ -76,7 +77,7 @@ cdef inline void prepare_request(
     """After its measure and losses are set. Any one row gives a location-scale family's traces."""
     if request.measure != EXPECTED_TRACE or not family.location_scale:
         return
-    cdef Loss likelihood = make_loss(False, 0, NULL)
+    cdef Loss likelihood = dpd_loss(0)
     cdef PassInput at = input_at(family, 1, 0, fitting)
     at.judging, at.joint = &request.judging, &request.joint
     cdef vec zero = splat(0)
@@ -130,7 +131,7 @@ cdef inline void find_expected_traces(
 cdef inline double total_variance(
     Assessor* assessor, const double* hessian, index p, index width, double sigma
 ) noexcept nogil:
-    """With the sum of the squared gradients in `products`."""
+    """The trace of J inverse(H) G inverse(H) J', for the Jacobian J and the G in `products`."""
     cdef const Basis* basis = assessor.model.basis
     cdef double* work = assessor.work
     cdef double variance, result = 0

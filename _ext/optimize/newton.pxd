@@ -133,6 +133,7 @@ cdef inline bint is_collapsing(Descent* run) noexcept nogil:
 
 
 cdef inline void retreat(Descent* run) noexcept nogil:
+    """Halves the last step, which raised the loss."""
     run.objective.bisect(run.objective.model, run.theta, run.optimiser.origin)
     run.stretch, run.radius, run.far = 1, max(0.5 * run.radius, 1.0), False
 
@@ -151,12 +152,13 @@ cdef inline void leave_saddle(Descent* run, index pivot) noexcept nogil:
 
 
 cdef inline Status take_bounded_step(Descent* run) noexcept nogil:
+    """The step that was found: stretched, and then cut to the trust region."""
     cdef const Objective* objective = run.objective
     cdef const double* direction = run.optimiser.direction
     cdef double length = max(1.0, 0.5 * run.stretch)
-    if objective.rules.may_diverge and run.step.decrement < (
-        NO_CURVATURE * objective.total_weight
-        * dot(direction, direction, objective.rules.may_diverge)
+    cdef index diverging = objective.rules.diverging_coordinates
+    if diverging and run.step.decrement < (
+        NO_CURVATURE * objective.total_weight * dot(direction, direction, diverging)
     ):
         return SEPARATED
     if length * run.step.size > run.radius:
@@ -171,7 +173,7 @@ cdef inline Status take_fallback_step(Descent* run) noexcept nogil:
     cdef index pivot
     if not run.far:
         find_fallback_step(run)
-    if not run.step.exists and objective.rules.may_diverge:
+    if not run.step.exists and objective.rules.diverging_coordinates:
         return SEPARATED
 
     if not run.far and run.step.size < objective.rules.flat_size:

@@ -27,7 +27,7 @@ cdef struct StepRules:
     # The fallback minimises a bound on the loss. It is then taken whole, and needs no Hessian.
     bint fallback_majorises
     bint convex  # so that steps may be stretched with no risk of leaving the basin
-    index may_diverge  # this many leading coordinates can run to infinity
+    index diverging_coordinates  # this many leading coordinates can run to infinity
 
 
 cdef struct Objective:

@@ -57,12 +57,16 @@ cdef inline inlined find_bracket(
 cdef inline inlined select_median(
     double* values, double* weights, index count, double* median
 ) noexcept nogil:
-    """It is inlined, so that a NULL for the weights costs nothing."""
+    """Brackets the median, keeps the values inside the bracket, and repeats until none is left.
+
+    It is inlined, so that a NULL for the weights costs nothing.
+    """
     cdef Bracket bracket
     cdef index i, kept
     cdef double value, wanted = count if weights == NULL else 0
-    for i in range(0 if weights == NULL else count):
-        wanted += weights[i]
+    if weights != NULL:
+        for i in range(count):
+            wanted += weights[i]
     wanted *= 0.5 * WEIGHT_SLACK
     median[0] = INFINITY
     while count:

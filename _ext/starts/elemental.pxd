@@ -49,7 +49,7 @@ cdef inline void open_subsets(
     Subsets* subsets, Context* context, index groups, index p
 ) noexcept nogil:
     subsets.width = min(p, <index>WIDEST)
-    subsets.count = subset_count(min(p, <index>WIDE))
+    subsets.count = subset_count(min(p, <index>WIDE))  # the most of any model up to p columns
     subsets.slots = 0
     subsets.draws = <index*>allocate(context, subsets.count * subsets.width, sizeof(index))
     subsets.cumulative = new_doubles(context, groups * LANES)
@@ -143,7 +143,7 @@ cdef inline inlined meet_row(
         solution[j] += share * row[j]
 
 
-cdef inline inlined solve_sized(
+cdef inline inlined fit_subsets(
     index p, Subsets* subsets, const Rows* rows, index first, const double* pilot
 ) noexcept nogil:
     cdef const double* source[LANES]
@@ -247,10 +247,10 @@ cdef inline void try_subsets(
     """
     cdef index p = rows.p
     if p <= SPECIALISED:
-        by_size(solve_sized, p, subsets, rows, first, pilot)
+        by_size(fit_subsets, p, subsets, rows, first, pilot)
         by_size(score_sized, p, subsets, rows, 1 / pilot[p], scores)
     else:
-        solve_sized(p, subsets, rows, first, pilot)
+        fit_subsets(p, subsets, rows, first, pilot)
         if rough.loaded:
             score_roughly(p, subsets, rough, pilot, scores)
         else:

@@ -7,7 +7,7 @@
 from libc.math cimport INFINITY, exp, fabs
 
 from design.dataset cimport Dataset
-from objective.divergences cimport Loss, make_loss
+from objective.divergences cimport Loss, dpd_loss
 from objective.model cimport (
     IrlsStep, Model, irls_step, pass_input, resolution, shift, weighted_squares
 )
@@ -79,13 +79,14 @@ cdef inline void open_s_search(
     cdef double* thetas = new_doubles(context, MOST_CANDIDATES * (p + 1))
     cdef index i
     search.model, search.leverage = model, leverage
-    search.welsch = make_loss(False, WELSCH_POWER, NULL)
-    search.rival_loss = make_loss(False, RIVAL_POWER, NULL)
+    search.welsch = dpd_loss(WELSCH_POWER)
+    search.rival_loss = dpd_loss(RIVAL_POWER)
     open_rough_rows(&model.rough, context, groups, p)
     open_subsets(&search.subsets, context, groups, p)
     search.column, search.mallows_pilot = new_vectors(context, groups), new_doubles(context, p + 1)
-    for i in range(0 if context.stopped else MOST_CANDIDATES):
-        search.candidates[i].theta = thetas + i * (p + 1)
+    if not context.stopped:
+        for i in range(MOST_CANDIDATES):
+            search.candidates[i].theta = thetas + i * (p + 1)
 
 
 cdef inline void rescue(SSearch* search, const Rows* rows, double* theta) noexcept nogil:
@@ -127,6 +128,7 @@ cdef inline void refine(
     while done < steps and not model.context.stopped:
         at = pass_input(model, model.gaussian, &search.welsch, theta[p])
         step = irls_step(model, rows, &at, theta, model.irls_direction)
+        # By how much the left side of the equation for s will exceed the right, after the step.
         excess = 0.5 * (
             rows.total_weight + p - WELSCH_POWER * step.decrement) - step.robustness_weight
         change = excess / max(WELSCH_POWER * weighted_squares(&step), fabs(excess) + NEAR_ZERO)
@@ -139,7 +141,7 @@ cdef inline void refine(
         least = resolution(model, p, theta)
         done += 1
         if not theta[p] > least:
-            theta[p] = least
+            theta[p] = least  # an exact fit, unless a stretched or a first step only passed one
             if length == 1 and done > 1:
                 break
             length = 1

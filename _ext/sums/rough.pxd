@@ -52,9 +52,9 @@ cdef inline void open_rough_rows(
 
 
 cdef inline void load_rough_rows(RoughRows* rough, const Rows* rows) noexcept nogil:
-    """Where that pays: narrow models have their own loops, and more rows have threads.
+    """Copies the design, which must have no far rows, to single precision.
 
-    No row may be far.
+    It does nothing for a narrow model, which has its own loops, or for rows that threads share.
     """
     cdef vec entry
     cdef index g, j, length = (rows.groups + 1) // 2
@@ -80,7 +80,7 @@ cdef inline inlined narrow_weight(single* column, index group, vec weight) noexc
 
 
 cdef inline vec widened_pairs(single a) noexcept nogil:
-    """With the same total as `a`."""
+    """A vector of doubles with the same total as `a`."""
     return widened_half(a, 0) + widened_half(a, 1)
 
 
@@ -120,7 +120,7 @@ cdef inline inlined add_tiles(
     index height, const single* left, const single* z, index length, index count, index band,
     index p, double* sums,
 ) noexcept nogil:
-    """Rows band .. band + height - 1 of the sums. Row p + 1 is the vector."""
+    """Rows band .. band + height - 1 of the sums. Row p + 1 is the vector, which comes alone."""
     cdef vec tile[TILE_GROUPS]
     cdef index i, j, column = 0
     while column < min(band + height, p):
