@@ -102,7 +102,7 @@ cdef inline EtaDerivatives summed_log_integral(
         last = splat(NEAR_INFINITY)
     mode = nearest_integer(vmax(mode - 0.5, splat(0)))
 
-    # The rule's error is exp(-2 (pi width / stride)^2) for a normal bell. The 1.5 is a safety margin.
+    # The rule's error is exp(-2 (pi width / stride)^2) for a normal bell. The 1.5 is a margin.
     cdef vec width = vsqrt(variance * (1 / exponent))
     cdef vec stride = nearest_integer(vmax((width - 1.5) * (1 / 1.45) - 0.5, splat(1)))
     cdef vec top = log_probability(&count, mode)

@@ -73,7 +73,8 @@ cdef inline Scaled rising_error(vec x, const Scaled* at_x, vec k) noexcept nogil
 
     `at_x` is the Stirling error of x. The derivatives are in x.
     """
-    cdef vec huge = splat(NEAR_INFINITY), total = vmin(x + k, huge), share = x / total, rest = k / total
+    cdef vec huge = splat(NEAR_INFINITY), total = vmin(x + k, huge)
+    cdef vec share = x / total, rest = k / total
     cdef Scaled at_total = stirling_error(total), result
     result.value = at_total.value - at_x.value - 0.5 * vlog1p(vmin(k / x, huge))
     result.first = share * at_total.first - at_x.first + 0.5 * rest

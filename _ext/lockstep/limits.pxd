@@ -4,7 +4,7 @@ from simd.lanes cimport SPECIALISED
 
 cdef enum:
     MOST_COLUMNS = SPECIALISED
-    MOST_ENTRIES = (MOST_COLUMNS + 1) * (MOST_COLUMNS + 2) // 2  # of a packed matrix, with log sigma
+    MOST_ENTRIES = (MOST_COLUMNS + 1) * (MOST_COLUMNS + 2) // 2  # of a triangle, with log sigma
     MOST_ROWS = 512  # past here the lanes' rows outgrow the second cache, and gain little
     MOST_REQUESTS = 8  # kinds of statistics on one grid
     BLOCK_ROWS = 56  # their weights and their part of the table stay in the first cache
