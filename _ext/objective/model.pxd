@@ -20,7 +20,7 @@ from simd.vecmath cimport NEAR_ZERO
 from sums.products cimport total_at, vector_at
 from sums.rough cimport RoughRows, rough_sweep
 from sums.rows cimport BLOCK, Rows, coefficient_count
-from sums.sweep cimport Fill, Sweeper, new_sums, sweep
+from sums.sweep cimport Fill, Sweeper, new_sums, sweep, sweep_totals
 
 cdef extern from * nogil:
     const double ROUGH_INFLATION "1e3"  # leaves a step in single precision about four digits
@@ -99,6 +99,14 @@ cdef inline inlined run_pass(
     double* sums,
 ) noexcept nogil:
     sweep(model.sweeper, rows, <const double*>NULL if at.cached else theta, fill, at, sums)
+
+
+cdef inline inlined run_totals_pass(
+    Model* model, const Rows* rows, const double* theta, Fill fill, const PassInput* at,
+    double* sums,
+) noexcept nogil:
+    """For a pass whose matrix and vector are not needed."""
+    sweep_totals(model.sweeper, rows, <const double*>NULL if at.cached else theta, fill, at, sums)
 
 
 cdef inline double resolution(const Model* model, index p, const double* theta) noexcept nogil:

@@ -11,7 +11,7 @@ from objective.divergences cimport Loss, UnitChange, unit_change
 from objective.exact_fit cimport judge_vanished_scale
 from objective.model cimport (
     IrlsStep, Model, estimates_dispersion, estimates_scale, eta_rounding, irls_step, pass_input,
-    passes_for, resolution, run_pass, shift, weighted_squares,
+    passes_for, resolution, run_pass, run_totals_pass, shift, weighted_squares,
 )
 from objective.passes cimport (
     NEWTON_H_SCALE_SCALE, NEWTON_INLIERS, NEWTON_LOSS, SUM_OF_SQUARED_WEIGHTS, SUM_OF_WEIGHTS,
@@ -241,7 +241,7 @@ cdef inline bint is_spike(Regression* fit, const double* theta) noexcept nogil:
     """By Kish's effective sample size of the robustness weights."""
     cdef double* sums = fit.model.spare_sums
     cdef index p = fit.rows.p
-    run_pass(fit.model, fit.rows, theta, fill_term_moments, &fit.at, sums)
+    run_totals_pass(fit.model, fit.rows, theta, fill_term_moments, &fit.at, sums)
     return not sums[total_at(p, SUM_OF_WEIGHTS)] ** 2 > (
         (p + SPIKE_SHARE * fit.rows.total_weight) * sums[total_at(p, SUM_OF_SQUARED_WEIGHTS)])
 

@@ -7,7 +7,7 @@ from design.scaling cimport response_spread, to_user
 from families.family cimport Density, Family, Observations, Passes
 from objective.divergences cimport Loss, UnitChange, dpd_loss, unit_change
 from objective.gaussian_passes cimport LARGEST_RESIDUAL
-from objective.model cimport Model, estimates_dispersion, passes_for, run_pass
+from objective.model cimport Model, estimates_dispersion, passes_for, run_pass, run_totals_pass
 from objective.passes cimport (
     JUDGING_LOSS, SUM_OF_CURVATURES, SUM_OF_SQUARED_SCORES, ExpectedProducts, PassInput,
     expect_products, fill_expected_products, fill_term_moments, input_at, observe,
@@ -171,14 +171,14 @@ cdef inline void find_statistics(
 
     if measure == H_SCORE:
         at.cached = False
-        run_pass(model, rows, theta, fill_term_moments, &at, sums)
+        run_totals_pass(model, rows, theta, fill_term_moments, &at, sums)
         change.factor /= at.dispersion
         out.second_derivative = (
             -sums[total_at(p, SUM_OF_CURVATURES)] * change.factor / at.dispersion)
         out.squared_derivative = sums[total_at(p, SUM_OF_SQUARED_SCORES)] * change.factor ** 2
         return
     if measure == EXPECTED_TRACE:
-        run_pass(model, rows, theta, passes.judging_loss, &at, sums)
+        run_totals_pass(model, rows, theta, passes.judging_loss, &at, sums)
     else:
         run_pass(model, rows, theta, passes.gradient_products, &at, sums)
     if measure == TOTAL_VARIANCE:

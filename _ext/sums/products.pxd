@@ -220,12 +220,18 @@ cdef inline void add_variance_columns(
     add_row(rows, block, block.vector_weight, block.scale_vector_weight, q, sums + vector_at(k))
 
 
+cdef inline inlined add_totals(index k, const Block* block, double* sums) noexcept nogil:
+    cdef index i
+    for i in range(TOTALS):
+        sums[total_at(k, i)] += total(block.totals[i])
+
+
 cdef inline inlined add_block(
     const Rows* rows, const Block* block, vec* sums, bint fresh
 ) noexcept nogil:
     """Adds the block to `sums`, or overwrites them if they are `fresh`."""
     cdef const vec* z = rows.z + block.first * rows.stride
-    cdef index i, p = rows.p, k = coefficient_count(rows)
+    cdef index p = rows.p, k = coefficient_count(rows)
     if p <= SPECIALISED and rows.intercept and k == p:
         by_size(add_narrow, p, z, rows.stride, block, sums, fresh)
         return
@@ -234,5 +240,4 @@ cdef inline inlined add_block(
     add_wide(p, z, rows.stride, block, p + 2 if k == p else p, <double*>sums)
     if k > p:
         add_variance_columns(rows, block, <double*>sums)
-    for i in range(TOTALS):
-        (<double*>sums)[total_at(k, i)] += total(block.totals[i])
+    add_totals(k, block, <double*>sums)
