@@ -14,7 +14,7 @@ from objective.divergences cimport Loss, Terms
 from objective.gaussian_passes cimport (
     INLIER_BOUND, integral_score, log_height, summed_rho, terms_of
 )
-from objective.statistics cimport NOTHING, Request
+from objective.statistics cimport EMPIRICAL_TRACE, NOTHING, Request
 from runtime.linalg cimport packed
 from simd.lanes cimport (
     ABREAST, LANES, by_size, in_runs, index, inlined, outlined, splat, vec, vmax, vmin, where_less,
@@ -142,6 +142,26 @@ cdef inline inlined set_judging_weights(
         run.less_one += weight[k].less_one
 
 
+cdef inline inlined add_judging_weights(
+    index count, index first, JudgingPass* run, const FittedRows* rows
+) noexcept nogil:
+    cdef Exponential weight[ABREAST]
+    cdef index k
+    weigh(count, &run.loss, rows.residual + first, weight)
+    for k in range(count):
+        run.less_one += weight[k].less_one
+
+
+cdef inline outlined add_judging_loss(
+    const Loss* judging, index count, const FittedRows* rows, Judged* out
+) noexcept nogil:
+    """`judge_block` without G, which the expected trace does not need."""
+    cdef JudgingPass run
+    run.loss, run.less_one = judging[0], splat(0)
+    in_runs(add_judging_weights, count, &run, rows)
+    out.less_one += run.less_one
+
+
 cdef inline outlined judge_block(
     const Loss* fitting, const Loss* judging, index p, index count, const FittedRows* rows,
     RowWeights* weights, Judged* out,
@@ -238,6 +258,8 @@ cdef inline inlined set_statistics(
     out.unit_factor[number] = factor.value
     out.loss[number] = factor.value * loss - factor.less_one * (
         table.rows / (exponent * (1 + judging.power.value)))
+    if request.measure != EMPIRICAL_TRACE:
+        return
     for j in range(p):
         judged.system.matrix[packed(p) + j] *= 0.5  # see `set_judging_weights`
     find_trace(p + 1, out.newton.matrix, judged.system.matrix, out.empirical_trace + number)
@@ -254,6 +276,7 @@ cdef inline inlined finish_sized(
     cdef System* newton = &out.newton
     cdef LaneStep step
     cdef const vec* z
+    cdef const Loss* judging
     cdef index i, count, first = 0, stride = table.stride
     cdef vec log_unit = vlog(out.theta[p]) + HALF_LOG_TWO_PI
     clear_system(p + 1, newton)
@@ -268,9 +291,12 @@ cdef inline inlined finish_sized(
         in_runs(set_newton_weights, count, p, z, stride, &run, &rows, &weights)
         add_products(p, ALL_PARTS, z, stride, count, &weights, newton)
         for i in range(requests):
-            judge_block(
-                &point.loss, &point.requests[i].judging, p, count, &rows, &weights, judged + i)
-            add_products(p, NO_VECTOR, z, stride, count, &weights, &judged[i].system)
+            judging = &point.requests[i].judging
+            if point.requests[i].measure == EMPIRICAL_TRACE:
+                judge_block(&point.loss, judging, p, count, &rows, &weights, judged + i)
+                add_products(p, NO_VECTOR, z, stride, count, &weights, &judged[i].system)
+            else:
+                add_judging_loss(judging, count, &rows, judged + i)
         first += count
 
     newton.vector[p], newton.matrix[packed(p + 1) - 1] = run.scale_score, run.h_scale_scale
