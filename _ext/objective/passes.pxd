@@ -1,6 +1,8 @@
 # The passes that apply a loss to the rows of any family. Each is a `Fill` for a sweep: it asks
 # the family for a block's derivatives, applies the chain rule, and says what is to be summed.
 
+from libc.string cimport memset
+
 from families.family cimport Density, Family, Observations, Passes, PowerIntegral
 from objective.divergences cimport (
     Escort, Loss, Terms, chain_rule, escort_law, expected_product, likelihood_terms
@@ -285,10 +287,12 @@ cdef inline void expect_products(
     cdef const PowerIntegral* joint = fit
     cdef index g
     at.family.log_power_integral(seen, density, &at.fitting.power, fit)
-    at.family.log_power_integral(seen, density, &at.judging.power, judge)
     if at.judging.power.value > 0:
+        at.family.log_power_integral(seen, density, &at.judging.power, judge)
         at.family.log_power_integral(seen, density, &at.joint.power, summed)
         joint = summed
+    else:  # M is 1, and of this law only log M and its slopes are used
+        memset(judge, 0, seen.groups * sizeof(PowerIntegral))
     for g in range(seen.groups):
         out[g].eta_eta = expected_entry(at, fit + g, judge + g, joint + g, False, False)
         out[g].eta_s = out[g].s_s = splat(0)
