@@ -4,10 +4,13 @@
 # a few sums, and the next blocks of the slab use the same interpolant. Other rows are summed.
 
 from libc.math cimport INFINITY, M_PI, cos, fabs, log, sqrt
+from libc.string cimport memset
 
 from families.family cimport Observations, PowerIntegral
 from families.summed_integral cimport MOMENTS, CountLaw, sum_row
-from simd.lanes cimport LANES, index, splat, vabs, vec, vmax, vmin, where_zero
+from simd.lanes cimport (
+    LANES, index, lane, largest, splat, total, vabs, vec, vmax, vmin, where_less, where_zero
+)
 from sums.rows cimport BLOCK, Memo, at_row
 
 cdef enum:
@@ -40,12 +43,16 @@ cdef inline double trials_at(const Observations* rows, index row) noexcept nogil
     return 1 if rows.trials == NULL else at_row(rows.trials, row)
 
 
-cdef inline bint needs_sum(
-    const Interpolant* curve, const Observations* rows, const double* eta, index row
+cdef inline vec needs_sum(
+    const Interpolant* curve, const Observations* rows, const vec* eta, index g
 ) noexcept nogil:
-    return is_live(rows, row) and not (
-        curve.points and trials_at(rows, row) == curve.trials
-        and fabs(eta[row] - curve.centre) <= curve.radius)
+    """1 in the live rows of a group that the interpolant does not cover, and else 0."""
+    cdef vec one = splat(1), missed = one
+    if curve.points:
+        missed = where_less(splat(curve.radius), vabs(eta[g] - curve.centre), one, splat(0))
+        if rows.trials != NULL:
+            missed = where_zero(vabs(rows.trials[g] - curve.trials), missed, one)
+    return missed if rows.weight == NULL else where_zero(rows.weight[g], splat(0), missed)
 
 
 cdef inline void place_interpolant(
@@ -126,35 +133,50 @@ cdef inline Interpolant* remembered(Memo* memo, double power, Interpolant* spare
     return curve
 
 
+cdef inline void sum_missed_rows(
+    const CountLaw* law, const Interpolant* curve, const Observations* rows, const vec* eta,
+    PowerIntegral* out,
+) noexcept nogil:
+    """A row that repeats the last one takes its sums."""
+    cdef double values[MOMENTS]
+    cdef double last_eta = INFINITY, last_trials = 0
+    cdef vec missed
+    cdef index g, i, j, row
+    for g in range(rows.groups):
+        missed = needs_sum(curve, rows, eta, g)
+        if largest(missed) == 0:
+            continue
+        for j in range(LANES):
+            row = g * LANES + j
+            if lane(missed, j) == 0:
+                continue
+            if at_row(eta, row) != last_eta or trials_at(rows, row) != last_trials:
+                last_eta, last_trials = at_row(eta, row), trials_at(rows, row)
+                sum_row(law, curve.power, last_eta, last_trials, rows.dispersion, values)
+            for i in range(MOMENTS):
+                (<double*>(out + g))[i * LANES + j] = values[i]
+
+
 cdef inline void summed_power_integral(
     const CountLaw* law, const Observations* rows, double power, double lowest, double highest,
     PowerIntegral* out,
 ) noexcept nogil:
     """With eta held between `lowest` and `highest`."""
-    cdef vec bounded[BLOCK]
-    cdef const double* eta = <const double*>bounded
-    cdef double values[MOMENTS]
-    cdef double last_eta = INFINITY, last_trials = 0
+    cdef vec eta[BLOCK]
+    cdef vec missed = splat(0)
     cdef Interpolant spare
     cdef Interpolant* curve = remembered(rows.memo, power, &spare)
-    cdef index g, i, row, missed = 0
+    cdef index g
     for g in range(rows.groups):
-        bounded[g] = vmin(vmax(rows.eta[g], splat(lowest)), splat(highest))
-    for row in range(rows.groups * LANES):
-        missed += needs_sum(curve, rows, eta, row)
-    if 2 * missed > curve.points:
-        place_interpolant(curve, rows, eta)
+        eta[g] = vmin(vmax(rows.eta[g], splat(lowest)), splat(highest))
+        missed += needs_sum(curve, rows, eta, g)
+    if 2 * total(missed) > curve.points:  # a new interpolant costs one sum for each point
+        place_interpolant(curve, rows, <const double*>eta)
         fill_interpolant(curve, law, rows.dispersion)
-    for g in range(rows.groups):
-        for i in range(0 if curve.points else MOMENTS):
-            (<vec*>(out + g))[i] = splat(0)
-        if curve.points:
-            interpolate(curve, bounded[g], <vec*>(out + g))
-    for row in range(rows.groups * LANES if missed else 0):
-        if not needs_sum(curve, rows, eta, row):
-            continue
-        if eta[row] != last_eta or trials_at(rows, row) != last_trials:
-            last_eta, last_trials = eta[row], trials_at(rows, row)
-            sum_row(law, power, last_eta, last_trials, rows.dispersion, values)
-        for i in range(MOMENTS):
-            (<double*>(out + row // LANES))[i * LANES + row % LANES] = values[i]
+    if curve.points:
+        for g in range(rows.groups):
+            interpolate(curve, eta[g], <vec*>(out + g))
+    else:
+        memset(out, 0, rows.groups * sizeof(PowerIntegral))
+    if total(missed):
+        sum_missed_rows(law, curve, rows, eta, out)
