@@ -46,7 +46,7 @@ def row_hessians(
 
 cdef struct ProductsInput:
     index n
-    Array design
+    Array design  # without a base where the rows hold it already
     Array weights
 
 
@@ -57,16 +57,23 @@ cdef void fill_products(const void* parameters, const Rows* rows, Block* block) 
         group = block.first + g
         block.matrix_weight[g] = read_group(&source.weights, group, 0, source.n)
         block.border_weight[g] = block.vector_weight[g] = splat(0)
-        for j in range(rows.p):
+        for j in range(0 if source.design.base == NULL else rows.p):
             rows.z[group * rows.p + j] = read_group(&source.design, group, j, source.n)
 
 
+cdef object products_of(Sweeper* sweeper, const Rows* rows, ProductsInput source, double* sums):
+    cdef index i, j, p = rows.p
+    cdef double[:, ::1] out = empty((p, p))
+    sweep(sweeper, rows, NULL, fill_products, &source, sums)
+    for i in range(p):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = sums[packed(i) + j]
+    return out.base
+
+
 def products(const double[:, :] design not None, const double[:] weights not None):
-    cdef index i, j, n = design.shape[0], p = design.shape[1]
-    cdef ProductsInput source = ProductsInput(
-        n, Array(<const char*>&design[0, 0], design.strides[0], design.strides[1]),
-        vector_of(weights),
-    )
+    cdef index n = design.shape[0], p = design.shape[1]
+    cdef Array columns = Array(<const char*>&design[0, 0], design.strides[0], design.strides[1])
     cdef Host host = Host(None, None)
     cdef Sweeper sweeper
     cdef Rows rows
@@ -75,11 +82,6 @@ def products(const double[:, :] design not None, const double[:] weights not Non
     cdef double* sums = new_sums(&host.context, p)
     open_sweeper(&sweeper, &host.context, rows.groups, p)
     host.finish()
-    with nogil:
-        sweep(&sweeper, &rows, NULL, fill_products, &source, sums)
+    found = products_of(&sweeper, &rows, ProductsInput(n, columns, vector_of(weights)), sums)
     host.finish()
-    cdef double[:, ::1] out = empty((p, p))
-    for i in range(p):
-        for j in range(i + 1):
-            out[i, j] = out[j, i] = sums[packed(i) + j]
-    return out.base
+    return found

@@ -28,6 +28,29 @@ cdef tuple TERM_NAMES = (
 )
 
 
+cdef int restore_estimate(Estimate* estimate, fit, Host host) except -1:
+    """From a `KernelFit`, which the caller keeps alive."""
+    cdef Divergence divergence = fit.divergence
+    cdef Batch batch
+    cdef index width = len(fit.coef)
+    describe_problem(
+        fit.problem, divergence.family, fit.polynomial, fit.known_scale, &batch, &estimate.data)
+    estimate.loss = divergence.loss(fit.beta)
+    point_to_replicate(&batch, &estimate.data, 0)
+    open_dataset(&estimate.data, &host.context)
+    open_estimate(estimate, width, batch.scale_predictors)
+    host.finish()
+    reload_response(&estimate.data, <const double*>address_of(fit.scaling), fit.log_unit)
+    place_estimate(
+        estimate, <const int*>address_of(fit.columns), <const double*>address_of(fit.coef), width,
+        fit.dispersion,
+    )
+    if fit.scale_coef is not None and not host.context.stopped:
+        place_variance(estimate, batch.scale_x.first, <const double*>address_of(fit.scale_coef))
+    host.finish()
+    return 0
+
+
 @cython.final
 cdef class KernelEstimate:
     """Its methods share a workspace, so they hold the GIL."""
@@ -38,30 +61,11 @@ cdef class KernelEstimate:
     cdef object held
     cdef bint weighed
 
-    def __init__(
-        self, Divergence divergence not None, double beta, problem, columns, bint polynomial,
-        double known_scale, const double[::1] coef not None, double dispersion,
-        const double[::1] scale_coef, scaling, double log_unit,
-    ):
-        cdef Estimate* estimate = &self.estimate
-        cdef Batch batch
-        self.divergence, self.host = divergence, Host(None, None)
-        self.held = problem.arrays(), columns, scaling
-        describe_problem(
-            problem, divergence.family, polynomial, known_scale, &batch, &estimate.data)
-        estimate.loss = divergence.loss(beta)
-        estimate.columns, estimate.width = <const int*>address_of(columns), coef.shape[0]
-
-        point_to_replicate(&batch, &estimate.data, 0)
-        open_dataset(&estimate.data, &self.host.context)
-        open_estimate(estimate, estimate.width, batch.scale_predictors)
-        self.host.finish()
-        reload_response(&estimate.data, <const double*>address_of(scaling), log_unit)
-        place_estimate(estimate, &coef[0], dispersion)
-        absorb_predictor(estimate)
-        if scale_coef is not None and not self.host.context.stopped:
-            place_variance(estimate, batch.scale_x.first, &scale_coef[0])
-        self.host.finish()
+    def __init__(self, fit):
+        self.divergence, self.host = fit.divergence, Host(None, None)
+        self.held = fit, fit.problem.arrays()
+        restore_estimate(&self.estimate, fit, self.host)
+        absorb_predictor(&self.estimate)
 
     cdef int weigh(self) except -1:
         if not self.weighed:

@@ -1,44 +1,35 @@
-# The default covariance and its degrees of freedom: of one fit from its terms, and of a batch.
+# The default covariance and its degrees of freedom: of one fit, of a mean, and of a batch.
 
 cimport cython
+from libc.math cimport sqrt
 
 from design.dataset cimport Array, read_group
 from design.scaling cimport Scaling
 from fitting.automatic cimport Decision
 from fitting.batch cimport Batch
 from inference.batch cimport (
-    Errors, ErrorWorkspace, Finished, find_batch_errors, open_error_workspace
+    BatchWorkspace, Errors, Finished, find_batch_errors, open_batch_workspace
 )
 from inference.clusters cimport (
-    NO_LAGS, Clusters, add_multiple, assign_rows, finish_sums, open_clusters, reserve_sums,
-    start_sums, sum_cluster_products, sums_of_row,
+    NO_LAGS, Clusters, cluster_product, open_clusters, put_group, start_table, sum_cluster_products
 )
-from inference.contrasts cimport MOST_BREAD_NOISE, Contrasts, find_errors, open_contrasts
-from inference.covariance cimport (
-    CLUSTER_TOTALS, LEAST_ROOM, Sampling, Sandwich, find_covariance, open_sandwich
+from inference.contrasts cimport Contrasts, find_errors, open_contrasts
+from inference.covariance cimport find_covariance, find_plain_covariance
+from inference.joint cimport joint_dof
+from inference.regression cimport (
+    ErrorWorkspace, find_estimate_errors, open_error_workspace, to_standardised
 )
+from inference.sandwich cimport LEAST_ROOM, Sampling, Sandwich, open_sandwich
 from inference.student cimport DOF_SHIFT, student_quantiles
 from objective.divergences cimport Loss
 from runtime.context cimport Context, allocate, new_vectors
 from runtime.linalg cimport copy, packed
-from simd.lanes cimport groups_of, index, vec
+from simd.lanes cimport groups_of, index, splat, total, vec
 from sums.products cimport TILE_COLUMNS
-from sums.rows cimport BLOCK, blocks_of
+from sums.rows cimport BLOCK, Rows, blocks_of
 from sums.sweep cimport Sweeper, open_sweeper
 
-INFERENCE_CONSTANTS = {
-    "least_room": LEAST_ROOM, "most_bread_noise": MOST_BREAD_NOISE, "dof_shift": DOF_SHIFT,
-}
-
-
-cdef int lay_out(values, vec* out) except -1:
-    """From floats of shape (n,) or (n, columns), to the layout of `Rows`."""
-    cdef Array source = stack_of(values[None], values.ndim + 1).first
-    cdef index g, j, n = len(values), width = values.size // n
-    for g in range(groups_of(n)):
-        for j in range(width):
-            out[g * width + j] = read_group(&source, g, j, n)
-    return 0
+INFERENCE_CONSTANTS = {"least_room": LEAST_ROOM, "dof_shift": DOF_SHIFT}
 
 
 cdef object copy_of(const void* values, tuple shape):
@@ -54,129 +45,184 @@ cdef Sampling sampling_of(problem) except *:
     )
 
 
-def cluster_products(problem, const double[::1] weights not None, const double[:, ::1] scores):
+def cluster_products(problem, const double[::1] weights not None, scores):
     cdef Host host = Host(None, None)
     cdef Sampling sampling = sampling_of(problem)
     cdef Clusters clusters
-    cdef index i, width = scores.shape[1]
-    cdef double[::1] out = empty(packed(width))
-    cdef double* sums
+    cdef index g, i, j, n = sampling.n, width = scores.shape[1]
+    cdef double[:, ::1] out = empty((width, width))
+    cdef Array source = stack_of(scores[None], 3).first, frequencies = vector_of(weights)
     labels = problem.cluster_codes()
-    cdef Array source = stack_of(labels, 2).first
-    open_clusters(&clusters, &host.context, sampling.n, sampling.has_labels, sampling.lags)
-    if not clusters.exist or not weights.shape[0] == scores.shape[0] == sampling.n:
+    open_clusters(&clusters, &host.context, n, sampling.has_labels, sampling.lags, width + 1)
+    if not clusters.exist or not weights.shape[0] == len(scores) == n:
         raise ValueError("the scores must be those of a problem with clusters or lags")
-    reserve_sums(&clusters, width)
     host.finish()
+    start_table(&clusters, stack_of(labels, 2).first, &weights[0], width + 1)
     with nogil:
-        assign_rows(&clusters, source, &weights[0])
-        start_sums(&clusters, width)
-        for i in range(sampling.n):
-            sums = sums_of_row(&clusters, i)
-            if sums != NULL:
-                add_multiple(sums, weights[i], &scores[i, 0], width)
-        finish_sums(&clusters)
-        sum_cluster_products(&clusters, 1, &out[0])
+        for g in range(groups_of(n)):
+            for j in range(width):
+                clusters.columns[j] = read_group(&source, g, j, n)
+            clusters.columns[width] = read_group(&frequencies, g, 0, n)
+            put_group(&clusters, g)
+        sum_cluster_products(&clusters, width, width, width)
+        for i in range(width):
+            for j in range(width):
+                out[i, j] = cluster_product(&clusters, i, j)
     host.finish()
     return out.base
 
 
-@cython.final
-cdef class DefaultCovariance:
-    """Its arrays are fixed once it is made, so threads may share it."""
-
-    cdef Sandwich sandwich
+def error_of_mean(
+    problem, const double[:] weights not None, const double[:] deviations not None, double beta
+):
+    cdef Host host = Host(None, None)
+    cdef Context* context = &host.context
+    cdef Sampling sampling = sampling_of(problem)
     cdef Sweeper sweeper
+    cdef Sandwich sandwich
+    cdef Contrasts contrasts
+    cdef Rows* rows = &sandwich.rows
+    cdef Array frequencies = vector_of(weights), scores = vector_of(deviations)
+    cdef index g, n = sampling.n, groups = groups_of(n)
+    cdef vec frequency = splat(0)
+    if not weights.shape[0] == deviations.shape[0] == n:
+        raise ValueError("the weights and deviations must be those of the problem's rows")
+    open_sweeper(&sweeper, context, groups, 1)
+    open_sandwich(&sandwich, &sweeper, groups, 1, 0, sampling)
+    open_contrasts(&contrasts, &sandwich, 1, 1)
+    rows.z, rows.weight = new_vectors(context, groups + TILE_COLUMNS), new_vectors(context, groups)
+    host.finish()
+
+    labels = problem.cluster_codes()
+    sandwich.labels, sandwich.log_scale_ratio = stack_of(labels, 2).first, NULL
+    sandwich.size, sandwich.beta, sandwich.unit_exponent = 1, beta, 0
+    rows.groups, rows.p, rows.stride, rows.intercept = groups, 1, 1, True
+    rows.q, rows.offset = 0, NULL
+    with nogil:
+        for g in range(groups):
+            rows.z[g] = sandwich.h_eta_eta[g] = sandwich.irls_weight[g] = splat(1)
+            rows.weight[g] = read_group(&frequencies, g, 0, n)
+            sandwich.score[g], sandwich.scale_score[g] = read_group(&scores, g, 0, n), splat(0)
+            frequency += rows.weight[g]
+        sandwich.hessian[0], contrasts.matrix[0] = total(frequency), 1
+        find_covariance(&sandwich)
+        find_errors(&contrasts, 1, &sandwich)
+    host.finish()
+    return contrasts.error[0], contrasts.dof[0]
+
+
+@cython.final
+cdef class FitCovariance:
+    """Its methods share a workspace, so they hold the GIL."""
+
+    cdef ErrorWorkspace space
     cdef Host host
+    cdef object held
     cdef index n
+    cdef index p
+    cdef readonly object stderr
+    cdef readonly object dof
 
-    def __init__(
-        self, problem, design, scale_design, frequency, terms, const double[:, :] hessian not None,
-        double beta, double unit_exponent, log_scale_ratio,
-    ):
-        cdef Sandwich* sandwich = &self.sandwich
-        self.host, self.n = Host(None, None), len(design)
-        cdef Context* context = &self.host.context
-        cdef index i, j, groups = groups_of(self.n), p = design.shape[1], q = scale_design.shape[1]
-        open_sweeper(&self.sweeper, context, groups, p + q)
-        open_sandwich(sandwich, &self.sweeper, groups, p, q, sampling_of(problem))
-        labels = problem.cluster_codes()
-        sandwich.labels = stack_of(labels, 2).first
-        sandwich.rows.z = new_vectors(context, groups * p + TILE_COLUMNS)
-        sandwich.rows.w = new_vectors(context, groups * q)
-        sandwich.rows.weight = new_vectors(context, groups)
-        cdef vec* log_ratio = new_vectors(context, groups if q else 0)
+    def __init__(self, fit, candidates, user_scaling, double outlier_tail):
+        cdef ErrorWorkspace* space = &self.space
+        cdef const int* columns = <const int*>address_of(fit.columns)
+        cdef const double* coef = <const double*>address_of(fit.coef)
+        cdef index width = len(fit.coef)
+        labels = fit.problem.cluster_codes()
+        self.host, self.held = Host(None, None), (fit, fit.problem.arrays(), labels)
+        restore_estimate(&space.estimate, fit, self.host)
+        open_error_workspace(space, width, space.estimate.rows.q, sampling_of(fit.problem))
         self.host.finish()
-
-        sandwich.rows.groups, sandwich.rows.offset, sandwich.rows.intercept = groups, NULL, False
-        sandwich.rows.p = sandwich.rows.stride = p
-        sandwich.rows.q = sandwich.rows.w_stride = q
-        sandwich.size, sandwich.beta, sandwich.unit_exponent = len(hessian), beta, unit_exponent
-        lay_out(design, sandwich.rows.z)
-        lay_out(scale_design, sandwich.rows.w)
-        lay_out(frequency, sandwich.rows.weight)
-        lay_out(terms.score, sandwich.score)
-        lay_out(terms.scale_score, sandwich.scale_score)
-        lay_out(terms.h_eta_eta, sandwich.h_eta_eta)
-        lay_out(terms.irls_weight, sandwich.irls_weight)
-        sandwich.log_scale_ratio = NULL
-        if q:
-            lay_out(log_scale_ratio, log_ratio)
-            sandwich.log_scale_ratio = log_ratio
-        for i in range(sandwich.size):
-            for j in range(i + 1):
-                sandwich.hessian[packed(i) + j] = hessian[i, j]
+        space.user_scaling = scaling_of(
+            user_scaling, candidates.schema.intercept, candidates.polynomial)
+        space.outlier_tail, space.shares_design = outlier_tail, False
+        space.sandwich.labels = stack_of(labels, 2).first
         with nogil:
-            find_covariance(sandwich)
+            find_estimate_errors(space, columns, coef, width, False)
         self.host.finish()
+        self.n, self.p = space.estimate.data.n, space.estimate.width
+        self.stderr = copy_of(space.contrasts.error, (width,))
+        self.dof = copy_of(space.contrasts.dof, (width,))
+
+    @property
+    def sure_inliers(self):
+        return self.space.sure_inliers
+
+    @property
+    def cluster_count(self):
+        return self.space.sandwich.clusters.count
 
     @property
     def matrix(self):
-        return copy_of(self.sandwich.covariance, (self.sandwich.rows.p, self.sandwich.rows.p))
-
-    @property
-    def bread(self):
-        return copy_of(self.sandwich.bread, (self.sandwich.rows.p, self.sandwich.size))
+        return copy_of(self.space.sandwich.covariance, (self.p, self.p))
 
     @property
     def room(self):
-        return copy_of(self.sandwich.room, (self.n,))
+        return copy_of(self.space.sandwich.room, (self.n,))
 
     @property
     def inflation(self):
-        return copy_of(self.sandwich.inflation, (self.n,))
+        return copy_of(self.space.sandwich.inflation, (self.n,))
 
     @property
-    def score_variance(self):
-        return copy_of(self.sandwich.score_variance, (self.n,))
+    def to_standardised(self):
+        cdef double[:, ::1] out = empty((self.p, self.p))
+        cdef index j
+        for j in range(self.p):
+            to_standardised(&self.space, j, &out[j, 0])
+        return out.base.T
 
     @property
-    def curvature_noise(self):
-        return copy_of(self.sandwich.curvature_noise, (self.n,))
-
-    def dof(self, const double[:, ::1] matrix not None):
-        cdef Host host = Host(None, None)
-        cdef Sweeper sweeper = Sweeper(&host.context, NULL)
-        cdef Sandwich sandwich = self.sandwich
-        cdef Contrasts contrasts
-        cdef index part, first, count, p = sandwich.rows.p
-        cdef double[::1] out = empty(len(matrix))
-        sandwich.sweeper = &sweeper
-        open_contrasts(&contrasts, &host.context, p, p)
-        if sandwich.clusters.exist:
-            sandwich.clusters.context = &host.context
-            reserve_sums(&sandwich.clusters, CLUSTER_TOTALS + p)
-        with nogil:
-            for part in range((matrix.shape[0] + p - 1) // p):
-                if host.context.stopped:
-                    break
-                first = part * p
-                count = min(p, matrix.shape[0] - first)
-                copy(contrasts.matrix, &matrix[first, 0], count * p)
-                find_errors(&contrasts, count, &sandwich)
-                copy(&out[first], contrasts.dof, count)
-        host.finish()
+    def gram_root(self):
+        cdef const double* factors = self.space.sandwich.gram_factors
+        cdef double[:, ::1] out = zeros((self.p, self.p))
+        cdef index i, j
+        for j in range(self.p):
+            if factors[packed(j) + j] > 0:
+                out[j, j] = 1 / sqrt(factors[packed(j) + j])
+            for i in range(j + 1, self.p):
+                out[i, j] = factors[packed(i) + j] * out[j, j]
         return out.base
+
+    def plain_matrix(self):
+        cdef double[:, ::1] out = empty((self.p, self.p))
+        find_plain_covariance(&self.space.sandwich, &out[0, 0])
+        self.host.finish()
+        return out.base
+
+    def products(self, const double[:] weights not None):
+        cdef Sandwich* sandwich = &self.space.sandwich
+        cdef Rows rows = sandwich.rows
+        if weights.shape[0] != self.n:
+            raise ValueError("there must be one weight for each row")
+        rows.q = 0
+        found = products_of(
+            sandwich.sweeper, &rows, ProductsInput(self.n, Array(NULL, 0, 0), vector_of(weights)),
+            sandwich.sums,
+        )
+        self.host.finish()
+        return found
+
+    def separate_dof(self, const double[:, ::1] matrix not None):
+        cdef Contrasts* contrasts = &self.space.contrasts
+        cdef double[::1] out = empty(matrix.shape[0])
+        cdef index count, first = 0
+        while first < matrix.shape[0] and not self.host.context.stopped:
+            count = min(contrasts.capacity, matrix.shape[0] - first)
+            copy(contrasts.matrix, &matrix[first, 0], count * self.p)
+            find_errors(contrasts, count, &self.space.sandwich)
+            copy(&out[first], contrasts.dof, count)
+            first += count
+        self.host.finish()
+        return out.base
+
+    def joint_dof(self, const double[:, ::1] matrix not None):
+        if not 0 < matrix.shape[0] <= self.p == matrix.shape[1]:
+            raise ValueError("there may be at most one contrast for each coefficient")
+        copy(self.space.contrasts.matrix, &matrix[0, 0], matrix.shape[0] * self.p)
+        found = joint_dof(&self.space.contrasts, matrix.shape[0], &self.space.sandwich)
+        self.host.finish()
+        return found
 
 
 cdef const void* address_or_null(array) except? NULL:
@@ -190,24 +236,24 @@ def standard_errors(
     double outlier_tail, enlist, check,
 ):
     cdef Batch batch
-    cdef ErrorWorkspace space
+    cdef BatchWorkspace space
     describe_problem(
-        problem, divergence.family, polynomial, known_scale, &batch, &space.estimate.data)
+        problem, divergence.family, polynomial, known_scale, &batch, &space.one.estimate.data)
     labels = problem.cluster_codes()
     space.labels = stack_of(labels, 2)
-    space.user_scaling = Scaling(
+    space.one.user_scaling = Scaling(
         candidates.schema.intercept, candidates.polynomial, fits.user_scaling.shape[2] - 1, NULL,
         NULL,
     )
     batch.columns, batch.width = <const int*>address_of(candidates.columns), fits.coef.shape[1]
     if fits.coef.shape != (batch.replicates, candidates.columns.shape[1]):
         raise ValueError("the fits are not those of these replicates and candidates")
-    space.outlier_tail = outlier_tail
+    space.one.outlier_tail = outlier_tail
 
     cdef Host host = Host(enlist, check)
     cdef Loss* losses = <Loss*>allocate(&host.context, len(fits.betas), sizeof(Loss))
     cdef index number, q = 0 if fits.scale_coef is None else fits.scale_coef.shape[1] - 1
-    open_error_workspace(&space, &batch, q, sampling_of(problem), &host.context)
+    open_batch_workspace(&space, &batch, q, sampling_of(problem), &host.context)
     host.finish()
     for number, beta in enumerate(fits.betas):
         losses[number] = divergence.loss(beta)

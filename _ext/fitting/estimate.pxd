@@ -17,8 +17,8 @@ from objective.divergences cimport Loss, Terms
 from objective.model cimport Model, estimates_dispersion, open_model, passes_for, run_pass
 from objective.passes cimport PassInput, apply_loss, block_density, input_at
 from objective.statistics cimport Assessor, open_assessor
-from runtime.context cimport Context, for_each_slab, new_doubles, new_vectors
-from runtime.linalg cimport copy, factor
+from runtime.context cimport Context, allocate, for_each_slab, new_doubles, new_vectors
+from runtime.linalg cimport factor
 from simd.lanes cimport clamp, index, splat, vec, vmin, where_zero
 from sums.products cimport Block
 from sums.rows cimport (
@@ -35,7 +35,7 @@ cdef extern from * nogil:
 cdef struct Estimate:
     Dataset data
     Loss loss
-    const int* columns  # none of them aliased
+    int* columns  # those that are not aliased
     index width
     double dispersion
     vec* eta
@@ -58,6 +58,7 @@ cdef inline void open_estimate(Estimate* estimate, index p, index q) noexcept no
     cdef Dataset* data = &estimate.data
     open_sweeper(&estimate.sweeper, data.context, data.rows.groups, p + q)
     estimate.eta = new_vectors(data.context, data.rows.groups)
+    estimate.columns = <int*>allocate(data.context, p, sizeof(int))
     estimate.theta = new_doubles(data.context, p + q + 1)
     if q:
         open_variance(&estimate.variance, data, &estimate.sweeper, q)
@@ -80,13 +81,17 @@ cdef inline void reload_response(
 
 
 cdef inline void place_estimate(
-    Estimate* estimate, const double* coef, double dispersion
+    Estimate* estimate, const int* columns, const double* coef, index width, double dispersion
 ) noexcept nogil:
-    """After the response is loaded, and the loss and the columns are set. All is standardised."""
+    """After the response is loaded and the loss is set. `coef` is standardised, and NaN where a
+    column is aliased."""
     cdef const Dataset* data = &estimate.data
     cdef const Loss* loss = &estimate.loss
-    cdef index p = estimate.width
-    copy(estimate.theta, coef, p)
+    cdef index j, p = 0
+    for j in range(width):
+        estimate.columns[p], estimate.theta[p] = columns[j], coef[j]
+        p += coef[j] == coef[j]
+    estimate.width = p
     estimate.theta[p] = estimate.dispersion = dispersion
     estimate.rows = data.rows
     estimate.rows.p, estimate.rows.stride, estimate.rows.intercept = p, p, data.scaling.intercept

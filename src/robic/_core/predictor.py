@@ -58,6 +58,19 @@ class LinearPredictor:
         with np.errstate(over="ignore"):
             return self.centre + self.spread * self.standardised(x) + offset
 
+    def eta_and_error(self, x: Floats, offset: Floats, root: Floats) -> tuple[Floats, Floats]:
+        """Of the first data set, at points (m, predictors), in the user's units.
+
+        `root` times its transpose is the covariance of the coefficients that are not aliased.
+        """
+        kept = ~np.isnan(self.coef[0])
+        eta, error = kernels.predict_with_errors(
+            self.coef[0, kept], np.ascontiguousarray(root.T), self.columns[kept], self.scaling,
+            *self._layout, x,
+        )  # fmt: skip
+        with np.errstate(over="ignore"):
+            return self.centre[0] + self.spread[0] * eta + offset, self.spread[0] * error
+
     def design(self, x: Floats, standardised: bool = True) -> Floats:
         """Of the first data set, at points (m, predictors), without the aliased columns."""
         scaling = self.scaling if standardised else identity_scaling(x.shape[1])

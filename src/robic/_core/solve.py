@@ -11,7 +11,7 @@ from robic._core.evidence import GridEvidence
 from robic._core.plan import Plan
 from robic._core.predictor import identity_scaling
 from robic._core.scores import DataSummary, Scores
-from robic._core.whitening import WhitenedFits, robust_scaling, whitened
+from robic._core.whitening import WhitenedFits, whitened
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats
@@ -55,7 +55,7 @@ def _fit_whitened(
 ) -> Any:
     if any(request.measure == "total_variance" for grid in plan.grids for request in grid.requests):
         raise ValueError("WarwickJones does not apply with weight_kind='precision'")
-    scaling, off_centre = robust_scaling(data, candidates.polynomial)
+    scaling, off_centre = kernels.robust_scaling(data, candidates.polynomial)
     if plan.method.start == "given":  # which is in the user's units
         scaling[...] = identity_scaling(data.x.shape[2])
     rows = whitened(data, candidates, scaling)

@@ -1,26 +1,13 @@
 """What is computed of finished fits."""
 
 from robic._input.problem import Problem
-from robic._kernels.regression import Divergence
-from robic._typing import Columns, Floats
+from robic._typing import Columns, Floats, Indices
+from robic.results.estimate import KernelFit
 
 class KernelEstimate:
-    """A finished fit on its one data set. No column may be aliased."""
+    """A finished fit on its one data set."""
 
-    def __init__(
-        self,
-        divergence: Divergence,
-        beta: float,
-        problem: Problem,
-        columns: Columns,
-        polynomial: bool,
-        known_scale: float,
-        coef: Floats,
-        dispersion: float,
-        scale_coef: Floats | None,
-        scaling: Floats,
-        log_unit: float,
-    ) -> None: ...
+    def __init__(self, fit: KernelFit) -> None: ...
     def has_variance_trend(self) -> bool:
         """The test of fitting/variance_trend.pxd."""
     def statistics(self, measure: str, power: float) -> dict[str, float]: ...
@@ -41,3 +28,22 @@ def row_hessians(
 
 def products(design: Floats, weights: Floats) -> Floats:
     """Z' diag(weights) Z."""
+
+def predict_with_errors(
+    coef: Floats,
+    root: Floats,
+    columns: Columns,
+    scaling: Floats,
+    intercept: bool,
+    polynomial: bool,
+    x: Floats,
+) -> Floats:
+    """(2, m): `predict` at points (m, P), and its errors. root' root is the covariance of coef."""
+
+def robust_scaling(problem: Problem, polynomial: bool) -> tuple[Floats, Indices]:
+    """As a fit's `scaling` and `rows_off_centre`, but with the response's spread at 1."""
+
+def whitened_design(
+    columns: Columns, scaling: Floats, intercept: bool, polynomial: bool, x: Floats, factors: Floats
+) -> Floats:
+    """(R, n, W): the design of each of R scalings, with each row times its factor, (R or 1, n)."""

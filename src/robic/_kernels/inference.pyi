@@ -7,43 +7,47 @@ from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._kernels.regression import Divergence
 from robic._typing import Floats
-from robic.results.estimate import Terms
+from robic.results.estimate import KernelFit
 from robic.results.standard_errors import Finished
 
 INFERENCE_CONSTANTS: dict[str, float]
 
 def cluster_products(problem: Problem, weights: Floats, scores: Floats) -> Floats:
-    """The packed sum of uu', where u is a cluster's or a window's sum of weights times scores."""
+    """The sum of uu', where u is a cluster's or a window's sum of weights times scores."""
 
-class DefaultCovariance:
-    """Of one fit, from any design (n, p) and each row's terms.
+def error_of_mean(
+    problem: Problem, weights: Floats, deviations: Floats, beta: float
+) -> tuple[float, float]:
+    """The default standard error of the rows' weighted mean, and its unbounded dof."""
 
-    `scale_design` is (n, q), without its constant. The Hessian is over the design's columns, those
-    q, and last the log dispersion if that is estimated. Each attribute is a new array, and is a
-    field of `Sandwich` in inference/covariance.pxd.
+class FitCovariance:
+    """The default covariance of one fit, as `ErrorWorkspace` in inference/regression.pxd finds it.
+
+    Matrices and contrasts are in its own design z, whose p columns span those that are not aliased.
+    No degrees of freedom are bounded yet.
     """
 
-    matrix: Floats  # (p, p): the covariance
-    bread: Floats
-    room: Floats
+    stderr: Floats  # (W,), of the user's coefficients
+    dof: Floats
+    sure_inliers: float  # a lower bound on the inliers, which is exact for the Gaussian
+    cluster_count: int  # only with clusters
+    matrix: Floats  # (p, p)
+    to_standardised: Floats  # (p, p): takes a change in z's coefficients to the standardised ones
+    gram_root: Floats  # lower triangular; times its transpose, z'z under the IRLS weights
+    room: Floats  # (n,): these two are fields of `Sandwich`
     inflation: Floats
-    score_variance: Floats
-    curvature_noise: Floats
 
     def __init__(
-        self,
-        problem: Problem,
-        design: Floats,
-        scale_design: Floats,
-        frequency: Floats,
-        terms: Terms,
-        hessian: Floats,
-        beta: float,
-        unit_exponent: float,
-        log_scale_ratio: Floats | None,
+        self, fit: KernelFit, candidates: Candidates, user_scaling: Floats, outlier_tail: float
     ) -> None: ...
-    def dof(self, matrix: Floats) -> Floats:
-        """Satterthwaite's, not yet bounded, for each contrast in (m, p)."""
+    def plain_matrix(self) -> Floats:
+        """The sandwich without corrections."""
+    def products(self, weights: Floats) -> Floats:
+        """z' diag(weights) z."""
+    def separate_dof(self, matrix: Floats) -> Floats:
+        """Of each contrast in (m, p)."""
+    def joint_dof(self, matrix: Floats) -> float:
+        """Of all of them together, for independent rows."""
 
 def standard_errors(
     divergence: Divergence,

@@ -97,8 +97,29 @@ class Family(ABC):
     def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
         """Of the mixture, with the given weights, of the laws along the first axis of eta."""
 
+    def smaller_tail(self, y: Floats, laws: Law, weights: Floats, under: float = 0.5) -> Floats:
+        """The less of P(Y <= y) and P(Y >= y), in a mixture as for `mixture_quantile`.
+
+        The two add up to at least 1, so the one on y's side of the mean usually settles it. The
+        result is exact if it is less than `under`, and always at the default.
+        """
+        trials, tails = np.broadcast_to(laws.trials, y.shape), np.ones(len(y))
+
+        def lower_to(tail: Callable[[Floats, Law], Floats], rows: Mask) -> None:
+            if len(at := np.flatnonzero(rows)):
+                found = weights @ tail(y[at], Law(laws.eta[:, at], trials[at], laws.dispersion))
+                tails[at] = np.minimum(tails[at], found)
+
+        is_high = y > self.mean(laws.eta[len(weights) // 2], trials)
+        lower_to(self.at_least, is_high)
+        lower_to(self.at_most, tails > 1 - under)
+        lower_to(self.at_least, ~is_high & (tails > 1 - under))
+        return tails
+
     def is_outlier(self, y: Floats, law: Law) -> Mask:
-        return np.minimum(self.at_most(y, law), self.at_least(y, law)) < OUTLIER_TAIL
+        """Of some rows, (n,), each under its own law."""
+        laws = law._replace(eta=law.eta[None])
+        return self.smaller_tail(y, laws, np.ones(1), OUTLIER_TAIL) < OUTLIER_TAIL
 
 
 def register(family: type[Kind]) -> type[Kind]:

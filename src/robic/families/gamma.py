@@ -4,11 +4,18 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._typing import Floats, Mask
-from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Family, Law, bisect, exp, register
+from robic.families.base import (
+    BISECTIONS,
+    WIDE_BETAS,
+    WIDE_LAST_RESORTS,
+    Family,
+    Law,
+    exp,
+    register,
+)
 
 TINY = np.finfo(float).tiny
-# In lengths of an exponential tail: each bound of a search leaves a tail under 1e-17.
-TAIL_LENGTHS = 40
+QUANTILE_TOLERANCE = 1e-12  # on log y
 
 
 def _standardised(y: Floats, law: Law) -> Floats:
@@ -48,11 +55,24 @@ class Gamma(Family):
         return gammaincc(1 / law.dispersion, _standardised(y, law))
 
     def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
-        reach = TAIL_LENGTHS * np.maximum(laws.dispersion, 1)
-        low, high = laws.eta.min(0) - reach, laws.eta.max(0) + np.log(2 * reach)
-        return exp(
-            bisect(lambda log_y: weights @ self.at_most(exp(log_y), laws) >= level, low, high)
-        )
+        """By Newton's method in log y, kept between the quantiles of the mixture's members."""
+        from scipy.special import gammainc, gammaincinv, gammaln
+
+        shape = 1 / laws.dispersion
+        log_scales = laws.eta - np.log(shape)
+        own = log_scales + np.log(max(gammaincinv(shape, level), TINY))
+        low, high, log_y = own.min(0), own.max(0), weights @ own
+        with np.errstate(all="ignore"):
+            for _ in range(BISECTIONS):
+                log_x = log_y - log_scales
+                excess = weights @ gammainc(shape, exp(log_x)) - level
+                density = weights @ exp(shape * log_x - exp(log_x) - gammaln(shape))
+                low, high = np.where(excess < 0, log_y, low), np.where(excess < 0, high, log_y)
+                before, log_y = log_y, log_y - excess / density
+                log_y = np.where((low <= log_y) & (log_y <= high), log_y, (low + high) / 2)
+                if not (abs(log_y - before) > QUANTILE_TOLERANCE).any():
+                    break
+        return exp(log_y)
 
 
 class GammaWithZeros(Gamma):

@@ -7,16 +7,18 @@ from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, exp, registe
 from robic.families.binomial import chance
 from robic.families.poisson import Poisson
 
+LARGEST_PLAIN_ODDS = 5.0  # log-odds; beyond, a chance has lost over two digits of its complement
+
 
 def _tail(y: Floats, law: Law, upper: bool) -> Floats:
-    """P(Y > y) or P(Y <= y), from whichever chance is under a half, since one near 1 is rounded."""
-    from scipy.special import betainc
+    """P(Y > y) or P(Y <= y), to full relative precision however small it is."""
+    from scipy.special import betainc, betaincc
 
-    odds, size = law.eta + np.log(law.dispersion), 1 / law.dispersion
-    is_upper = odds < 0
-    shapes = np.where(is_upper, y + 1, size), np.where(is_upper, size, y + 1)
-    found = betainc(*shapes, chance(-np.abs(odds)))
-    return np.where(is_upper == upper, found, 1 - found)
+    odds, a, b = law.eta + np.log(law.dispersion), y + 1, 1 / law.dispersion
+    if not upper:
+        odds, a, b = -odds, b, a
+    found = np.asarray(betainc(a, b, chance(odds)))
+    return betaincc(b, a, chance(-odds), out=found, where=odds > LARGEST_PLAIN_ODDS)
 
 
 @register

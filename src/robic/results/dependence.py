@@ -13,10 +13,7 @@ def score_products(data: Problem, scores: Floats) -> Floats:
     scores = np.where(weights[:, None] > 0, scores, 0)
     if not data.is_dependent:
         return kernels.products(scores, weights**2 if data.weight_kind == "sampling" else weights)
-    products, lower = np.empty((scores.shape[1],) * 2), np.tril_indices(scores.shape[1])
-    packed = kernels.cluster_products(data, weights, np.ascontiguousarray(scores))
-    products[lower] = products.T[lower] = packed
-    return products
+    return kernels.cluster_products(data, weights, scores)
 
 
 def matrix_root(covariance: Floats) -> Floats:

@@ -12,15 +12,13 @@ from robic._core.predictor import LinearPredictor
 from robic._core.whitening import whitened, whitened_scaling
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Floats, Mask
+from robic._typing import Columns, Floats, Mask
 from robic.criteria.evidence import Request
 from robic.families import Law
 from robic.results.variance import Trend, VarianceModel
 
 LARGEST = np.finfo(float).max
 HALF_LOG_TWO_PI = np.log(2 * np.pi) / 2
-
-Designs = tuple[Floats, Floats]  # the columns of eta, and those of the log dispersion
 
 
 class Terms(NamedTuple):
@@ -34,6 +32,22 @@ class Terms(NamedTuple):
     scale_score: Floats
     h_eta_scale: Floats
     h_scale_scale: Floats
+
+
+class KernelFit(NamedTuple):
+    """A finished fit on its one data set, as the kernels take it. Its arrays are contiguous."""
+
+    divergence: kernels.Divergence
+    beta: float
+    problem: Problem
+    polynomial: bool
+    scaling: Floats
+    log_unit: float
+    known_scale: float
+    columns: Columns
+    coef: Floats  # standardised; NaN where aliased
+    dispersion: float
+    scale_coef: Floats | None
 
 
 @dataclass
@@ -140,9 +154,8 @@ class Estimate:
                 return (y - law.eta) / law.dispersion
             return (y - family.mean(law.eta, law.trials)) / np.sqrt(family.variance(law))
 
-    @cached_property
-    def kernel(self) -> kernels.KernelEstimate:
-        linear, kept = self.linear, ~np.isnan(self.linear.coef[0])
+    def kernel_fit(self) -> KernelFit:
+        linear = self.linear
         data, scale_coef = self.data, None
         if self.variance is not None:
             data, scale_coef = replace(data, scale_x=self.scale_columns[None]), self.variance.coef
@@ -150,12 +163,15 @@ class Estimate:
         if data.precision is not None:
             data = whitened(data, linear.candidates, scaling)
             polynomial, scaling = False, whitened_scaling(linear.candidates, scaling)
-        return kernels.KernelEstimate(
-            divergence_of(self.method, data.trials is not None), self.beta, data,
-            linear.columns[kept], polynomial, self.method.known_scale,
-            linear.coef[0, kept], self.dispersion, scale_coef,
-            np.ascontiguousarray(scaling, float), self.log_unit,
+        return KernelFit(
+            divergence_of(self.method, data.trials is not None), self.beta, data, polynomial,
+            np.ascontiguousarray(scaling), self.log_unit, self.method.known_scale, linear.columns,
+            np.ascontiguousarray(linear.coef[0]), self.dispersion, scale_coef,
         )  # fmt: skip
+
+    @cached_property
+    def kernel(self) -> kernels.KernelEstimate:
+        return kernels.KernelEstimate(self.kernel_fit())
 
     def statistics(self, request: Request) -> dict[str, float]:
         return self.kernel.statistics(request.measure, request.power or 0.0)
@@ -178,10 +194,10 @@ class Estimate:
         top = self.terms(self.beta, mode * self.root_precision).weight
         return np.minimum(self.own.weight / np.maximum(top, 1e-300), 1) * live
 
-    def unit_factor(self, power: float, of_terms: bool = True) -> float:
-        """Takes derivatives of rho to the user's units, from the terms' or the statistics'."""
+    def unit_factor(self, power: float) -> float:
+        """Takes derivatives of rho from the terms' units to the user's."""
         log_unit = self.log_unit
-        if of_terms and self.method.family.location_scale:
+        if self.method.family.location_scale:
             log_unit += np.log(self.sigma) + HALF_LOG_TWO_PI
         with np.errstate(over="ignore"):
             return float(np.exp(-self.method.unit_exponent(power) * log_unit))
@@ -191,39 +207,44 @@ class Estimate:
         """Z and T, where Z = design @ T is orthonormal under the mean robustness weights."""
         return self.kernel.basis()
 
-    def products(self, design: Floats, weights: Floats) -> Floats:
+    def _products(self, design: Floats, weights: Floats) -> Floats:
         """sum(frequency * weights * z z')."""
         return kernels.products(design, self.frequency * weights)
 
-    def _bordered(
-        self, designs: Designs, inner: Floats, lower: Floats, upper: Floats, corner: Floats
-    ) -> Floats:
-        """`products` over all of theta, with each block's own weights."""
-        mean, dispersion = designs
+    def _bordered(self, inner: Floats, lower: Floats, upper: Floats, corner: Floats) -> Floats:
+        """`_products` over all of theta, with each block's own weights."""
+        mean, dispersion = self.user_designs
         if not dispersion.shape[1]:
-            return self.products(mean, inner)
+            return self._products(mean, inner)
         below, beside = (
             (dispersion.T * (self.frequency * weights)) @ mean for weights in (lower, upper)
         )
         return np.block(
-            [[self.products(mean, inner), beside.T], [below, self.products(dispersion, corner)]]
+            [[self._products(mean, inner), beside.T], [below, self._products(dispersion, corner)]]
         )
 
-    def hessian(self, designs: Designs) -> Floats:
+    @np.errstate(all="ignore")  # in extreme units it overflows
+    def mean_hessian(self) -> Floats:
         own = self.own
-        return self._bordered(
-            designs, own.h_eta_eta, own.h_eta_scale, own.h_eta_scale, own.h_scale_scale
-        )
+        total = self._bordered(own.h_eta_eta, own.h_eta_scale, own.h_eta_scale, own.h_scale_scale)
+        return total * (self.unit_factor(self.beta) / self.total_weight)
 
-    def gradient_products(self, designs: Designs, left: Terms, right: Terms) -> Floats:
-        return self._bordered(
-            designs, left.score * right.score, left.scale_score * right.score,
+    @np.errstate(all="ignore")
+    def mean_gradient_products(self, power: float) -> Floats:
+        """Of each row's gradient at beta with its gradient at `power`."""
+        left, right = self.own, self.terms(power)
+        total = self._bordered(
+            left.score * right.score, left.scale_score * right.score,
             left.score * right.scale_score, left.scale_score * right.scale_score,
         )  # fmt: skip
+        return total * (self.unit_factor(self.beta) / self.total_weight) * self.unit_factor(power)
 
     @cached_property
-    def user_designs(self) -> Designs:
-        """The first is over sigma, so that they turn the terms into derivatives in theta."""
+    def user_designs(self) -> tuple[Floats, Floats]:
+        """The columns of eta over sigma, and those of the log dispersion.
+
+        They turn the terms into derivatives in theta.
+        """
         with np.errstate(over="ignore"):
             design = self.linear.design(self.data.x[0], standardised=False) / self.user_sigma
             design *= np.reshape(self.root_precision, (-1, 1))

@@ -12,19 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._core.backend import kernels
-from robic._typing import Floats
-from robic.results.dependence import matrix_root, score_products
-from robic.results.estimate import Designs, Estimate
+from robic._typing import Floats, Mask
+from robic.families.base import OUTLIER_TAIL
+from robic.results.dependence import matrix_root
+from robic.results.estimate import Estimate
 
 KINDS = ("robust", "sandwich", "model")
-# The kernels' inference/ gives the reason for each of these two.
-LEAST_ROOM = kernels.INFERENCE_CONSTANTS["least_room"]
-MOST_BREAD_NOISE = kernels.INFERENCE_CONSTANTS["most_bread_noise"]
+LEAST_ROOM = kernels.INFERENCE_CONSTANTS["least_room"]  # see inference/sandwich.pxd
 # Each further restriction costs this many degrees of freedom. Hotelling's 1 holds for a Wishart
 # matrix; with 0.7, joint tests keep their level from 5 to 50 rows per coefficient.
 DOF_PER_RESTRICTION = 0.7
 MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
-LARGEST_LOG_RATIO = 50.0  # of a row's sigma to the typical one, as in the kernels' sums/rows.pxd
 LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
 
 
@@ -54,7 +52,7 @@ def _inverse(matrix: Floats) -> Floats:
 
 
 def residual_dof(inliers: Any, rank: Any) -> Any:
-    return np.clip(inliers - rank, 1.0, LARGEST_DOF)
+    return np.minimum(np.maximum(inliers - rank, 1.0), LARGEST_DOF)
 
 
 def bounded_dof(dof: Any, most: Any) -> Any:
@@ -89,7 +87,11 @@ def wald_statistic(root: Floats, distance: Floats) -> float:
 
 @dataclass
 class Inference:
-    """Works in the fit's orthonormal basis, in units of sigma, and converts last."""
+    """Works in the kernels' coordinates, where the design is well conditioned, and converts last.
+
+    A contrast is a row of multipliers of the coefficients, in those coordinates unless it is said
+    to be the user's.
+    """
 
     estimate: Estimate
     exact: bool
@@ -99,33 +101,11 @@ class Inference:
         return self.estimate.rank
 
     @cached_property
-    def residual_dof(self) -> float:
-        estimate = self.estimate
-        inliers = estimate.inliers if estimate.beta else True
-        return float(residual_dof((estimate.draws * inliers).sum(), self.rank))
-
-    @cached_property
-    def _designs(self) -> Designs:
-        """Both are orthonormal, so that the Hessian is well conditioned. The constant is last."""
-        dispersion = self.estimate.dispersion_design
-        if dispersion.shape[1] > 1:
-            columns = np.linalg.qr(dispersion * (self.estimate.frequency > 0)[:, None])[0]
-            dispersion = np.column_stack([columns[:, 1:], dispersion[:, 0]])
-        return self.estimate.basis[0], dispersion
-
-    @cached_property
-    def _default(self) -> kernels.DefaultCovariance:
-        estimate, (design, dispersion) = self.estimate, self._designs
-        log_ratio = None
-        with np.errstate(all="ignore"):
-            if dispersion.shape[1] > 1:
-                log_ratio = np.log(estimate.scale_ratio).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
-                log_ratio = np.where(estimate.frequency > 0, log_ratio, 0)
-            hessian = estimate.hessian(self._designs)
-        return kernels.DefaultCovariance(
-            estimate.data, design, dispersion[:, :-1], estimate.frequency, estimate.own, hessian,
-            estimate.beta, estimate.method.unit_exponent(estimate.beta), log_ratio,
-        )  # fmt: skip
+    def _default(self) -> kernels.FitCovariance:
+        estimate, linear = self.estimate, self.estimate.linear
+        return kernels.FitCovariance(
+            estimate.kernel_fit(), linear.candidates, linear.scaling, OUTLIER_TAIL
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_default"}
@@ -140,87 +120,42 @@ class Inference:
         """Undoes the shrinkage of a residual towards its own fit."""
         return self._default.inflation
 
-    def _sandwich(self) -> Floats:
-        own, bread = self.estimate.own, self._default.bread
-        design, dispersion = self._designs
-        scores = np.hstack([design * own.score[:, None], dispersion * own.scale_score[:, None]])
-        return bread @ score_products(self.estimate.data, scores) @ bread.T
+    # Covariances
+
+    def stderr(self) -> Floats:
+        return norms(self.user_root("robust")) if self.exact else self._default.stderr.copy()
+
+    def _products(self, weights: Floats) -> Floats:
+        """sum(frequency * weights * z z')."""
+        return self._default.products(self.estimate.frequency * weights)
+
+    def _expected_products(self, power: float, other: float, rows: Mask | bool) -> Floats:
+        """Of the scores of the losses at two powers, under the model, over some rows."""
+        expected = self.estimate.kernel.expected_products(power, other)
+        return self._products(np.where(rows, expected, 0))
 
     def _model_based(self) -> Floats:
-        estimate, design = self.estimate, self.estimate.basis[0]
-        own, beta, f = estimate.own, estimate.beta, estimate.frequency
+        estimate, beta = self.estimate, self.estimate.beta
         if estimate.method.family.location_scale and estimate.variance is None:
+            own, f = estimate.own, estimate.frequency
             inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
             inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
-            return inflation * _inverse(estimate.products(design, own.weight))
+            return inflation * _inverse(self._products(own.weight))
         kept = estimate.inliers | (beta == 0)
-        bend, square = (
-            np.where(kept, estimate.kernel.expected_products(beta, power), 0) for power in (0, beta)
-        )
-        bread = _inverse(estimate.products(design, bend))
-        return bread @ estimate.products(design, square) @ bread
-
-    def _in_basis(self, contrasts: Floats) -> Floats:
-        """From contrasts of the user's coefficients. Only their directions are kept."""
-        found = contrasts @ np.nan_to_num(self._to_user(self.estimate.basis[1]))
-        return found / np.maximum(norms(found), 1e-300)[:, None]
-
-    def _separate_dof(self, contrasts: Floats) -> Floats:
-        """`_joint_dof` of each contrast alone, which is Satterthwaite's."""
-        dof = self._default.dof(np.ascontiguousarray(contrasts))
-        return bounded_dof(dof, self.residual_dof)
-
-    @cached_property
-    def coefficient_dof(self) -> Floats:
-        width = len(self.estimate.linear.columns)
-        return np.ones(width) if self.exact else self._separate_dof(self._in_basis(np.eye(width)))
-
-    def mean_dof(self, design: Floats) -> Floats | float:
-        """At rows of the standardised design. Each costs a pass, so large fits pool them."""
-        if self.exact or not len(design):
-            return self.residual_dof
-        if len(self.estimate.frequency) > MOST_ROWS_FOR_OWN_DOF:
-            directions = np.eye(self.rank)
-            dof = self._joint_dof(directions)
-            if self.estimate.data.is_dependent:  # the level is then often the least certain
-                dof = min(dof, self._joint_dof(directions[:1]))
-            return bounded_dof(dof, self.residual_dof)
-        return self._separate_dof(design @ self.estimate.basis[1])
-
-    def _joint_dof(self, contrasts: Floats) -> float:
-        """Of the Wishart matrix that varies as much as the covariance of these contrasts."""
-        estimate, default, count = self.estimate, self._default, len(contrasts)
-        contrasts = np.linalg.qr(contrasts.T)[0].T
-        if estimate.data.is_dependent:
-            # Along the principal axes, which do not depend on how the hypothesis was written.
-            axes = np.linalg.eigh(np.nan_to_num(contrasts @ default.matrix @ contrasts.T))[1]
-            return float(1 / np.mean(1 / self._separate_dof(axes.T @ contrasts)))
-        # (n, contrasts): how each row enters them through the meat, and through the bread.
-        meat = estimate.basis[0] @ (default.bread[:, : self.rank] @ contrasts.T)
-        bread = estimate.basis[0] @ (default.matrix @ contrasts.T)
-
-        def inner(left: Floats, matrix: Floats, right: Floats) -> Floats:
-            return np.einsum("ij,ij->i", left @ _inverse(matrix), right)
-
-        variance, covariance = default.score_variance, contrasts @ default.matrix @ contrasts.T
-        f, entries = estimate.draws, count * (count + 1) / 2
-        with np.errstate(all="ignore"):
-            shares = variance * inner(meat, kernels.products(meat, f * variance), meat)
-            noise = inner(meat, covariance, meat) * inner(bread, covariance, bread)
-            noise += inner(meat, covariance, bread) ** 2
-            noise = np.minimum(f @ (default.curvature_noise**2 * noise) / entries, MOST_BREAD_NOISE)
-            return float(1 / (f @ shares**2 / entries + noise))
+        bread = _inverse(self._expected_products(beta, 0, kept))
+        return bread @ self._expected_products(beta, beta, kept) @ bread
 
     def root(self, kind: str) -> Floats:
         """F, where F F' is the covariance of the standardised coefficients that are not aliased."""
         if self.exact:
             return np.zeros((self.rank, self.rank))
+        default = self._default
         with np.errstate(all="ignore"):
-            if kind == "sandwich":
-                covariance = self._sandwich()
+            if kind == "model":
+                covariance = self._model_based()
             else:
-                covariance = self._default.matrix if kind == "robust" else self._model_based()
-        return self.estimate.sigma * self.estimate.basis[1] @ matrix_root(covariance)
+                covariance = default.matrix if kind == "robust" else default.plain_matrix()
+            return default.to_standardised @ matrix_root(covariance)
 
     @cached_property
     def default_root(self) -> Floats:
@@ -234,8 +169,73 @@ class Inference:
         return linear.to_user(padded, differences=True)[0].T
 
     def user_root(self, kind: str) -> Floats:
-        """The same for the user's coefficients."""
+        """As `root`, for the user's coefficients."""
         return self._to_user(self.default_root if kind == "robust" else self.root(kind))
+
+    # Degrees of freedom
+
+    @cached_property
+    def residual_dof(self) -> float:
+        """The inliers less the rank."""
+        estimate = self.estimate
+        if estimate.beta and estimate.method.family.location_scale and not self.exact:
+            return residual_dof(self._default.sure_inliers, self.rank)
+        inliers = estimate.inliers if estimate.beta else True
+        return residual_dof((estimate.draws * inliers).sum(), self.rank)
+
+    def _bounded(self, dof: Any) -> Any:
+        """By `residual_dof`. For counts that is slow to find, and a lower bound often serves."""
+        most = residual_dof(self._default.sure_inliers, self.rank)
+        if not (self.estimate.beta and np.all(dof <= most)):
+            most = self.residual_dof
+        return bounded_dof(dof, most)
+
+    @cached_property
+    def coefficient_dof(self) -> Floats:
+        if self.exact:
+            return np.ones(len(self.estimate.linear.columns))
+        return self._bounded(self._default.dof)
+
+    def _separate_dof(self, contrasts: Floats) -> Floats:
+        """Satterthwaite's, of each contrast alone."""
+        return self._bounded(self._default.separate_dof(np.ascontiguousarray(contrasts)))
+
+    def _joint_dof(self, contrasts: Floats) -> float:
+        """Of the covariance of some contrasts. It does not depend on how they are written."""
+        default = self._default
+        if len(contrasts) == 1:
+            return self._separate_dof(contrasts).item()
+        if not self.estimate.data.is_dependent:
+            return default.joint_dof(np.ascontiguousarray(np.linalg.qr(contrasts.T)[0].T))
+        # The harmonic mean over their principal axes, in a basis where the design is orthonormal.
+        root = np.nan_to_num(default.gram_root)
+        contrasts = (root @ np.linalg.qr(np.linalg.lstsq(root, contrasts.T)[0])[0]).T
+        axes = np.linalg.eigh(np.nan_to_num(contrasts @ default.matrix @ contrasts.T))[1]
+        return float(1 / np.mean(1 / self._separate_dof(axes.T @ contrasts)))
+
+    @cached_property
+    def _pooled_dof(self) -> float:
+        dof = self._joint_dof(np.eye(self.rank))
+        if self.estimate.data.is_dependent:  # the mean at the centre is then often least certain
+            dof = min(dof, self._joint_dof(self._default.gram_root.T[:1]))
+        return self._bounded(dof)
+
+    def mean_dof(self, x: Floats) -> Floats | float:
+        """Of the mean at points (m, predictors). Each costs a pass, so large fits pool them."""
+        if self.exact or not len(x):
+            return self.residual_dof
+        if len(self.estimate.frequency) > MOST_ROWS_FOR_OWN_DOF:
+            return self._pooled_dof
+        with np.errstate(all="ignore"):
+            contrasts = self.estimate.linear.design(x) @ self._default.to_standardised
+        return self._separate_dof(contrasts)
+
+    def _from_user(self, contrasts: Floats) -> Floats:
+        """Only their directions are kept."""
+        found = contrasts @ np.nan_to_num(self._to_user(self._default.to_standardised))
+        return found / np.maximum(norms(found), 1e-300)[:, None]
+
+    # What follows from them
 
     @np.errstate(invalid="ignore")  # fill values can leave it undefined
     def efficiency(self) -> float:
@@ -243,42 +243,39 @@ class Inference:
         estimate, beta = self.estimate, self.estimate.beta
         if estimate.method.family.location_scale:
             return (1 + beta**2 / (1 + 2 * beta)) ** -1.5
-        design = estimate.basis[0]
-        information, bend, square = (
-            np.linalg.slogdet(
-                estimate.products(
-                    design, np.where(estimate.inliers, estimate.kernel.expected_products(*pair), 0)
-                )
-            )
-            for pair in ((0, 0), (beta, 0), (beta, beta))
+        information, bread, meat = (
+            np.linalg.slogdet(self._expected_products(power, other, estimate.inliers)).logabsdet
+            for power, other in ((0, 0), (beta, 0), (beta, beta))
         )
-        return math.exp(
-            min((2 * float(bend[1]) - float(square[1] + information[1])) / self.rank, 0)
-        )
+        return math.exp(min(float(2 * bread - meat - information) / self.rank, 0))
+
+    def _reference(self, contrasts: Floats, kind: str) -> tuple[float, float]:
+        """What the Wald statistic over its df is multiplied by, and the dof of its F law."""
+        data, count = self.estimate.data, len(contrasts)
+        if data.cluster is not None and kind != "model":
+            clusters = self._default.cluster_count
+            if kind == "sandwich":
+                return 1, clusters - 1
+            # Hotelling's test, on fewer degrees of freedom where the clusters are unequal.
+            dof = bounded_dof(self._joint_dof(self._from_user(contrasts)), clusters - count)
+            return (clusters - count) / (clusters - 1), dof
+        if kind != "robust":
+            return 1, self.residual_dof if self.estimate.method.estimates_dispersion else np.inf
+        dof, cost = self._joint_dof(self._from_user(contrasts)), DOF_PER_RESTRICTION * (count - 1)
+        # Windows overlap, so there are as many as rows, and a restriction uses up none of them.
+        dof = self._bounded(dof - cost if data.hac is None else dof)
+        return dof / (dof + cost), dof
 
     def wald(self, contrasts: Floats, distance: Floats, kind: str) -> WaldTest:
+        """Of the user's contrasts, whose estimates lie at `distance` from the hypothesis."""
         from scipy.special import chdtrc, fdtrc
 
+        df, is_clustered = len(contrasts), self.estimate.data.cluster is not None
         if self.exact:
             raise ValueError("an exact fit has no sampling error to test against")
-        df, data = len(contrasts), self.estimate.data
-        is_clustered = data.cluster is not None and kind != "model"
-        if is_clustered and df >= data.cluster_count():
+        if is_clustered and kind != "model" and df >= self._default.cluster_count:
             raise ValueError(f"a test of {df} restrictions needs more than {df} clusters")
         statistic = wald_statistic(contrasts @ np.nan_to_num(self.user_root(kind)), distance)
-        if kind == "robust" and is_clustered:
-            # Hotelling's test, on fewer degrees of freedom where the clusters are unequal.
-            most = data.cluster_count() - df
-            dof = bounded_dof(self._joint_dof(self._in_basis(contrasts)), most)
-            pvalue = fdtrc(df, dof, statistic / df * most / (most + df - 1))
-        elif kind == "robust":
-            cost = DOF_PER_RESTRICTION * (df - 1)
-            dof = bounded_dof(self._joint_dof(self._in_basis(contrasts)) - cost, self.residual_dof)
-            pvalue = fdtrc(df, dof, statistic / df * dof / (dof + cost))
-        elif is_clustered:
-            pvalue = fdtrc(df, data.cluster_count() - 1, statistic / df)
-        elif self.estimate.method.estimates_dispersion:
-            pvalue = fdtrc(df, self.residual_dof, statistic / df)
-        else:
-            pvalue = chdtrc(df, statistic)
+        factor, dof = self._reference(contrasts, kind)
+        pvalue = chdtrc(df, statistic) if dof == np.inf else fdtrc(df, dof, statistic / df * factor)
         return WaldTest(statistic, df, float(pvalue))

@@ -1,24 +1,20 @@
 """Intervals at new rows: for the mean, and for a response that is not an outlier."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from robic._typing import Floats, Mask
 from robic.families import Family, Law
-from robic.families.gaussian import OUTLIER_BOUND
-from robic.results.inference import LEAST_ROOM, Inference, norms, t_quantile
+from robic.results.inference import Inference, t_quantile
+from robic.results.noise import NoiseSample
+from robic.results.student import t_quantiles
 
 # Gauss-Hermite nodes over the error of eta, each for errors up to so many of the law's standard
-# deviations. The first two rules move a tail of 2.5% by under a thousandth of itself.
-NODES_UP_TO = {3: 0.25, 7: 0.7, 31: np.inf}
-# Residuals are detached where more lie beyond a cut than this many times those in the band just
-# inside it. For a band from cut / 1.5, even Cauchy's tail gives only 2.
-DETACHED_RATIO, BAND = 3, 1.5
-CUT_TAIL = 0.01  # nearer a cut than this, the remaining residuals understate the tail
-PRIOR_ROWS = 40  # Student's quantile counts for this many rows, beside the residuals' own
-LEAST_TAIL_SLOPE = 0.5  # past the data, a tail grows at least half as fast as the normal's
+# deviations. All but the last rule move a tail of 2.5% by under a thousandth of itself.
+NODES_UP_TO = {1: 0.01, 2: 0.1, 3: 0.25, 7: 0.7, 31: np.inf}
 
 
 class NewPoints(NamedTuple):
@@ -28,67 +24,22 @@ class NewPoints(NamedTuple):
     scales: Floats | float  # sigma, in the user's units
 
 
-def _detachment(residuals: Floats, weights: Floats) -> float:
-    """The cut beyond which the upper residuals are outliers rather than a tail."""
-    cut = float(OUTLIER_BOUND)
-    while True:
-        near = residuals > cut / BAND
-        residuals, weights = residuals[near], weights[near]
-        beyond = weights @ (residuals > cut)
-        if not beyond:
-            return np.inf
-        if beyond > DETACHED_RATIO * (weights.sum() - beyond):
-            return cut
-        cut *= BAND
-
-
-def _upper_quantile(
-    ascending: Floats, weights: Floats, tail: float, dof: float, was_cut: bool
-) -> float:
-    """Of a new residual: the rows' own quantile, shrunk to Student's, and scaled past the data."""
-    ranks = np.cumsum(weights)
-    count = ranks[-1]
-    supported = max(tail, min(2 / (count + 1), 0.25), CUT_TAIL * was_cut)
-    rank = np.clip((count + 1) * (1 - supported), 1, count)
-    at = np.searchsorted(ranks, np.floor(rank) + np.array([0, 1])).clip(max=len(ranks) - 1)
-    below, above = ascending[at]
-    spread = np.sqrt(weights @ ascending**2 / count)
-    near, far = (spread * t_quantile(dof, 1 - 2 * level) for level in (supported, tail))
-    share = count / (count + PRIOR_ROWS)
-    value = share * (below + rank % 1 * (above - below)) + (1 - share) * near
-    return (
-        value if supported == tail else value + max(value / near, LEAST_TAIL_SLOPE) * (far - near)
-    )
-
-
-def _residual_quantiles(inference: Inference, tail: float) -> tuple[Floats, float] | None:
-    """The two ends and the root mean square, in sigmas. None if the residuals say nothing."""
-    estimate = inference.estimate
-    residuals, f = estimate.pearson_residuals(), estimate.frequency
-    low, high = _detachment(-residuals, f), _detachment(residuals, f)
-    kept = (-low <= residuals) & (residuals <= high) & (inference.room > LEAST_ROOM) & (f > 0)
-    residuals, f = residuals[kept] * inference.inflation[kept], f[kept]
-    if not residuals.any():
-        return None
-    order = np.argsort(residuals)
-    residuals, f, dof = residuals[order], f[order], max(f.sum() - inference.rank, 1)
-    lower = -_upper_quantile(-residuals[::-1], f[::-1], tail, dof, low < np.inf)
-    upper = _upper_quantile(residuals, f, tail, dof, high < np.inf)
-    return np.array([lower, upper]), np.sqrt(f @ residuals**2 / f.sum())
-
-
-def eta_and_error(inference: Inference, points: NewPoints, design: Floats) -> tuple[Floats, Floats]:
-    linear = inference.estimate.linear
-    error = linear.spread.item() * norms(design @ inference.default_root)
-    return linear.eta(points.x[None], points.offset)[0], error
+def eta_and_error(inference: Inference, points: NewPoints) -> tuple[Floats, Floats]:
+    return inference.estimate.linear.eta_and_error(points.x, points.offset, inference.default_root)
 
 
 def mean_interval(inference: Inference, points: NewPoints, level: float) -> Floats:
-    design = inference.estimate.linear.design(points.x)
-    eta, error = eta_and_error(inference, points, design)
-    dof = inference.mean_dof(design)
-    margin, family = t_quantile(dof, level) * error, inference.estimate.method.family
+    eta, error = eta_and_error(inference, points)
+    dof, family = inference.mean_dof(points.x), inference.estimate.method.family
+    quantile = t_quantiles(dof, level) if isinstance(dof, np.ndarray) else t_quantile(dof, level)
+    margin = quantile * error
     return np.column_stack([family.mean(eta + sign * margin, points.trials) for sign in (-1, 1)])
+
+
+@cache
+def _normal_quadrature(count: int) -> tuple[Floats, Floats]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes[:, None], weights / weights.sum()
 
 
 def mixtures(family: Family, law: Law, error: Floats) -> Iterator[tuple[Mask, Law, Floats]]:
@@ -101,9 +52,9 @@ def mixtures(family: Family, law: Law, error: Floats) -> Iterator[tuple[Mask, La
     trials = np.broadcast_to(law.trials, error.shape)
     for rule, count in enumerate(NODES_UP_TO):
         if (rows := rules == rule).any():
-            nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-            laws = Law(law.eta[rows] + nodes[:, None] * error[rows], trials[rows], law.dispersion)
-            yield rows, laws, weights / weights.sum()
+            nodes, weights = _normal_quadrature(count)
+            laws = Law(law.eta[rows] + nodes * error[rows], trials[rows], law.dispersion)
+            yield rows, laws, weights
 
 
 def _family_interval(family: Family, law: Law, error: Floats, level: float) -> Floats:
@@ -122,17 +73,19 @@ def student(inference: Inference) -> tuple[float, float]:
 
 
 def observation_interval(
-    inference: Inference, points: NewPoints, level: float, assumes_normal: bool
+    inference: Inference, points: NewPoints, level: float, noise: NoiseSample | None
 ) -> Floats:
+    """Without `noise`, a Gaussian fit's is Student's."""
     estimate, family = inference.estimate, inference.estimate.method.family
-    eta, error = eta_and_error(inference, points, estimate.linear.design(points.x))
+    eta, error = eta_and_error(inference, points)
     if not family.location_scale:
         return _family_interval(family, Law(eta, points.trials, estimate.dispersion), error, level)
     if inference.exact:
         return np.column_stack([eta, eta])
-    found = None if assumes_normal else _residual_quantiles(inference, (1 - level) / 2)
-    if found is None:
+    if noise is None:
         dof, spread = student(inference)
-        found = spread * t_quantile(dof, level) * np.array([-1, 1]), spread
-    quantiles, spread = found
-    return eta[:, None] + np.hypot(points.scales, error / spread)[:, None] * quantiles
+        quantiles = spread * t_quantile(dof, level) * np.array([-1, 1])
+    else:
+        quantiles, spread = noise.interval((1 - level) / 2), noise.spread
+    size = np.hypot(points.scales, error / spread)
+    return np.column_stack([eta + size * quantile for quantile in quantiles])

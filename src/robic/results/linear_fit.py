@@ -19,6 +19,7 @@ from robic.results.fit import Fit, checked_level
 from robic.results.goodness import p_text
 from robic.results.inference import Inference, WaldTest
 from robic.results.intervals import NewPoints, mean_interval, observation_interval
+from robic.results.noise import NoiseSample, noise_sample
 from robic.results.origin import Origin, describe_dispersion
 from robic.results.predictor import Predictor
 from robic.results.tails import responses_of, smaller_tail
@@ -118,22 +119,16 @@ class LinearFit(Fit):
         return self._estimate.row_hessians(power)
 
     def _gradient_products(self, B: float) -> Floats:
-        estimate = self._estimate
-        total = estimate.gradient_products(estimate.user_designs, estimate.own, estimate.terms(B))
-        with np.errstate(all="ignore"):
-            return (
-                total
-                * (estimate.unit_factor(self.beta) / self._total_weight)
-                * estimate.unit_factor(B)
-            )
+        return self._estimate.mean_gradient_products(B)
 
     def _hessian(self) -> Floats:
-        estimate = self._estimate
-        with np.errstate(all="ignore"):
-            total = estimate.hessian(estimate.user_designs)
-            return total * (estimate.unit_factor(self.beta) / self._total_weight)
+        return self._estimate.mean_hessian()
 
     # Inference
+
+    @cached_property
+    def stderr(self) -> Floats:
+        return self._inference.stderr()
 
     def _covariance_root(self, kind: str) -> Floats:
         return self._inference.user_root(kind)
@@ -214,9 +209,16 @@ class LinearFit(Fit):
         level = checked_level(level)
         if _limits.one_of(kind, "kind", "observation", "mean") == "mean":
             return mean_interval(self._inference, points, level)
+        return observation_interval(self._inference, points, level, self._noise)
+
+    @cached_property
+    def _noise(self) -> NoiseSample | None:
+        """None where intervals for new rows trust the family's shape."""
         has_given_scale = self._method.known_scale > 0 and not self._origin.holds_scale
-        assumes_normal = self.beta == 0 or has_given_scale
-        return observation_interval(self._inference, points, level, assumes_normal)
+        is_robust = self.beta > 0 and self.status is not Status.EXACT_FIT
+        if self._method.family.location_scale and is_robust and not has_given_scale:
+            return noise_sample(self._inference)
+        return None
 
     # Display
 

@@ -1,4 +1,4 @@
-"""One quantile of Student's t, at the many degrees of freedom of a batch."""
+"""Student's t where SciPy's would take as long as the fits: for a batch, or for many new rows."""
 
 from functools import lru_cache
 from typing import Any
@@ -8,10 +8,13 @@ import numpy as np
 from robic._core.backend import kernels
 from robic._typing import Floats
 from robic.results.goodness import SMALLEST_P
-from robic.results.inference import t_quantile
+from robic.results.inference import LARGEST_DOF, t_quantile
 
 DOF_SHIFT = kernels.INFERENCE_CONSTANTS["dof_shift"]  # see inference/student.pxd
 DEGREE = 31  # of the series, which then matches SciPy to 1e-12 from a level of 0.001 up
+# From here Hill's series matches SciPy's tail to 1e-11 of itself up to t = 15, and to 1e-6 beyond.
+LEAST_DOF_FOR_SERIES = 1000
+FARTHEST_T = 100  # the tail has underflowed there, at those degrees of freedom
 
 
 @lru_cache(maxsize=64)
@@ -25,11 +28,23 @@ def _series(level: float) -> Floats:
 
 
 def t_quantiles(dof: Floats, level: float) -> Floats:
-    """`t_quantile`, which would take as long as the fits do. Each dof is at least 1."""
+    """`t_quantile` at many degrees of freedom, each of which is at least 1."""
     series = _series(level)
     if not np.isfinite(series).all():  # the level is 0 or 1 to rounding
         return t_quantile(dof, level)
     return kernels.t_quantiles(series, dof.ravel()).reshape(dof.shape)
+
+
+def t_tail(dof: float, t: Floats) -> Floats:
+    """P(T > t), for t >= 0. The series turns t into a normal score (Hill 1970, Algorithm 395)."""
+    from scipy.special import ndtr, stdtr
+
+    if dof < LEAST_DOF_FOR_SERIES:
+        return stdtr(dof, -t)
+    dof = min(dof, LARGEST_DOF)
+    y, b = (dof - 0.5) * np.log1p(np.minimum(t, FARTHEST_T) ** 2 / dof), 48 * (dof - 0.5) ** 2
+    correction = (((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y * y + 100 + b) + y + 3
+    return ndtr(-np.sqrt(y) * (1 + correction / b))
 
 
 def t_tests(coef: Floats, stderr: Floats, dof: Floats) -> dict[str, Floats]:

@@ -11,6 +11,7 @@ from robic._typing import Floats
 from robic.families import Law
 from robic.results.inference import Inference
 from robic.results.intervals import NewPoints, eta_and_error, mixtures, student
+from robic.results.student import t_tail
 
 
 def read_responses(X: Any, y: Any, data: Problem) -> Floats:
@@ -37,31 +38,24 @@ def responses_of(rows: NewRows, y: Floats) -> Floats:
     return y[rows.complete]
 
 
-def _gaussian_tail(inference: Inference, distance: Floats, error: Floats, scales: Any) -> Floats:
-    from scipy.special import stdtr
-
-    dof, spread = student(inference)
-    return stdtr(dof, -distance / np.hypot(spread * scales, error))
-
-
 @np.errstate(all="ignore")
 def smaller_tail(inference: Inference, points: NewPoints, y: Floats) -> Floats:
     """The less of P(Y <= y) and P(Y >= y). NaN where y is."""
     estimate, family = inference.estimate, inference.estimate.method.family
-    eta, error = eta_and_error(inference, points, estimate.linear.design(points.x))
+    eta, error = eta_and_error(inference, points)
     if family.location_scale:
         if inference.exact:  # its sigma is the rounding of the data
             is_off = family.is_outlier(y, Law(eta, 1.0, estimate.user_sigma))
             return np.where(np.isnan(y), np.nan, 0.5 * ~is_off)
-        return _gaussian_tail(inference, np.abs(y - eta), error, points.scales)
+        dof, spread = student(inference)
+        return t_tail(dof, np.abs(y - eta) / np.hypot(spread * points.scales, error))
 
-    for value in y[~(np.isfinite(y) & family.possible(y, points.trials)) & ~np.isnan(y)][:1]:
-        raise ValueError(f"y holds {value:g}, but a response of this fit must be {family.support}")
-    tails = np.empty(len(y))
-    for rows, laws, weights in mixtures(
-        family, Law(eta, points.trials, estimate.dispersion), error
-    ):
-        tails[rows] = np.minimum(
-            weights @ family.at_most(y[rows], laws), weights @ family.at_least(y[rows], laws)
+    impossible = y[~(np.isfinite(y) & family.possible(y, points.trials)) & ~np.isnan(y)]
+    if len(impossible):
+        raise ValueError(
+            f"y holds {impossible[0]:g}, but a response of this fit must be {family.support}"
         )
+    tails, law = np.empty(len(y)), Law(eta, points.trials, estimate.dispersion)
+    for rows, laws, weights in mixtures(family, law, error):
+        tails[rows] = family.smaller_tail(y[rows], laws, weights)
     return np.where(np.isnan(y), np.nan, tails)

@@ -8,11 +8,8 @@ from robic._core.backend import kernels
 from robic._input.problem import Problem
 from robic._typing import Floats
 from robic.parametric.density.search import Trial
-from robic.results.dependence import score_products
-from robic.results.estimate import Terms
-
-LEAST_ROOM = 0.01  # of 1 - leverage
-LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
+from robic.results.dependence import matrix_root, score_products
+from robic.results.inference import LEAST_ROOM, bounded_dof, residual_dof
 
 
 class LawInference:
@@ -50,11 +47,9 @@ class LawInference:
 
     def root(self, kind: str) -> Floats:
         """F, where F F' is the covariance. A held parameter has a row of NaN."""
-        covariance = self.covariance(kind)
         root = np.full((self.size, max(len(self.free), 1)), np.nan)
-        if len(self.free) and np.isfinite(covariance).all():
-            values, vectors = np.linalg.eigh(covariance)
-            root[self.free] = vectors * np.sqrt(np.maximum(values, 0))
+        if len(self.free):
+            root[self.free] = matrix_root(self.covariance(kind))
         return root
 
     @cached_property
@@ -63,9 +58,9 @@ class LawInference:
         squares = self._inflated**2
         squares /= (squares @ self.weights)[:, None]
         spread = squares**2 @ self.weights - 1 / self.weights.sum()
-        most = min(max(self.inliers - len(self.free), 1), LARGEST_DOF)
+        most = residual_dof(self.inliers, len(self.free))
         dof = np.full(self.size, most)
-        dof[self.free] = np.fmax(np.fmin(2 / np.maximum(spread, 0), most), 1)
+        dof[self.free] = bounded_dof(2 / np.maximum(spread, 0), most)
         return dof
 
     def efficiency(self) -> float:
@@ -86,16 +81,12 @@ class SampledLawInference(LawInference):
         """`scores` is (parameters, n), for the rows of `data`."""
         influence = np.linalg.solve(self.hessian, np.where(weights > 0, scores[self.free], 0))
         self.plain = score_products(data, influence.T)
-        ones, total = np.ones((len(weights), 1)), weights.sum()
-        terms = Terms._make([ones[:, 0]] * len(Terms._fields))
         self.dof, self.errors = np.ones(self.size), np.empty(len(self.free))
         for at, own in enumerate(influence):
-            mean = kernels.DefaultCovariance(
-                data, ones, ones[:, :0], weights, terms._replace(score=total * own),
-                np.array([[total]]), self.beta, 0.0, None,
-            )  # fmt: skip
-            self.errors[at] = np.sqrt(mean.matrix.item())
-            self.dof[self.free[at]] = np.fmax(mean.dof(np.ones((1, 1))).item(), 1)
+            self.errors[at], dof = kernels.error_of_mean(
+                data, weights, weights.sum() * own, self.beta
+            )
+            self.dof[self.free[at]] = np.fmax(dof, 1)
 
     def covariance(self, kind: str) -> Floats:
         if kind != "robust":
