@@ -9,14 +9,14 @@ py = import('python').find_installation(pure: false)
 
 subdir('_ext')
 
-packages = [
-  '.', '_core', '_input', 'criteria', 'datasets', 'families', 'multivariate', 'parametric',
-  'parametric/density', 'plot', 'resampling', 'results', 'scenarios', 'simulation', 'sklearn',
-]
-caches = []
-foreach package : packages
-  caches += package == '.' ? '__pycache__' : package / '__pycache__'
-endforeach
+# A checkout that has been run holds bytecode, and install_subdir takes no patterns.
+list_caches = '''
+import glob, sys
+for folder in ["", *glob.glob("**/", root_dir=sys.argv[1], recursive=True)]:
+    print(folder + "__pycache__")
+'''
+package = meson.current_source_dir() / 'src/robic'
+caches = run_command(py, '-c', list_caches, package, check: true).stdout().split()
 install_subdir(
   'src/robic',
   install_dir: py.get_install_dir(),

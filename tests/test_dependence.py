@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import signal, stats
 
 import robic
 
@@ -210,3 +211,43 @@ def test_a_joint_test_does_not_depend_on_how_it_is_written(options):
     for restrictions in (["x1", "x0"], "x0 = x1, x0 + 3*x1 = 0"):
         assert fit.wald_test(restrictions).pvalue == pytest.approx(expected)
     assert swapped.wald_test(["x0", "x1"]).pvalue == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("p", [2, 11])
+@pytest.mark.parametrize("kind", ["cluster", "hac"])
+def test_degrees_of_freedom_are_the_documented_ones(kind, p):
+    rng, n, lags = np.random.default_rng(p), 150, 4
+    firm = rng.integers(0, 25, n)
+    X = np.column_stack([np.ones(n), rng.lognormal(size=(n, p))])
+    y = rng.normal(size=n) + rng.normal(size=25)[firm] + np.sin(np.arange(n) / 3)
+    fit = robic.fit(X[:, 1:], y, beta=0, **{kind: firm if kind == "cluster" else lags})
+
+    members, width, kappa = firm == np.unique(firm)[:, None], 1, 1
+    if kind == "hac":
+        members, width = abs(np.arange(n) - np.arange(-2, n + 2)[:, None]) <= 2, lags + 1
+    else:
+        kappa = len(members) / (len(members) - 1) * (n - 1) / (n - p - 1)
+    e, inverse = fit.residuals, np.linalg.inv(X.T @ X)
+    r = np.clip((((members @ e) ** 2).sum() / (e @ e) - width), 0, None) / (
+        (members.sum(1) ** 2).sum() / n - width
+    )
+    dof = []
+    for a in (X @ inverse).T:
+        shares = r * (members @ a) ** 2 + (1 - r) * (members @ a**2)
+        moments = members @ (a[:, None] * X)
+        leverage = ((moments @ inverse) * moments).sum(1) / (members @ a**2)
+        kept = kappa * (1 - shares @ leverage / shares.sum())
+        noise = (2 * width**2 + 1) / (3 * width) * (shares @ shares) / shares.sum() ** 2
+        dof.append(1 / (noise + max(kept**-0.5 - 1, 0) / 1.21))
+    margins = stats.t.ppf(0.975, np.clip(dof, 1, len(members) - 1)) * fit.stderr
+    assert_allclose(fit.conf_int()[:, 1] - fit.coef, margins, 1e-8)
+
+
+def test_a_joint_test_in_a_time_series_has_its_level_and_has_power():
+    rng, slopes, rejections = np.random.default_rng(0), np.eye(11)[1:], []
+    for _ in range(100):
+        X, noise = np.split(signal.lfilter([1], [1, -0.5], rng.normal(size=(200, 11)), 0), [10], 1)
+        fit = robic.fit(X, 0.3 * X.sum(1) + noise[:, 0], hac=6)
+        rejections.append([fit.wald_test(slopes, value).pvalue < 0.05 for value in (0.3, 0)])
+    level, power = np.mean(rejections, 0)
+    assert level <= 0.1 and power > 0.95

@@ -7,6 +7,7 @@ from scipy import stats
 from support import FAMILIES, cubic_sample, draw
 
 import robic
+from robic.families import FAMILIES, Law
 
 
 def test_intervals_hold_their_level_for_polynomial_terms():
@@ -89,3 +90,25 @@ def test_a_light_row_of_high_leverage_leaves_finite_errors():
     fit = robic.fit(X, y, beta=0, weights=weights)
     assert fit._inference.room.min() < -100
     assert ((fit.stderr > 0) & (fit.stderr < 1)).all()
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 0.4, 6])
+def test_a_gamma_mixtures_quantile_has_its_level(alpha):
+    eta = np.array([[0, -3, 5, -4], [0, -2.9, 6, 0], [0, -2.8, 7, 4]])
+    weights = np.array([0.2, 0.5, 0.3])
+    for level in (0.001, 0.4, 0.975):
+        found = FAMILIES["gamma"].mixture_quantile(level, Law(eta, 1, alpha), weights)
+        members = stats.gamma(1 / alpha, scale=alpha * np.exp(eta))
+        assert_allclose(weights @ members.cdf(found), level, 1e-9)
+
+
+@pytest.mark.parametrize("p", [3, 12])
+def test_a_joint_test_is_the_documented_one(p):
+    rng, n, q = np.random.default_rng(p), 90, 3
+    X = np.column_stack([np.ones(n), rng.standard_t(4, size=(n, p))])
+    fit, contrasts = robic.fit(X[:, 1:], rng.normal(size=n), beta=0), rng.normal(size=(q, p + 1))
+    a = X @ np.linalg.solve(X.T @ X, contrasts.T)
+    shares = (a @ np.linalg.inv(a.T @ a) * a).sum(1)
+    dof, test = q * (q + 1) / 2 / (shares @ shares) - 0.7 * (q - 1), fit.wald_test(contrasts)
+    ratio = test.statistic / q * dof / (dof + 0.7 * (q - 1))
+    assert test.pvalue == pytest.approx(stats.f.sf(ratio, q, dof), rel=1e-9)

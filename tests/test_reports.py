@@ -1,5 +1,7 @@
 """Tail probabilities, hypotheses as users type them, and the figures of summaries."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import stats
 
 import robic
 from robic.families import FAMILIES, Law
+from robic.results.student import t_tail
 
 
 @pytest.fixture(scope="module")
@@ -184,3 +187,39 @@ def test_terms_and_responses_are_read_as_the_formula_has_them():
     expected = fit.tail_probability(data, np.log(data["y"]))
     for name in ("y", "np.log(y)"):
         assert fit.tail_probability(data, name) == pytest.approx(expected)
+
+
+def test_tails_of_a_large_fit_are_students():
+    distances = np.array([0, 0.5, 2, 6, 14, 1e200, np.nan])
+    for dof in (1000, 1e5, np.inf):
+        assert t_tail(dof, distances) == pytest.approx(
+            stats.t.sf(distances, dof), rel=1e-7 if dof == np.inf else 1e-10, abs=0, nan_ok=True
+        )
+
+
+def test_far_tails_of_overdispersed_counts_keep_their_order():
+    rng = np.random.default_rng(0)
+    fit = robic.fit(None, rng.negative_binomial(2, 0.1, 100_000), family="negbin", beta=0)
+    y, size, mean = np.array([300, 500, 1000]), 1 / fit.dispersion, fit.fitted[0]
+    expected = 2 * stats.nbinom.sf(y - 1, size, size / (size + mean))
+    assert fit.tail_probability(None, y) == pytest.approx(expected, rel=0.05, abs=0)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin", "binomial", "gamma"])
+def test_the_smaller_tail_of_a_mixture_is_the_less_of_both(family):
+    family, rng = FAMILIES[family], np.random.default_rng(0)
+    laws, weights = Law(rng.normal(size=(3, 300)), 6, 0.7), np.array([0.2, 0.5, 0.3])
+    y = family.draw(rng, laws)[0]
+    both = [weights @ tail(y, laws) for tail in (family.at_most, family.at_least)]
+    assert family.smaller_tail(y, laws, weights) == pytest.approx(np.minimum(*both), rel=1e-12)
+
+
+def test_a_summary_shows_the_digits_that_an_interval_needs():
+    x = np.arange(5000.0)
+    fit = robic.fit(x, x + np.random.default_rng(0).normal(size=5000), beta=0)
+    _, coef, _, low, high, *_ = next(
+        line.split() for line in str(fit.summary()).splitlines() if line.startswith(fit.names[1])
+    )
+    expected = [fit.coef[1], *fit.conf_int()[1]]
+    assert list(map(float, (coef, low, high))) == pytest.approx(expected, abs=fit.stderr[1] / 10)
+    assert str(pickle.loads(pickle.dumps(fit.summary()))) == str(fit.summary())

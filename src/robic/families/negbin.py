@@ -14,9 +14,8 @@ def _tail(y: Floats, law: Law, upper: bool) -> Floats:
     """P(Y > y) or P(Y <= y), to full relative precision however small it is."""
     from scipy.special import betainc, betaincc
 
-    odds, a, b = law.eta + np.log(law.dispersion), y + 1, 1 / law.dispersion
-    if not upper:
-        odds, a, b = -odds, b, a
+    odds, size = law.eta + np.log(law.dispersion), 1 / law.dispersion
+    odds, a, b = (odds, y + 1, size) if upper else (-odds, size, y + 1)
     found = np.asarray(betainc(a, b, chance(odds)))
     return betaincc(b, a, chance(-odds), out=found, where=odds > LARGEST_PLAIN_ODDS)
 

@@ -1,10 +1,13 @@
 """Plain notes on how a fit's model falls short of its data."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from robic._typing import Floats
+from robic._typing import Floats, Indices
 from robic.families.counts import Counts
 from robic.results.estimate import Estimate
 
@@ -31,20 +34,31 @@ def tied_response(y: Floats, weights: Floats) -> tuple[float, float]:
     return values[totals.argmax()], totals.max()
 
 
+def _thinned(estimate: Estimate) -> tuple[Estimate, Indices]:
+    """The same estimate on its rows of positive weight, evenly thinned if they are many."""
+    live = np.flatnonzero(estimate.frequency)
+    step = math.ceil(len(live) / MOST_ROWS)
+    rows, is_all_live = live[::step], len(live) == len(estimate.frequency)
+    if is_all_live and step == 1:
+        return estimate, rows
+    picked = np.s_[::step] if is_all_live else rows  # a slice copies nothing of a very wide X
+    arrays: Any = {name: array[:, picked] for name, array in estimate.data.arrays().items()}
+    total = estimate.frequency[rows].sum()
+    return replace(estimate, data=replace(estimate.data, **arrays), total_weight=total), rows
+
+
 class Adequacy:
-    """Its tests use the rows of positive weight, thinned evenly if they are many."""
+    """Each test yields a note, or nothing. `rows` are those of the data that the tests use."""
 
     def __init__(self, estimate: Estimate) -> None:
+        estimate, self.rows = _thinned(estimate)
         self.estimate, self.family = estimate, estimate.method.family
-        live = np.flatnonzero(estimate.frequency)
-        self.rows = rows = live[:: (step := -(-len(live) // MOST_ROWS))]
-        self.f, self.inliers = estimate.frequency[rows], estimate.inliers[rows]
-        self.residuals = np.nan_to_num(estimate.pearson_residuals()[rows]).clip(-1e100, 1e100)
+        self.f, self.inliers = estimate.frequency, estimate.inliers
+        self.residuals = np.nan_to_num(estimate.pearson_residuals()).clip(-1e100, 1e100)
         linear = estimate.linear
         columns = linear.columns[~np.isnan(linear.coef[0])]
         skip = int(estimate.data.schema.intercept)
-        # A slice does not copy, and X may be far wider than the model.
-        x = estimate.data.x[:, np.s_[::step] if len(live) == len(estimate.frequency) else rows]
+        x = estimate.data.x
         design = linear.design(x[0])[:, skip:]
         self.names = [*map(repr, linear.candidates.names(columns)[skip:])]
         self.is_polynomial = linear.candidates.polynomial and bool(self.names)
@@ -87,12 +101,14 @@ class Adequacy:
                 level = values.categories.tolist()[code]
                 yield f"in level {level!r} of {name!r}", held[code], self.f @ (codes == code)
         for side, sign in (("low", 1), ("high", -1)):
-            for name, end in zip(self.names, sign * self.directions.T, strict=True):
-                cut = np.quantile(
-                    end[~self.inliers], CLUSTER_SHARE, weights=flagged[~self.inliers],
-                    method="inverted_cdf",
-                )  # fmt: skip
-                yield f"where {name} is {side}", flagged @ (end <= cut), self.f @ (end <= cut)
+            ends = sign * self.directions
+            cuts = np.quantile(
+                ends[~self.inliers], CLUSTER_SHARE, 0, weights=flagged[~self.inliers],
+                method="inverted_cdf",
+            )  # fmt: skip
+            within = (ends <= cuts).astype(float)
+            places = [f"where {name} is {side}" for name in self.names]
+            yield from zip(places, flagged @ within, self.f @ within, strict=True)
 
     def _clustered(self) -> Iterator[str]:
         """The chance that so many of the outliers lie in one region is at most a binomial tail."""
@@ -125,10 +141,10 @@ class Adequacy:
         from scipy.special import chdtri
 
         own, f = self.estimate.own, self.f * self.inliers
-        score, weight = own.score[self.rows] * f, own.irls_weight[self.rows] * f
+        score, weight = own.score * f, own.irls_weight * f
         if not (self.names and weight.sum() > 0):
             return
-        design, terms = self.estimate.basis[0][self.rows], self.missing_terms(weight)
+        design, terms = self.estimate.basis[0], self.missing_terms(weight)
         weighted = design.T * weight
         if not np.isfinite(normal := weighted @ np.hstack([design, terms])).all():
             return
@@ -145,7 +161,7 @@ class Adequacy:
     def _skewed(self) -> Iterator[str]:
         f, residuals = self.f[self.inliers], self.residuals[self.inliers]
         centred = residuals - f @ residuals / f.sum()
-        skewness = np.sqrt(f.sum()) * (f @ centred**3) / (f @ centred**2) ** 1.5
+        skewness = np.sqrt(f.sum()) * (f * centred @ centred**2) / (f @ centred**2) ** 1.5
         if abs(skewness) > max(LEAST_SKEWNESS, CRITICAL * np.sqrt(6 / f.sum())):
             effect = "a robust fit lies nearer their mode than their mean"
             if not self.estimate.beta:
@@ -158,7 +174,7 @@ class Adequacy:
             yield "the size of the residuals changes with the predictors, but the fit has one scale"
 
     def _tied(self) -> Iterator[str]:
-        value, count = tied_response(self.estimate.data.y[0, self.rows], self.f)
+        value, count = tied_response(self.estimate.data.y[0], self.f)
         if count > max(TIED_SHARE * self.f.sum(), 2, self.f.max()):
             yield (
                 f"{count / self.f.sum():.0%} of the responses are {value:g}: a continuous model "
@@ -183,14 +199,13 @@ class Adequacy:
 
     def _many_zeros(self) -> Iterator[str]:
         y, law = self.estimate.response_and_law
-        if not (zeros := self.f @ (y[self.rows] == 0)):
+        if not (zeros := self.f @ (y == 0)):
             return
         if not isinstance(self.family, Counts):
             if self.family.kernel(False).log_response:
                 yield "zeros count as half of the least positive response, on the log scale"
             return
-        law = law._replace(eta=law.eta[self.rows], trials=self.estimate.trials[self.rows])
-        chance = self.family.at_most(np.zeros(len(self.rows)), law)
+        chance = self.family.at_most(np.zeros(len(y)), law)
         expected, error = self.f @ chance, np.sqrt(self.f @ (chance * (1 - chance)))
         if zeros > max(LEAST_EXCESS * expected, expected + CRITICAL * error, 2):
             yield (

@@ -20,27 +20,20 @@ from robic._typing import Floats, Mask
 from robic.criteria import ICB
 from robic.criteria.base import Request
 from robic.errors import Status
-from robic.results.goodness import SMALLEST_P, describe_residuals, explained_share, p_text
+from robic.results.goodness import explained_share
 from robic.results.inference import KINDS, WaldTest, norms, t_quantile, wald_statistic
 from robic.results.origin import Origin
 from robic.results.restrictions import read_restrictions
-from robic.results.student import t_tests
+from robic.results.student import SMALLEST_P, t_tests
+from robic.results.summary import describe_outliers, describe_residuals, shown_coefficients
 from robic.results.tables import Report, Table
 from robic.results.tails import read_responses
-
-LISTED_OUTLIERS = 30  # about two lines of a summary
 
 
 def checked_level(level: float, name: str = "level") -> float:
     if not 0 < _limits.real(level, name) < 1:
         raise ValueError(f"{name} must lie between 0 and 1, not {level}")
     return float(level)
-
-
-def describe_outliers(labels: list[Any]) -> str:
-    listed = ", ".join(map(str, labels[:LISTED_OUTLIERS]))
-    listed += ", ..." * (len(labels) > LISTED_OUTLIERS)
-    return f"Outlying rows ({len(labels)}): {listed}" if labels else "Outlying rows: none"
 
 
 class Fit(ABC):
@@ -609,8 +602,7 @@ class Fit(ABC):
         Report
             It prints as text, and shows as HTML in a notebook.
         """
-        model, table = self._describe_model(), self.table(level)
-        table["p"] = list(map(p_text, table["p"]))
+        model, table = self._describe_model(), shown_coefficients(self.table(level))
         return Report(
             f"Fit of {self._data.response}: {model}, {self.divergence}, n = {self.n:g}",
             [
@@ -618,7 +610,7 @@ class Fit(ABC):
                 + self._origin.describe_choice_of_beta(),
                 self._describe_state(),
                 table,
-                f"Intervals are at {100 * level:g}% and do not account for selection.",
+                f"Intervals are at {100 * level:g}%, and take the model as given.",
                 *self._data.describe_errors(),
                 *self._describe_goodness(),
                 describe_outliers(self.outlier_labels),

@@ -16,12 +16,12 @@ from robic.errors import Status
 from robic.results.adequacy import Adequacy
 from robic.results.estimate import Estimate
 from robic.results.fit import Fit, checked_level
-from robic.results.goodness import p_text
 from robic.results.inference import Inference, WaldTest
 from robic.results.intervals import NewPoints, mean_interval, observation_interval
 from robic.results.noise import NoiseSample, noise_sample
 from robic.results.origin import Origin, describe_dispersion
 from robic.results.predictor import Predictor
+from robic.results.summary import p_text
 from robic.results.tails import responses_of, smaller_tail
 from robic.results.variance import Trend
 

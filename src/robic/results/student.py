@@ -7,9 +7,9 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._typing import Floats
-from robic.results.goodness import SMALLEST_P
 from robic.results.inference import LARGEST_DOF, t_quantile
 
+SMALLEST_P = float(np.finfo(float).tiny)  # a p-value that underflows is reported as this bound
 DOF_SHIFT = kernels.INFERENCE_CONSTANTS["dof_shift"]  # see inference/student.pxd
 DEGREE = 31  # of the series, which then matches SciPy to 1e-12 from a level of 0.001 up
 # From here Hill's series matches SciPy's tail to 1e-11 of itself up to t = 15, and to 1e-6 beyond.

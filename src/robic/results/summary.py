@@ -1,0 +1,65 @@
+"""The pieces of a fit's summary, as they are shown."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robic._typing import Floats
+from robic.results.tables import Table
+
+LISTED_OUTLIERS = 30  # about two lines of a summary
+SMALLEST_SHOWN_P = 1e-16  # no approximation to a tail is good for digits beyond
+DIGITS = range(5, 16)  # significant ones of a coefficient: from a table's usual, to a double's all
+QUANTILES = {"min": 0.0, "25%": 0.25, "median": 0.5, "75%": 0.75, "max": 1.0}
+
+
+class Shown(float):
+    """A number that brings its own text. A table still aligns it as a number."""
+
+    text: str
+
+    def __format__(self, specification: str) -> str:
+        return self.text
+
+
+def _shown(value: float, text: str) -> Shown:
+    number = Shown(value)
+    number.text = text
+    return number
+
+
+def p_text(p: float) -> str:
+    return f"<{SMALLEST_SHOWN_P:g}" if p < SMALLEST_SHOWN_P else f"{p:.3g}"
+
+
+def _to_its_error(value: float, stderr: float) -> Shown:
+    """With enough digits to reach the second of the standard error."""
+    digits = DIGITS[0]
+    if 0 < stderr < abs(value) < math.inf:
+        needed = math.floor(math.log10(abs(value))) - math.floor(math.log10(stderr)) + 2
+        digits = min(max(needed, DIGITS[0]), DIGITS[-1])
+    return _shown(value, f"{value:.{digits}g}")
+
+
+def shown_coefficients(table: Table) -> Table:
+    """Of `Fit.table`."""
+    columns, errors = dict(table), table["stderr"].tolist()
+    for name in ("coef", "low", "high"):
+        columns[name] = list(map(_to_its_error, table[name].tolist(), errors))
+    columns["p"] = [_shown(p, p_text(p)) for p in table["p"].tolist()]
+    return Table(**columns)
+
+
+def describe_outliers(labels: list[Any]) -> str:
+    listed = ", ".join(map(str, labels[:LISTED_OUTLIERS]))
+    listed += ", ..." * (len(labels) > LISTED_OUTLIERS)
+    return f"Outlying rows ({len(labels)}): {listed}" if labels else "Outlying rows: none"
+
+
+def describe_residuals(residuals: Floats, weights: Floats) -> str:
+    """Each quantile is a residual itself, so weights give what repeated rows would."""
+    live, levels = weights > 0, list(QUANTILES.values())
+    own = None if weights.min() == weights.max() else weights[live]  # which spares a sort
+    found = np.quantile(residuals[live], levels, method="inverted_cdf", weights=own)
+    return "Residuals: " + ", ".join(f"{k} {v:.4g}" for k, v in zip(QUANTILES, found, strict=True))
