@@ -7,7 +7,8 @@ from scipy import stats
 from support import FAMILIES, cubic_sample, draw
 
 import robic
-from robic.families import FAMILIES, Law
+from robic.families import Law
+from robic.families.gamma import Gamma
 
 
 def test_intervals_hold_their_level_for_polynomial_terms():
@@ -97,7 +98,7 @@ def test_a_gamma_mixtures_quantile_has_its_level(alpha):
     eta = np.array([[0, -3, 5, -4], [0, -2.9, 6, 0], [0, -2.8, 7, 4]])
     weights = np.array([0.2, 0.5, 0.3])
     for level in (0.001, 0.4, 0.975):
-        found = FAMILIES["gamma"].mixture_quantile(level, Law(eta, 1, alpha), weights)
+        found = Gamma().mixture_quantile(level, Law(eta, 1, alpha), weights)
         members = stats.gamma(1 / alpha, scale=alpha * np.exp(eta))
         assert_allclose(weights @ members.cdf(found), level, 1e-9)
 
