@@ -33,10 +33,27 @@ def test_a_function_of_one_variable_is_drawn_against_it(terms):
     assert_allclose(lines["data"], frame.dropna()[["x", "y"]][~fit.outliers])
 
 
-@pytest.mark.parametrize("terms", ["C(k)", "x + I(x.cumsum())", "bs(x, df=4) + k"])
+@pytest.mark.parametrize("terms", ["C(k) + x", "x + I(x.cumsum())", "bs(x, df=4) + k"])
 def test_other_formulas_are_drawn_against_the_fitted_mean(terms):
     fit = robic.fit(f"y ~ {terms}", wave().dropna(), beta=0.1)
     assert drawn(plot.fit, fit)[0].get_xlabel() == "fitted mean"
+
+
+def test_a_factor_is_drawn_level_by_level():
+    frame = wave().dropna().assign(k=lambda frame: "level " + frame.k.astype(str))
+    fit, levels = robic.fit("y ~ k", frame, beta=0.1), sorted(set(frame.k))
+    ax, lines = drawn(plot.fit, fit)
+    assert [label.get_text() for label in ax.get_xticklabels()] == levels
+    assert_allclose(lines["fit at β = 0.1"][::3, 1], fit.predict({"k": levels}))
+    assert_allclose(lines["data"][:, 0].round(), frame.k[~fit.outliers].map(levels.index))
+
+
+def test_one_sample_is_drawn_against_its_rows():
+    times = robic.datasets.newcomb()["time"]
+    fit = robic.fit(None, times, beta=0.3)
+    lines = drawn(plot.fit, fit)[1]
+    assert_allclose(lines["outliers"], [[1, times[1]], [53, times[53]]])
+    assert_allclose(lines["fit at β = 0.3"][[0, -1]], [[0, fit.coef[0]], [65, fit.coef[0]]])
 
 
 def hill(dose, top, half, slope):

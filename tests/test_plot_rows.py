@@ -80,6 +80,43 @@ def test_fill_values_and_unweighted_rows_leave_the_rest_readable(function):
     assert len(lines["outliers off the scale"]) == 1
 
 
+@pytest.mark.parametrize("function", OF_ROWS[1:])
+def test_gross_outliers_keep_their_values_and_leave_the_inliers_room(function):
+    fit = robic.fit("calls ~ year", robic.datasets.phones())
+    ax, lines = drawn(function, fit)
+    heights = (ax.transData - ax.transAxes).transform(lines["data"])[:, 1]
+    assert np.ptp(heights) > 0.2
+    farthest = fit.residuals.max() / fit.scale
+    assert_allclose(
+        lines["outliers"][:, 1].max() ** (1 + (function is plot.scale_location)), farthest
+    )
+
+
+def long_names():
+    X, y, _, _ = draw("gaussian", p=4)
+    names = [f"{'a' * 30}$ {number} ${'z' * 30}" for number in range(4)]
+    return pd.DataFrame(X, columns=names), y
+
+
+@pytest.mark.parametrize("function", [plot.path, plot.criterion])
+def test_long_names_stay_apart_and_leave_the_plot_room(function):
+    ax = function(robic.select(*long_names(), robic.all_subsets(keep=[0, 1])))
+    ax.figure.draw_without_rendering()
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert len(set(labels)) == len(labels)
+    assert min(ax.get_position().size) > 0.4
+
+
+def test_a_criterion_with_one_beta_ranks_the_models():
+    frame = pd.DataFrame(robic.datasets.hbk()).add_prefix("the column ")
+    selection = robic.select(frame, "the column y", robic.all_subsets(), robic.BIC())
+    ax, _ = drawn(plot.criterion, selection, top=3)
+    assert_allclose(ax.lines[0].get_xdata(), np.sort(selection.values[:, 0])[:3])
+    best, second = (selection.models[i] for i in np.argsort(selection.values[:, 0])[:2])
+    (dropped,) = set(best) - set(second)
+    assert ax.get_yticklabels()[1].get_text() == f"best − {dropped}"
+
+
 @pytest.mark.parametrize("function", [*OF_ROWS, plot.path])
 def test_an_exact_fit_with_an_aliased_column_can_be_drawn(function):
     x = np.arange(20.0)
@@ -138,10 +175,13 @@ def test_one_call_draws_the_set(family):
     ("call", "message"),
     [
         (lambda: plot.fit(np.ones(3)), "plot.fit draws a Fit or a Selection, not a ndarray"),
-        (lambda: plot.criterion(STARS), "plot.criterion draws a Selection, not a"),
+        (lambda: plot.criterion(STARS), "plot.criterion draws a Selection, not a Fit"),
         (lambda: plot.risks(STARS), "plot.risks draws a Study"),
         (lambda: plot.qq(STARS, 0.9), "ax must be one matplotlib Axes"),
         (lambda: plot.diagnostics(STARS, Figure().add_subplot()), "must be a matplotlib Figure"),
+        (lambda: plot.diagnostics(STARS, Figure().add_subplot().figure), "must be empty"),
+        (lambda: plot.criterion({"BIC": STARS}), "not a dict; pick one"),
+        (lambda: plot.path(STARS, betas=0.5), "betas must list"),
         (lambda: plot.path(STARS, top=0), "top must be at least 1"),
         (lambda: plot.fit(STARS, kind="both"), "kind must be one of"),
     ],

@@ -121,7 +121,8 @@ def _stacks(data: Problem, codes: Indices, count: int) -> list[Stack]:
 
 def _without_refused(stacks: list[Stack], family: Family) -> tuple[list[Stack], dict[int, str]]:
     """Leaves out the groups whose options a single call would refuse, and gives the reasons."""
-    kept, reasons = [], {}
+    kept = []
+    reasons: dict[int, str] = {}
     for stack in stacks:
         refused = row_options.refusals(stack.data, family)
         if not refused:

@@ -88,7 +88,7 @@ class Problem:
         """Of the first replicate."""
         assert self.cluster is not None
         live = slice(None) if self.weights is None else self.weights[0] > 0
-        return np.count_nonzero(np.bincount(self.cluster[0, live].astype(np.intp)))
+        return int(np.count_nonzero(np.bincount(self.cluster[0, live].astype(np.intp))))
 
     def row_counts(self, total_weight: Any) -> Any:
         """(replicates,): the total of frequencies, but the number of rows with sampling weights."""

@@ -59,7 +59,8 @@ def check(data: Problem, options: Options) -> None:
 
 def refusals(data: Problem, family: Family) -> dict[int, str]:
     """Why the options cannot apply, for each replicate where they cannot."""
-    (count, n), found = data.y.shape, {}
+    count, n = data.y.shape
+    found: dict[int, str] = {}
     if data.hac is not None and data.hac >= n:
         reason = f"hac must be at most {n - 1:,}, one less than the rows, not {data.hac:,}"
         return dict.fromkeys(range(count), reason)

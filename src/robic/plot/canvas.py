@@ -1,5 +1,6 @@
 """What every plot shares: its arguments, its axes, users' text and the legend."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -12,15 +13,19 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.transforms import offset_copy
 
 from robic.parametric.curve_fit import CurveFit
-from robic.results import Fit, Selection
+from robic.results import Fit, Fits, Selection
 from robic.results.linear_fit import LinearFit
 from robic.results.text import printable
 
 SHOWN_SERIES = 8  # within matplotlib's ten colours
 GUIDE: dict[str, Any] = {"color": "0.5", "linestyle": ":"}  # a line to compare the data with
 LONGEST_NAME = 60  # characters; a longer one would take the room of the plot itself
+SHORT_NAME = 26  # characters; a longer one is wrapped where it stands beside the axes
+LONG_LINE = 70  # characters; what fits in a legend under them
+UPRIGHT_LINE = 40  # characters; what fits along a vertical axis
 LINE_POINTS = 300  # smooth at the size of a page
 LEVEL_LETTERS = 48  # about what fits under an axis without slanting
+SLANT = 40  # degrees
 CATEGORY_WIDTH = 0.7  # the rest is the gap that tells categories apart
 ERRORS = 2  # Monte Carlo errors on each side of a bar or band: about 95%
 # In font sizes: the depth of the ticks and the label under an axis, the mean width of a letter,
@@ -32,7 +37,9 @@ POINTS_PER_INCH = 72
 def require(value: Any, plot: str, *kinds: type) -> None:
     if not isinstance(value, kinds):
         wanted = " or a ".join(kind.__name__ for kind in kinds)
-        raise TypeError(f"plot.{plot} draws a {wanted}, not a {type(value).__name__}")
+        given = "Fit" if isinstance(value, Fit) else type(value).__name__  # not a private subclass
+        hint = "; pick one of its items" if isinstance(value, dict | list | Fits) else ""
+        raise TypeError(f"plot.{plot} draws a {wanted}, not a {given}{hint}")
 
 
 def fit_of(result: Fit | Selection, plot: str) -> Fit:
@@ -55,10 +62,12 @@ def new_figure(size: tuple[float, float] | None = None) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, least_height: float = 0) -> Axes:
+    """`ax`, or those of a new figure, which is at least so many inches high."""
     if ax is not None and not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}; options go by keyword")
-    return new_figure().add_subplot() if ax is None else ax
+    width, height = rcParams["figure.figsize"]
+    return new_figure((width, max(height, least_height))).add_subplot() if ax is None else ax
 
 
 def text(value: Any) -> str:
@@ -69,14 +78,33 @@ def text(value: Any) -> str:
     return name.replace("$", r"\$")
 
 
+def wrap(label: str, width: int = SHORT_NAME) -> str:
+    """Breaks a result of `text` into lines, but never between a dollar sign and its escape."""
+    lines = textwrap.wrap(label.replace(r"\$", "$"), width) if len(label) > width else None
+    return label if lines is None else "\n".join(lines).replace("$", r"\$")
+
+
+def told_apart(labels: list[str]) -> list[str]:
+    """Numbers them if two are the same, as long names may be once they are cut."""
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{number}. {label}" for number, label in enumerate(labels, 1)]
+
+
 def categories(ax: Axes, values: Sequence[Any]) -> bool:
     """Names the places 0, 1, 2 ... of the horizontal axis. Returns whether the names slant."""
-    names = list(map(text, values))
+    names = told_apart(list(map(text, values)))
     crowding = max((len(left + right) / 2 for left, right in pairwise(names)), default=0)
     slants = len(names) * crowding > LEVEL_LETTERS
-    ax.set_xticks(
-        range(len(names)), names, rotation=40 * slants, ha="right" if slants else "center"
-    )
+    if slants:
+        if len(names) <= SHOWN_SERIES:  # so there is room between them for a second line
+            names = list(map(wrap, names))
+        size = "small" if max(map(len, names)) > SHORT_NAME else None
+        ax.set_xticks(
+            range(len(names)), names, rotation=SLANT, ha="right", rotation_mode="anchor", size=size
+        )
+    else:
+        ax.set_xticks(range(len(names)), names)
     ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
     return slants
 
@@ -90,7 +118,7 @@ def _below(ax: Axes, labels: list[str]) -> dict[str, Any]:
     """Under the axis label, in as many columns as the width holds."""
     size = FontProperties(size="small").get_size_in_points()
     width = ax.bbox.width / ax.figure.dpi * POINTS_PER_INCH / size
-    widths = [LETTER_WIDTH * len(label) + SYMBOL_WIDTH for label in labels]
+    widths = [LETTER_WIDTH * min(len(label), LONG_LINE) + SYMBOL_WIDTH for label in labels]
     columns = min(len(labels), SHOWN_SERIES)
     while columns > 1 and sum(map(max, np.array_split(widths, columns))) > width:
         columns -= 1
@@ -112,6 +140,7 @@ def legend(ax: Axes, series: Sequence[Any] = (), *, beside: bool = False) -> Non
     labels = [str(item.get_label()) for item in named]
     if not named:
         return
+    labels = [wrap(label, SHORT_NAME if beside else LONG_LINE) for label in labels]
     place: dict[str, Any]
     if ax.figure.figure.get_layout_engine() is None:  # nothing would make room outside
         place = {"loc": "best"}
@@ -119,6 +148,7 @@ def legend(ax: Axes, series: Sequence[Any] = (), *, beside: bool = False) -> Non
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     else:
         place = _below(ax, labels)
+    # The labels are set afterwards, since older matplotlib drops one with a leading underscore.
     box = ax.legend(
         named,
         [" "] * len(named),

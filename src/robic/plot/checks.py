@@ -4,7 +4,7 @@ Outside the Gaussian family they show quantile residuals (Dunn and Smyth 1996), 
 normal under the model whatever the family. So one rule reads them all: outliers lie beyond 3.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,18 +14,20 @@ from scipy.special import chdtri, ndtri
 from robic._typing import Floats
 from robic.families.gaussian import OUTLIER_BOUND
 from robic.parametric.density import DensityFit
-from robic.plot.canvas import GUIDE, axes, fit_of, legend, linear_form, new_figure
+from robic.plot.canvas import GUIDE, LINE_POINTS, axes, fit_of, legend, linear_form, new_figure
 from robic.plot.fits import fit
-from robic.plot.points import in_reach, scatter
+from robic.plot.points import in_reach, scatter_on_known_scale
 from robic.results import Fit, Selection
 from robic.results.inference import norms
 
 RESIDUAL = "standardised residual"
 BOUNDS = -OUTLIER_BOUND, OUTLIER_BOUND
+LINEAR_BOUND = 4.0  # the linear part of a residual axis, which holds all but 1 normal row in 15,000
 REMOTE_SHARE = 0.025  # of normal predictors, that lie right of the line in `leverage`
 LARGEST_CELL = 1e100  # of a design, so that a fill value's square does not overflow
 PANEL_INCHES = 4.5, 3.8
-# A trend joins the means of groups of rows, of at least this size and at most this number.
+# A trend joins the means of n ** (1 / 3) groups of rows, the rate that balances their noise against
+# their width. Each has at least TREND_ROWS, and more than TREND_GROUPS would add only wiggles.
 TREND_ROWS, TREND_GROUPS = 12, 12
 
 
@@ -51,23 +53,22 @@ def _standardised(result: Fit) -> Floats:
     return np.where(result._frequency > 0, scores, np.nan)
 
 
-def _against_fitted(ax: Axes | None, result: Fit, y: Floats, guides: Sequence[float]) -> Axes:
-    """With the inliers' trend."""
+def _fitted(result: Fit) -> Floats:
     estimate = linear_form(result)._estimate
-    x, weights = estimate.mean() / estimate.trials, result._frequency
-    ax = axes(ax)
-    scatter(ax, result, x, y, y_guides=guides)
+    return estimate.mean() / estimate.trials
+
+
+def _draw_trend(ax: Axes, result: Fit, x: Floats, y: Floats) -> None:
+    """Of the inliers, if there are enough."""
+    weights = result._frequency
     (rows,) = np.nonzero(~result.outliers & in_reach(x, result.outliers) & np.isfinite(y))
-    if (count := min(len(rows) // TREND_ROWS, TREND_GROUPS)) > 2:
+    if (count := min(len(rows) // TREND_ROWS, round(np.cbrt(len(rows))), TREND_GROUPS)) > 2:
         # Cuts fall between values, so that the rows of one level stay together.
         cuts = np.quantile(x[rows], np.linspace(0, 1, count + 1)[1:-1], method="lower")
         group = np.searchsorted(cuts, x[rows])
         totals = np.array([np.bincount(group, weights[rows] * v) for v in (1, x[rows], y[rows])])
         totals = totals[:, totals[0] > 0]
-        ax.plot(*totals[1:] / totals[0], color="C0", label="trend")
-    ax.set(xlabel="fitted mean")
-    legend(ax)
-    return ax
+        ax.plot(*totals[1:] / totals[0], color="C0", linewidth=2, label="trend")
 
 
 def residuals(result: Fit | Selection, ax: Axes | None = None) -> Axes:
@@ -85,9 +86,12 @@ def residuals(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     result = fit_of(result, "residuals")
-    ax = _against_fitted(ax, result, _standardised(result), BOUNDS)
+    x, y, ax = _fitted(result), _standardised(result), axes(ax)
+    scatter_on_known_scale(ax, result, x, y, RESIDUAL, LINEAR_BOUND, y_guides=BOUNDS)
+    _draw_trend(ax, result, x, y)
     ax.axhline(0, color="0.8", linewidth=0.8, zorder=1)
-    ax.set(ylabel=RESIDUAL)
+    ax.set(xlabel="fitted mean")
+    legend(ax)
     return ax
 
 
@@ -108,8 +112,12 @@ def scale_location(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     result = fit_of(result, "scale_location")
-    ax = _against_fitted(ax, result, np.abs(_standardised(result)) ** 0.5, [OUTLIER_BOUND**0.5])
-    ax.set(ylabel=f"√|{RESIDUAL}|")
+    x, y, ax = _fitted(result), np.abs(_standardised(result)) ** 0.5, axes(ax)
+    name, guide = f"√|{RESIDUAL}|", OUTLIER_BOUND**0.5
+    scatter_on_known_scale(ax, result, x, y, name, LINEAR_BOUND**0.5, y_guides=[guide])
+    _draw_trend(ax, result, x, y)
+    ax.set(xlabel="fitted mean")
+    legend(ax)
     return ax
 
 
@@ -135,12 +143,15 @@ def qq(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     rows, expected = rows[np.argsort(scores[rows])], np.full(len(scores), np.nan)
     expected[rows] = ndtri((np.cumsum(weights[rows]) - weights[rows] / 2) / weights[rows].sum())
     ax = axes(ax)
-    scatter(ax, result, expected, scores)
-    ax.set(xlabel="normal quantile", ylabel=RESIDUAL)
+    scatter_on_known_scale(ax, result, expected, scores, RESIDUAL, LINEAR_BOUND)
+    ax.set(xlabel="normal quantile")
     inliers = rows[~result.outliers[rows]]
     if len(inliers) > 1:
         quartiles = inliers[[len(inliers) // 4, -1 - len(inliers) // 4]]
-        ax.axline(*zip(expected[quartiles], scores[quartiles], strict=True), **GUIDE)
+        (left, right), (low, high) = expected[quartiles], scores[quartiles]
+        # In many pieces, since the axis may not be linear.
+        places = np.linspace(expected[rows[0]], expected[rows[-1]], LINE_POINTS)
+        ax.plot(places, low + (places - left) * (high - low) / (right - left), **GUIDE)
     legend(ax)
     return ax
 
@@ -166,8 +177,11 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     design = estimate.linear.design(estimate.data.x[0]).clip(-LARGEST_CELL, LARGEST_CELL)
     slopes = (design @ estimate.basis[1])[:, int(estimate.data.schema.intercept) :]
     ax, remote = axes(ax), chdtri(max(slopes.shape[1], 1), REMOTE_SHARE) ** 0.5
-    scatter(ax, result, norms(slopes), _standardised(result), x_guides=[remote], y_guides=BOUNDS)
-    ax.set(xlabel="robust distance of the predictors", ylabel=RESIDUAL)
+    x, y = norms(slopes), _standardised(result)
+    scatter_on_known_scale(
+        ax, result, x, y, RESIDUAL, LINEAR_BOUND, x_guides=[remote], y_guides=BOUNDS
+    )
+    ax.set(xlabel="robust distance of the predictors")
     legend(ax)
     return ax
 
@@ -191,6 +205,8 @@ def diagnostics(result: Fit | Selection, figure: FigureBase | None = None) -> Fi
     result = fit_of(result, "diagnostics")
     if figure is not None and not isinstance(figure, FigureBase):
         raise TypeError(f"figure must be a matplotlib Figure, not a {type(figure).__name__}")
+    if figure is not None and figure.axes:
+        raise ValueError("figure must be empty, since diagnostics adds its own axes")
     plots: list[Callable[[Fit, Axes], Axes]] = [residuals, qq, scale_location, leverage]
     if isinstance(result, DensityFit):
         plots = [fit, qq]

@@ -10,8 +10,8 @@ from scipy.special import chdtri
 from robic import _limits
 from robic._typing import Floats
 from robic.multivariate import Covariance, covariance
-from robic.plot.canvas import GUIDE, axes, legend, require, text
-from robic.plot.points import in_reach, scatter
+from robic.plot.canvas import GUIDE, UPRIGHT_LINE, axes, legend, require, text, wrap
+from robic.plot.points import in_reach, scatter, scatter_on_known_scale
 from robic.results.fit import checked_level
 
 ELLIPSE_POINTS = 181  # one every two degrees
@@ -39,8 +39,11 @@ def distances(cloud: Covariance, ax: Axes | None = None, *, against: str = "row"
         classical = covariance(cloud._x, beta=0, weights=cloud._frequencies)
         name, x, x_guides = "classical distance", classical.distances, [classical.cutoff]
     ax = axes(ax)
-    scatter(ax, cloud, x, cloud.distances, x_guides=x_guides, y_guides=[cloud.cutoff])
-    ax.set(xlabel=name, ylabel="robust distance")
+    scatter_on_known_scale(
+        ax, cloud, x, cloud.distances, "robust distance", np.floor(cloud.cutoff) + 1,
+        x_guides=x_guides, y_guides=[cloud.cutoff],
+    )  # fmt: skip
+    ax.set(xlabel=name)
     ax.set_ylim(bottom=0)
     legend(ax, [Line2D([], [], label=f"cut-off {cloud.cutoff:.3g}", **GUIDE)])
     return ax
@@ -51,12 +54,15 @@ def _positions(columns: Sequence[str | int], names: list[str]) -> list[int]:
         raise ValueError("an ellipse needs two columns, and this covariance has one")
     if isinstance(columns, str) or not np.iterable(columns) or len(columns) != 2:
         raise ValueError(f"columns must be two names or positions, not {columns!r}")
-    return [
+    pair = [
         names.index(_limits.one_of(column, "each of columns", *names))
         if isinstance(column, str)
         else _limits.integer(column, "each of columns", 0, len(names) - 1)
         for column in columns
     ]
+    if pair[0] == pair[1]:
+        raise ValueError(f"columns must be two different ones, not {columns!r}")
+    return pair
 
 
 def _outline(centre: Floats, spread: Floats, radius: float) -> Floats:
@@ -104,6 +110,6 @@ def ellipse(
         moments = np.average(rows, 1, weights), np.cov(rows, aweights=weights, ddof=0)
         ax.plot(*_outline(*moments, radius), "--", color="C1", label="classical")
     scatter(ax, cloud, points[0], points[1])
-    ax.set(xlabel=text(cloud.names[pair[0]]), ylabel=text(cloud.names[pair[1]]))
+    ax.set(xlabel=text(cloud.names[pair[0]]), ylabel=wrap(text(cloud.names[pair[1]]), UPRIGHT_LINE))
     legend(ax)
     return ax

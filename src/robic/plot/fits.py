@@ -1,6 +1,6 @@
 """The data with the model that was fitted to it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +9,17 @@ from robic._input.problem import Problem
 from robic._typing import Floats, Indices
 from robic.parametric.curve_fit import CurveFit
 from robic.parametric.density import DensityFit
-from robic.plot.canvas import LINE_POINTS, axes, fit_of, legend, linear_form, text
+from robic.plot.canvas import (
+    LINE_POINTS,
+    UPRIGHT_LINE,
+    axes,
+    categories,
+    fit_of,
+    legend,
+    linear_form,
+    text,
+    wrap,
+)
 from robic.plot.laws import histogram
 from robic.plot.points import in_reach, scatter
 from robic.results import Fit, Selection
@@ -20,6 +30,8 @@ from robic.results.linear_fit import LinearFit
 # A curve's x gets a logarithmic axis where half of its values lie in this first share of a linear
 # one, as doses do.
 CROWDED = 0.05
+MOST_LEVELS = 30  # of a factor; more names than this do not fit under an axis
+LEVEL_WIDTH = 0.6  # of the room for one level, over which its rows are spread
 
 
 class MeanLine(NamedTuple):
@@ -31,6 +43,7 @@ class MeanLine(NamedTuple):
     mean: Floats  # (m,)
     band: Floats  # (m, 2)
     is_logarithmic: bool = False
+    levels: list[Any] | None = None  # the names of the places 0, 1, 2 ..., for a factor
 
 
 def _grid(x: Floats, result: Fit) -> Floats:
@@ -54,31 +67,79 @@ def _source(data: Problem, used: list[int]) -> str | None:
     return names[0] if is_function and names[0] in (data.sources or {}) else None
 
 
+def _factor(data: Problem, used: list[int]) -> str | None:
+    """The one categorical variable that a formula makes these columns from, if it is so."""
+    for name, values in (data.categories or {}).items():
+        assert data.encoding is not None
+        holding = [block for block in data.encoding.blocks if set(block.columns) & set(used)]
+        if {str(block.term) for block in holding} == {name}:
+            return name if len(values.categories) <= MOST_LEVELS else None
+    return None
+
+
+def _mean_and_band(
+    result: LinearFit, new: NewPoints, level: float, kind: str
+) -> tuple[Floats, Floats]:
+    """For one trial."""
+    predictor = result._predictor
+    mean = predictor.family.mean(predictor.eta(new.x, new.offset), 1)
+    return mean, result._interval(new, level, kind) / new.trials[:, None]
+
+
+def _at_rows(result: LinearFit, rows: Indices) -> NewPoints:
+    estimate = result._estimate
+    return NewPoints(
+        estimate.data.x[0, rows], estimate.offset[rows], estimate.trials[rows], result.scales[rows]
+    )
+
+
+def _along(result: LinearFit, x: Floats, places: Floats, points: Floats) -> NewPoints:
+    """`points` are the predictors at some `places` of the variable x. Trials are typical ones."""
+    trials, order = np.median(result._estimate.trials).round(), np.argsort(x)
+    scales = np.interp(places, x[order], result.scales[order])
+    return NewPoints(points, np.zeros(len(places)), np.full(len(places), trials), scales)
+
+
+def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine:
+    """Each level's rows are spread side by side, and its mean is a step across them."""
+    data = result._estimate.data
+    assert data.categories is not None
+    values = data.categories[name]
+    present, rows, codes = np.unique(values.codes, return_index=True, return_inverse=True)
+    shifts = np.random.default_rng(0).uniform(-0.5, 0.5, len(codes))  # so that it can be redrawn
+    places = np.arange(len(present), dtype=float)
+    new = _along(result, codes.astype(float), places, data.x[0, rows])
+    # Three points for each level: the two ends of its step, and a gap before the next.
+    ends = (places[:, None] + LEVEL_WIDTH * np.array([-0.5, 0.5, np.nan])).ravel()
+    mean, band = (np.repeat(each, 3, 0) for each in _mean_and_band(result, new, level, kind))
+    names = values.categories[present].tolist()
+    return MeanLine(name, codes + LEVEL_WIDTH * shifts, ends, mean, band, levels=names)
+
+
 def _linear_mean(result: LinearFit, level: float, kind: str) -> MeanLine:
-    estimate, predictor = result._estimate, result._predictor
+    estimate = result._estimate
     data, used = estimate.data, estimate.linear.candidates.predictors(estimate.linear.columns)
-    points = None
-    if data.offset is None and (source := _source(data, used)) is not None:
+    has_offset = data.offset is not None
+    if not has_offset and (name := _factor(data, used)) is not None:
+        return _by_level(result, name, level, kind)
+    if not has_offset and (name := _source(data, used)) is not None:
         assert data.sources is not None and data.encoding is not None
-        name, x = source, data.sources[source]
+        x = data.sources[name]
         places = _grid(x, result)
-        points = data.encoding.read({name: places}, used)[0]
-    elif data.offset is None and len(used) == 1:
+        new = _along(result, x, places, data.encoding.read({name: places}, used)[0])
+    elif not has_offset and len(used) == 1:
         name, x = result.names[data.schema.intercept], data.x[0, :, used[0]]
         places, points = _grid(x, result), np.zeros((LINE_POINTS, data.schema.width))
         points[:, used[0]] = places
-    if points is not None:
-        offsets = np.zeros(LINE_POINTS)
-        trials = np.full(LINE_POINTS, np.median(estimate.trials).round())
+        new = _along(result, x, places, points)
     else:
-        name, x = "fitted mean", estimate.mean() / estimate.trials
+        if has_offset or used:
+            name, x = "fitted mean", estimate.mean() / estimate.trials
+        else:  # one sample, whose mean is the same everywhere
+            name, x = "row", np.arange(data.y.shape[1], dtype=float)
         rows = _spaced_rows(x, result)
-        places, points = x[rows], data.x[0, rows]
-        offsets, trials = estimate.offset[rows], estimate.trials[rows]
-    along = np.argsort(x)
-    new = NewPoints(points, offsets, trials, np.interp(places, x[along], result.scales[along]))
-    band = result._interval(new, level, kind) / trials[:, None]
-    return MeanLine(name, x, places, predictor.family.mean(predictor.eta(points, offsets), 1), band)
+        places, new = x[rows], _at_rows(result, rows)
+    return MeanLine(name, x, places, *_mean_and_band(result, new, level, kind))
 
 
 def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
@@ -111,8 +172,8 @@ def _draw_mean(ax: Axes, result: Fit, line: MeanLine, band_label: str) -> None:
     ax.plot(line.places, line.mean, color="C0", zorder=3, label=f"{name} at β = {result.beta:g}")
     data = result._data
     scatter(ax, result, line.x, data.y[0] if data.trials is None else data.y[0] / data.trials[0])
-    response = text(data.response) + " / trials" * (data.trials is not None)
-    ax.set(xlabel=text(line.name), ylabel=response)
+    response = text(data.response) + ("" if data.trials is None else " / trials")
+    ax.set(xlabel=text(line.name), ylabel=wrap(response, UPRIGHT_LINE))
 
 
 def fit(
@@ -120,8 +181,9 @@ def fit(
 ) -> Axes:
     """The data with the fit, its band and its outliers.
 
-    With several variables or an offset, the horizontal axis is the fitted mean. A density is
-    drawn over a histogram, in which the inliers have an area of 1.
+    The horizontal axis is the model's one variable, which may be a factor. With several, or with
+    an offset, it is the fitted mean; with none, the row. A density is drawn over a histogram, in
+    which the inliers have an area of 1.
 
     Parameters
     ----------
@@ -148,11 +210,14 @@ def fit(
         limits = ax.get_xlim()
         ax.axvspan(*ends, alpha=0.1, linewidth=0, zorder=0, label=band_label)
         ax.set_xlim(limits)
+        legend(ax)
+        return ax
+    if isinstance(result, CurveFit):
+        line = _curve_mean(result, level, kind)
     else:
-        if isinstance(result, CurveFit):
-            line = _curve_mean(result, level, kind)
-        else:
-            line = _linear_mean(linear_form(result), level, kind)
-        _draw_mean(ax := axes(ax), result, line, band_label)
-    legend(ax)
+        line = _linear_mean(linear_form(result), level, kind)
+    ax = axes(ax)
+    _draw_mean(ax, result, line, band_label)
+    slants = line.levels is not None and categories(ax, line.levels)
+    legend(ax, beside=slants)
     return ax

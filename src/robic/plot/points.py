@@ -5,7 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Annotation
+from matplotlib.ticker import FixedLocator, NullLocator
 from matplotlib.transforms import Bbox
 
 from robic._typing import Floats, Mask
@@ -15,13 +17,17 @@ LABELLED_ROWS = 12  # more labels than this cannot be matched to their points
 MANY_ROWS = 2000  # more are drawn small, and as a bitmap, which keeps a PDF light
 REACH = 15  # in ranges of the inliers; an axis that went further would flatten them to a line
 STRAYS = 0.02  # of the inliers, left out of each end of that range: a fit may meet a remote row
+FAR = 3  # times the linear part of an axis: up to here, all of it can stay linear
+MOST_DECADES = 3  # on the logarithmic part; a row beyond them is a fill value or the like
 EDGE = 0.08  # the gap before the remote rows, as a share of the axis
-CLEARANCE = 2  # points, between a label and any other label or mark
+CLEARANCE = 1.5  # points, between a label and any other label or mark
+MARK_RADIUS = 2.75  # points, of an outlier's cross
 # Where a label may stand, best first: its offset in points, and its alignment.
 PLACES = [
     ((5, 0), "left", "center"), ((-5, 0), "right", "center"), ((0, 5), "center", "bottom"),
     ((0, -5), "center", "top"), ((4, 4), "left", "bottom"), ((4, -4), "left", "top"),
-    ((-4, 4), "right", "bottom"), ((-4, -4), "right", "top"),
+    ((-4, 4), "right", "bottom"), ((-4, -4), "right", "top"), ((0, 7), "center", "bottom"),
+    ((0, -7), "center", "top"),
 ]  # fmt: skip
 
 
@@ -41,7 +47,7 @@ class Label(Annotation):
     def __init__(self, name: str, point: Floats, earlier: list["Label"], marks: Floats) -> None:
         super().__init__(name, tuple(point), (0, 0), textcoords="offset points", fontsize="x-small")
         self.set_in_layout(False)
-        self._earlier, self._marks = earlier, marks
+        self._earlier, self._marks = earlier, marks[(marks != point).any(1)]
 
     def _is_free(self, box: Bbox, renderer: Any) -> bool:
         assert self.axes is not None
@@ -49,11 +55,11 @@ class Label(Annotation):
             label.get_window_extent(renderer) for label in self._earlier if label.get_visible()
         ]
         marks = self.axes.transData.transform(self._marks)
-        padded = box.padded(renderer.points_to_pixels(CLEARANCE))
+        clearance, radius = renderer.points_to_pixels(np.array([CLEARANCE, MARK_RADIUS]))
         return (
             self.axes.bbox.count_contains(box.corners()) == len(box.corners())
-            and not padded.count_overlaps(others)
-            and not padded.count_contains(marks)
+            and not box.padded(clearance).count_overlaps(others)
+            and not box.padded(clearance + radius).count_contains(marks)
         )
 
     def draw(self, renderer: Any) -> None:
@@ -75,12 +81,16 @@ def in_reach(values: Floats, flagged: Mask, guides: Sequence[float] = ()) -> Mas
     return (core.min() - margin <= values) & (values <= core.max() + margin)
 
 
-def _at_edge(values: Floats, reached: Mask, guides: Sequence[float]) -> Floats:
+def _at_edge(axis: Axis, values: Floats, reached: Mask, guides: Sequence[float]) -> Floats:
+    """Moves the values that are out of reach to just beyond the others."""
     near = np.r_[values[reached], guides]
-    if not len(near):
+    if not len(near) or reached.all():
         return values
-    gap = EDGE * np.ptp(near)
-    return values.clip(near.min() - gap, near.max() + gap)
+    scale = axis.get_transform()
+    low, high = scale.transform(np.array([near.min(), near.max()]))
+    gap = EDGE * (high - low)
+    ends = scale.inverted().transform(np.array([low - gap, high + gap]))
+    return np.where(reached, values, values.clip(*ends))
 
 
 def scatter(
@@ -92,6 +102,7 @@ def scatter(
     x_guides: Sequence[float] = (),
     y_guides: Sequence[float] = (),
     x_in_reach: Mask | None = None,
+    y_in_reach: Mask | None = None,
 ) -> None:
     """With a dotted line at each guide. A row that is off the scale stays on its side of them."""
     flagged, labels = result.outliers, result.outlier_labels
@@ -99,8 +110,10 @@ def scatter(
         for place in guides:
             line(place, **GUIDE)
     x_in_reach = in_reach(x, flagged, x_guides) if x_in_reach is None else x_in_reach
-    y_in_reach = in_reach(y, flagged, y_guides)
-    shown = np.column_stack([_at_edge(x, x_in_reach, x_guides), _at_edge(y, y_in_reach, y_guides)])
+    y_in_reach = in_reach(y, flagged, y_guides) if y_in_reach is None else y_in_reach
+    shown = np.column_stack(
+        [_at_edge(ax.xaxis, x, x_in_reach, x_guides), _at_edge(ax.yaxis, y, y_in_reach, y_guides)]
+    )
     moved = (shown != np.column_stack([x, y])).any(1) & ~np.isnan(shown).any(1)
     is_dense = len(x) > MANY_ROWS
     style: dict[str, Any] = {"linestyle": "", "rasterized": is_dense}
@@ -118,4 +131,33 @@ def scatter(
         marks = np.vstack([shown[flagged], shown[:: len(x) // MANY_ROWS + 1]])
         for name, point in zip(labels, shown[flagged], strict=True):
             placed.append(Label(text(name), point, placed.copy(), marks))
+            placed[-1].set_bbox({"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0})
             ax.add_artist(placed[-1])
+
+
+def _compress(ax: Axes, linear: float, farthest: float) -> None:
+    """The values from `linear` to `farthest` get as much room as those from 0 to `linear`."""
+    decades = np.log10(farthest / linear)
+    # Matplotlib gives the stretch from 0 to `linear` the length of `linscale` decades.
+    ax.set_yscale("symlog", linthresh=linear, linscale=decades)
+    steps = [1, 2, 5] if decades < 1 else [1, 3] if decades < 2 else [1]
+    far = np.outer(10.0 ** np.arange(np.log10(farthest) + 1), steps).ravel()
+    ticks = np.r_[linear / 2, linear, far[far > 2 * linear]]
+    ax.yaxis.set_major_locator(FixedLocator(np.r_[-ticks[::-1], 0, ticks].tolist()))
+    ax.yaxis.set_major_formatter(lambda tick, _: f"{tick:g}".replace("-", "−"))
+    ax.yaxis.set_minor_locator(NullLocator())
+
+
+def scatter_on_known_scale(
+    ax: Axes, result: Flagged, x: Floats, y: Floats, name: str, linear: float, **guides: Any
+) -> None:
+    """`scatter`, for a y whose inliers lie within ±`linear`, as standardised residuals do.
+
+    Where far rows would flatten them, the axis, which is called `name`, is logarithmic from there.
+    """
+    reached = np.abs(y) <= linear * 10**MOST_DECADES
+    if (farthest := np.abs(y[reached]).max(initial=0)) > FAR * linear:
+        _compress(ax, linear, farthest)
+        name += f"\n(logarithmic beyond {linear:g})"
+    scatter(ax, result, x, y, y_in_reach=reached, **guides)
+    ax.set(ylabel=name)

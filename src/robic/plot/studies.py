@@ -14,6 +14,7 @@ from robic.plot.canvas import (
     legend,
     require,
     text,
+    wrap,
 )
 from robic.simulation import Study
 
@@ -37,7 +38,7 @@ def risks(study: Study, ax: Axes | None = None) -> Axes:
     for shift, column, label in ((-0.12, "pmse", "mean"), (0.12, "median", "median")):
         errors = ERRORS * np.array(table[f"{column}_mcse"])
         ax.errorbar(table[column], places + shift, xerr=errors, fmt="o", capsize=3, label=label)
-    ax.set_yticks(places, list(map(text, study.rules)))
+    ax.set_yticks(places, [wrap(text(rule)) for rule in study.rules])
     ax.set(xlabel="PMSE", ylim=(len(places) - 0.5, -0.5))
     legend(ax)
     return ax

@@ -96,7 +96,8 @@ def sweep(
     _limits.one_of(against, "against", *settings)
     if is_by_coefficient(table):
         table = table if "name" in where else table.where(name=main_coefficient(table))
-        title += f", {table['name'][0]}" * (len(set(table["name"])) == 1)
+        if len(set(table["name"])) == 1:
+            title += f", {table['name'][0]}"
         settings.append("name")
     groups = _groups(table, [key for key in settings if key != against])
 
@@ -112,7 +113,7 @@ def sweep(
             x = np.array(list(map(places.index, rows[against])))
             x = x + dodge(number, len(groups) * len(rules))
             # Only a line's style tells the groups apart.
-            line = bars(ax, x, *figures(rows, measure), style | {"linewidth": 0.8 * bool(group)})
+            line = bars(ax, x, *figures(rows, measure), style | {"linewidth": 0.8 if group else 0})
         if group == groups[0]:
             line.set_label(text(rule))
             series.append(line)

@@ -13,19 +13,32 @@ from matplotlib.transforms import Affine2D
 from robic import _limits
 from robic._core.plan import make_plan
 from robic._core.solve import fit_models
-from robic._typing import Floats
+from robic._typing import Floats, ModelLabel
 from robic.criteria import FixedBeta
 from robic.errors import EXACT_FIT
 from robic.parametric.curve_fit import CurveFit
 from robic.parametric.density import DensityFit
-from robic.plot.canvas import GUIDE, SHOWN_SERIES, axes, fit_of, legend, linear_form, require, text
+from robic.plot.canvas import (
+    GUIDE,
+    SHORT_NAME,
+    SHOWN_SERIES,
+    axes,
+    fit_of,
+    legend,
+    linear_form,
+    require,
+    text,
+    told_apart,
+    wrap,
+)
 from robic.results import Fit, Selection
 from robic.results.tables import model_text
 
 CONTENDER = 0.01  # a model with less than this share of the best one's weight is out of the race
 SPARE = 5  # an axis is cut, at twice the height that it needs, only if it would be this many times
-SHORT_NAME = 26  # characters; a legend of longer ones would leave no room beside it
+MOST_CHANGES = 4  # more differences from the best model are no easier to read than a list of terms
 PATH_BETAS = 51  # steps of 0.02 from 0 to 1
+LANE_INCHES = 0.6  # the least height of a lane in a new figure: two ticks, or a name of three lines
 LANE_MARGIN = 0.12  # the share of a lane that stays empty at each side, for the tick labels
 
 
@@ -41,10 +54,36 @@ def _ceiling(values: Floats, weights: Floats) -> float:
     return most if most - least < SPARE * (needed - least) else least + 2 * (needed - least)
 
 
+def _model_names(labels: list[ModelLabel]) -> list[str]:
+    """The best comes first. Where lists of terms are long, the others say how they differ."""
+    best, names = labels[0], [text(model_text(label)) for label in labels]
+    if len(labels) > 1 and isinstance(best, tuple) and max(map(len, names)) > SHORT_NAME:
+        names[0] = f"best: {names[0]}"
+        for number, terms in enumerate(labels[1:], 1):
+            assert isinstance(terms, tuple)
+            changes = [f"+ {text(term)}" for term in terms if term not in best]
+            changes += [f"− {text(term)}" for term in best if term not in terms]
+            if 0 < len(changes) <= min(len(terms), MOST_CHANGES):
+                names[number] = " ".join(["best", *changes])
+    return told_apart(names)
+
+
+def _rank_models(ax: Axes, values: Floats, names: list[str]) -> None:
+    """For a criterion with one beta, such as BIC: a row for each model, with the best on top."""
+    places = np.arange(len(names))
+    ax.hlines(places, np.fmin.reduce(values), values, "0.8")
+    ax.plot(values, places, "o", color="C0")
+    ax.plot(values[0], 0, "ko", fillstyle="none", ms=11, label="chosen")
+    ax.set_yticks(places, list(map(wrap, names)), size="small")
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.ticklabel_format(axis="x", useOffset=False)
+
+
 def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_SERIES) -> Axes:
     """The criterion against beta, for the best `top` models. Gaps are inadmissible fits.
 
-    The vertical axis spans the models that come close to the best, and the runner-up.
+    The vertical axis spans the models that come close to the best, and the runner-up. A criterion
+    with one beta, such as BIC, gets a row for each model instead.
 
     Parameters
     ----------
@@ -64,10 +103,16 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     best = np.argsort(selection._choice.totals[0], kind="stable")[:top]
     values = selection.values[best][:, order]
     values[~np.isfinite(values)] = np.nan
+    names = _model_names([selection._candidates.label(index) for index in best])
+    if len(order) == 1:
+        _rank_models(ax, values[:, 0], names)
+        ax.set(xlabel=type(selection.criterion).__name__)
+        legend(ax)
+        return ax
+
     ceiling, series = _ceiling(values, selection.weights[best]), []
-    for index, curve in zip(best, values, strict=True):
-        label = text(model_text(selection._candidates.label(index)))
-        label += " (off the scale)" * bool(np.fmin.reduce(curve) > ceiling)
+    for name, curve in zip(names, values, strict=True):
+        label = f"{name} (off the scale)" if np.fmin.reduce(curve) > ceiling else name
         series += ax.plot(selection.betas[order], curve, ".-", label=label)
     chosen = selection.values[selection.model_index, selection.betas == selection.beta][0]
     series += ax.plot(selection.beta, chosen, "ko", fillstyle="none", ms=11, label="chosen")
@@ -132,6 +177,8 @@ def path(
     matplotlib.axes.Axes
     """
     result, top = fit_of(result, "path"), _limits.integer(top, "top", 1)
+    if betas is not None and not np.iterable(betas):
+        raise TypeError(f"betas must list the values of beta to draw, not be {betas!r}")
     grid = np.linspace(0, max(1, result.beta), PATH_BETAS) if betas is None else betas
     rule = FixedBeta(tuple(sorted(grid)))
     paths, intervals = _coefficients(result, rule).T, result.conf_int()
@@ -139,12 +186,13 @@ def path(
         moves = np.fmax.reduce(np.abs(paths.T - result.coef)) / result.stderr
     drawn = [j for j in np.argsort(-moves, kind="stable") if np.isfinite(result.coef[j])][:top]
 
-    ax, series = axes(ax), []
+    ax, series = axes(ax, LANE_INCHES * (len(drawn) + 1)), []
+    names = told_apart([text(result.names[j]) for j in sorted(drawn)])
     ticks: dict[float, str] = {}
     for number, j in enumerate(sorted(drawn)):
         lane, values = _lane(number, np.r_[paths[j], intervals[j], result.coef[j]])
         style: dict[str, Any] = {"color": f"C{number}", "transform": lane + ax.transData}
-        series += ax.plot(rule.betas, paths[j], label=text(result.names[j]), **style)
+        series += ax.plot(rule.betas, paths[j], label=names[number], **style)
         ends = rule.betas[0], rule.betas[-1]
         ax.fill_between(ends, *intervals[j], alpha=0.15, linewidth=0, **style)
         ax.axhline(-number, color="0.8", linewidth=0.8)
