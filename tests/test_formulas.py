@@ -442,3 +442,13 @@ def test_separation_names_its_cause(d):
         robic.fit("c ~ x + g", d.assign(c=counts), family="poisson")
     with pytest.raises(robic.FitError, match="column 'x' splits"):
         robic.fit(d[["z", "x"]], d.x > 5, family="binomial")
+
+
+def test_a_caret_inside_a_call_is_never_taken_for_the_bits_of_an_integer():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"k": rng.integers(9, size=40), "y": rng.normal(size=40)})
+    for term in ("I(k^2)", "np.log(1 + k^2)", "I((k / 2)^2)"):
+        with pytest.raises(ValueError, match=r"write \*\* for a power"):
+            robic.fit(f"y ~ {term}", frame)
+    either = robic.fit("y ~ I((k > 2) ^ (k > 5))", frame, beta=0)
+    assert_allclose(either.coef.sum(), frame.y[frame.k.between(3, 5)].mean())

@@ -29,8 +29,9 @@ SEES_EVERY_ROW = frozenset(
     | {"lag", "shift", "diff", "pct_change", "rolling", "ewm", "expanding", "cumsum"}
 )
 _CALLED = "_called_"  # prefixes a function's name, so that a column of that name does not hide it
-# What the rewritten code calls `Expression._call` and `_widened`. No function's name is a digit.
-_CALL, _WIDEN = f"{_CALLED}0", f"{_CALLED}1"
+# The rewritten code's names for `Expression._call`, `_widened` and `_exclusive_or`. They cannot
+# clash, since no function's name is a digit.
+_CALL, _WIDEN, _XOR = f"{_CALLED}0", f"{_CALLED}1", f"{_CALLED}2"
 
 
 class Categorised(NamedTuple):
@@ -78,6 +79,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node.op, ast.BitXor):
+            return _call_to(_XOR, node.left, node.right)
         if isinstance(node.op, ast.Mult | ast.Pow):
             node.left, node.right = (_call_to(_WIDEN, at) for at in (node.left, node.right))
         return node
@@ -120,6 +123,13 @@ def _widened(value: Any) -> Any:
     """Integer columns as floats, whose products cannot wrap round."""
     is_column = isinstance(value, pd.Series | np.ndarray)
     return value.astype(float) if is_column and value.dtype.kind in "iu" else value
+
+
+def _exclusive_or(left: Any, right: Any) -> Any:
+    """R's users write I(x^2), which Python would compute on integers without complaint."""
+    if not (np.isin(left, (0, 1)).all() and np.isin(right, (0, 1)).all()):
+        raise ValueError("inside a call, ^ is the exclusive or of Python; write ** for a power")
+    return left ^ right
 
 
 def _is_summary(value: Any, rows: int) -> bool:
@@ -184,7 +194,7 @@ class Expression:
             if name not in functions:
                 raise ValueError(f"{self.source!r} calls {name!r}, which is not defined")
             names[_CALLED + name] = functions[name]
-        names |= {_CALL: partial(self._call, rows, learn), _WIDEN: _widened}
+        names |= {_CALL: partial(self._call, rows, learn), _WIDEN: _widened, _XOR: _exclusive_or}
         try:
             with np.errstate(all="ignore"):  # a NaN is reported later, with its row
                 return eval(parts.code, names)

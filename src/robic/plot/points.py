@@ -27,7 +27,7 @@ PLACES = [
     ((5, 0), "left", "center"), ((-5, 0), "right", "center"), ((0, 5), "center", "bottom"),
     ((0, -5), "center", "top"), ((4, 4), "left", "bottom"), ((4, -4), "left", "top"),
     ((-4, 4), "right", "bottom"), ((-4, -4), "right", "top"), ((0, 7), "center", "bottom"),
-    ((0, -7), "center", "top"),
+    ((0, -7), "center", "top"), ((9, 0), "left", "center"), ((-9, 0), "right", "center"),
 ]  # fmt: skip
 
 
@@ -128,10 +128,12 @@ def scatter(
             ax.plot(*shown[rows].T, marker=marker, ms=size, color=colour, label=label, **style)
     if len(labels) <= LABELLED_ROWS:
         placed: list[Label] = []
+        # It fades a line that runs behind the label.
+        backing = {"facecolor": ax.get_facecolor(), "alpha": 0.7, "linewidth": 0, "pad": 0}
         marks = np.vstack([shown[flagged], shown[:: len(x) // MANY_ROWS + 1]])
         for name, point in zip(labels, shown[flagged], strict=True):
             placed.append(Label(text(name), point, placed.copy(), marks))
-            placed[-1].set_bbox({"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 0})
+            placed[-1].set_bbox(backing)
             ax.add_artist(placed[-1])
 
 
