@@ -1,5 +1,7 @@
 """Sphinx's settings, for `make docs`."""
 
+import re
+
 import robic
 
 project, release = "robic", robic.__version__
@@ -20,3 +22,19 @@ autodoc_default_options = {
     "exclude-members": "set_fit_request, set_predict_request, set_score_request",
 }
 numpydoc_show_class_members = False  # the members follow in full
+maximum_signature_line_length = 88  # a longer signature gets a line for each parameter
+
+# Every fit that users meet has these properties, so the reference does not call them abstract.
+for name in robic.Fit.__abstractmethods__:
+    if isinstance(member := getattr(robic.Fit, name), property):
+        member.fget.__isabstractmethod__ = False
+
+
+def shorten_grids(app, what, name, obj, options, signature, returns):
+    """Shows a default grid of beta by its first two values and its last."""
+    long_tuple = r"\(([\d.]+, [\d.]+), (?:[\d.]+, ){3,}([\d.]+)\)"
+    return (re.sub(long_tuple, r"(\1, ..., \2)", signature), returns) if signature else None
+
+
+def setup(app):
+    app.connect("autodoc-process-signature", shorten_grids)

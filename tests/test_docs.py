@@ -1,13 +1,15 @@
 """Every example in the README, the docs and examples/ runs, and prints what its page shows.
 
 An `output` block holds what the `python` block before it prints. `python tests/test_docs.py PAGE`
-rewrites those of a page; read the text around them again afterwards.
+rewrites those of a page, and the pictures in docs/images that its examples save. Read the text
+around them again afterwards.
 """
 
 import contextlib
 import io
 import re
 import runpy
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -82,4 +84,7 @@ if __name__ == "__main__":
     plt.switch_backend("agg")
     for path in [Path(name).resolve() for name in sys.argv[1:]]:
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            path.write_text(with_real_output(path), "utf-8")
+            path.write_text(text := with_real_output(path), "utf-8")
+            for picture in Path().glob("*.png"):
+                if f"](images/{picture})" in text:
+                    shutil.copy(picture, ROOT / "docs/images")
