@@ -101,7 +101,7 @@ def _fixed(value: float, places: int) -> str:
     if math.isnan(value):
         return MISSING
     text = r"$\infty$" if math.isinf(value) else f"{abs(value):.{places}f}"
-    return "$-$" * (value < 0 and bool(text.strip("0."))) + text
+    return f"$-${text}" if value < 0 and text.strip("0.") else text  # never -0.00
 
 
 def _scientific(value: float, places: int) -> str:
@@ -179,6 +179,8 @@ def table(columns: Sequence[Column], caption: str | None, label: str | None) -> 
         r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}",
     ]  # fmt: skip
     if caption is not None:
-        title = rf"\caption{{{escape(caption)}}}" + rf"\label{{{label}}}" * (label is not None)
+        title = rf"\caption{{{escape(caption)}}}"
+        if label is not None:
+            title += rf"\label{{{label}}}"
         lines = [r"\begin{table}", r"\centering", title, r"\smallskip", *lines, r"\end{table}"]
     return "\n".join(lines) + "\n"

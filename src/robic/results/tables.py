@@ -1,10 +1,5 @@
-"""Tables and reports that show as text, HTML and LaTeX. Whatever users named stays plain text."""
+"""Tables, and reports made of them. `formats` and `latex` write them out."""
 
-import csv
-import datetime
-import html
-import io
-import json
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -14,38 +9,12 @@ from typing import Any
 import numpy as np
 
 from robic._files import replacing
-from robic.results import latex
+from robic.results import formats, latex
 from robic.results.text import printable
 
 SHOWN_ROWS = 60  # about a screenful
 MCSE = "_mcse"  # ends the name of a column of Monte Carlo standard errors
 PathLike = str | os.PathLike[str]
-
-
-def _markup(value: Any) -> str:
-    # Notebooks typeset whatever stands between two dollar signs in one element.
-    return html.escape(printable(value)).replace("$", "<span>$</span>")
-
-
-def _spreadsheet_text(value: Any) -> Any:
-    """A leading quote keeps a spreadsheet from running the cell as a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value
-
-
-def _json_value(value: Any) -> Any:
-    """Labels can be anything hashable, and JSON has few types."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        return None if np.isnat(value) else str(value)
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
-    if isinstance(value, tuple | list):
-        return [_json_value(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat() if value == value else None  # pandas' NaT is unequal to itself
-    return value if isinstance(value, str | int | None) else str(value)
 
 
 def _saved(text: str, path: PathLike | None) -> str:
@@ -85,9 +54,12 @@ class Table(dict[str, Any]):
         -------
         list of dict
         """
+        return [dict(zip(self, row, strict=True)) for row in self._rows(limit)]
+
+    def _rows(self, limit: int | None = None) -> formats.Rows:
         columns = [column[:limit] for column in self.values()]
         plain = [c.tolist() if isinstance(c, np.ndarray) else c for c in columns]
-        return [dict(zip(self, row, strict=True)) for row in zip(*plain, strict=True)]
+        return list(zip(*plain, strict=True))
 
     def to_pandas(self) -> Any:
         """The table for pandas.
@@ -124,10 +96,7 @@ class Table(dict[str, Any]):
         str
             Text that a spreadsheet would run as a formula has a leading quote.
         """
-        text = io.StringIO()
-        rows = [list(self), *(record.values() for record in self.records())]
-        csv.writer(text).writerows(map(_spreadsheet_text, row) for row in rows)
-        return _saved(text.getvalue(), path)
+        return _saved(formats.as_csv(list(self), self._rows()), path)
 
     def to_json(self, path: PathLike | None = None) -> str:
         """The table as a JSON list of records.
@@ -143,8 +112,7 @@ class Table(dict[str, Any]):
             NaN and infinities are null, dates are in ISO 8601, tuples are lists, and other labels
             that JSON cannot hold are their text.
         """
-        records = [{str(k): _json_value(v) for k, v in row.items()} for row in self.records()]
-        return _saved(json.dumps(records, indent=1), path)
+        return _saved(formats.as_json(list(self), self._rows()), path)
 
     @property
     def _height(self) -> int:
@@ -297,29 +265,11 @@ class Table(dict[str, Any]):
             typeset.append(latex.column(heading, *cells, digits.get(name)))
         return _saved(latex.table(typeset, caption, label), path)
 
-    def _shown(self) -> tuple[list[list[Any]], str]:
-        hidden = self._height - SHOWN_ROWS
-        rows = [list(record.values()) for record in self.records(SHOWN_ROWS)]
-        return rows, f"... and {hidden:,} more rows" * (hidden > 0)
-
     def __repr__(self) -> str:
-        rows, more = self._shown()
-        columns = []
-        for name, *cells in zip(self, *rows, strict=True):
-            texts = [printable(cell) for cell in (name, *cells)]
-            pad = str.ljust if cells and isinstance(cells[0], str) else str.rjust
-            columns.append([pad(text, max(map(len, texts))) for text in texts])
-        lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-        return "\n".join(lines + [more] * bool(more))
+        return formats.as_text(list(self), self._rows(SHOWN_ROWS), self._height)
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: Any) -> str:
-            return "<tr>" + "".join(f"<{tag}>{_markup(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        rows, more = self._shown()
-        body = "".join(line("td", row) for row in rows)
-        note = f"<p>{more}</p>" * bool(more)
-        return f"<table><thead>{line('th', self)}</thead><tbody>{body}</tbody></table>{note}"
+        return formats.as_html(list(self), self._rows(SHOWN_ROWS), self._height)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
@@ -347,10 +297,12 @@ class Report:
 
     def _repr_html_(self) -> str:
         pieces = (
-            part._repr_html_() if isinstance(part, Table) else f"<p>{_markup(part)}</p>"
+            part._repr_html_() if isinstance(part, Table) else f"<p>{formats.html_text(part)}</p>"
             for part in self.parts
         )
-        return f"<div><p><strong>{_markup(self.title)}</strong></p>{''.join(pieces)}</div>"
+        return (
+            f"<div><p><strong>{formats.html_text(self.title)}</strong></p>{''.join(pieces)}</div>"
+        )
 
 
 def model_text(label: Any) -> str:
