@@ -8,12 +8,21 @@ import warnings
 from functools import partial
 
 import numpy as np
+from scipy.signal import lfilter
 
 import robic
 
 REPLICATES = 199  # of each bootstrap; with this many, 2.5% falls on the fifth value
 WEAK = np.array([0.5, 0.6, 0.25, 0.12, 0])  # of an intercept and four correlated predictors
 SUBSETS = robic.all_subsets()
+CURVES = [
+    robic.Curve(lambda x, top, half: top * x / (half + x), start=[3, 1], name="hyperbola"),
+    robic.Curve(lambda x, top, rate: -top * np.expm1(-rate * x), start=[3, 1], name="exponential"),
+]
+GUMBEL = robic.Density(
+    lambda y, mode, scale: (mode - y) / scale - np.exp((mode - y) / scale) - np.log(scale),
+    start=[1, 2],
+)
 
 
 def cubic(rng, n=100):
@@ -45,6 +54,52 @@ def clustered(rng, clusters=35, size=4):
     return robic.select(X, y, SUBSETS, cluster=cluster), WEAK
 
 
+def among_noise(rng, search, predictors_in_all, n=100):
+    X, mean = predictors(rng, n)
+    X = np.hstack([X, rng.normal(size=(n, predictors_in_all - 4))])
+    y = mean + rng.normal(size=n)
+    y[: n // 10] += 15
+    return robic.select(X, y, search), np.pad(WEAK, (0, predictors_in_all - 4))
+
+
+def autocorrelated(rng, n=150):
+    """The predictors and the noise each have a correlation of a half from row to row."""
+    series = np.column_stack([predictors(rng, n)[0], rng.normal(size=n)])
+    series = lfilter([np.sqrt(0.75)], [1, -0.5], series, axis=0)
+    X, noise = series[:, :4], series[:, 4]
+    y = WEAK[0] + X @ WEAK[1:] + noise + 15 * (rng.random(n) < 0.1)
+    return robic.select(X, y, SUBSETS, hac=4), WEAK
+
+
+def weighted(rng, kind, n=100):
+    X, mean = predictors(rng, n)
+    weights = rng.lognormal(0, 0.7, n)
+    y = mean + rng.normal(size=n) / (np.sqrt(weights) if kind == "precision" else 1)
+    y[: n // 10] += 15
+    return robic.select(X, y, SUBSETS, weights=weights, weight_kind=kind), WEAK
+
+
+def one_fit(rng, n, spread=0.0):
+    X, mean = predictors(rng, n)
+    y = mean + np.exp(spread * X[:, 0]) * rng.normal(size=n)
+    y[: n // 10] += 15
+    return robic.fit(X, y), WEAK
+
+
+def curves(rng, n=40):
+    """The second curve is wrong, so its parameters have no truth."""
+    x = rng.uniform(0.1, 4, n)
+    y = 3 * x / (1 + x) + rng.normal(0, 0.15, n)
+    y[: n // 10] += 2
+    return robic.select(x, y, CURVES, robic.ICB(betas=[0.3, 0.7])), np.array([3, 1, np.nan, np.nan])
+
+
+def density(rng, n=100):
+    y = rng.gumbel(1, 2, n)
+    y[: n // 10] += 40
+    return robic.fit(None, y, model=GUMBEL), np.array([1, 2])
+
+
 def other(rng, family, sample, shift, n=100):
     X, eta = predictors(rng, n)
     y = sample(rng, np.exp(eta)).astype(float)
@@ -61,6 +116,15 @@ DESIGNS = {
     "all subsets, outliers of high leverage": partial(gaussian, leverage=5),
     "all subsets, by `ConsistentICB`": partial(gaussian, criterion=robic.ConsistentICB()),
     "all subsets, 35 clusters of 4 rows": clustered,
+    "all subsets, autocorrelation, `hac=4`, n = 150": autocorrelated,
+    "all subsets, sampling weights": partial(weighted, kind="sampling"),
+    "all subsets, precision weights": partial(weighted, kind="precision"),
+    "`stepwise()`, 8 predictors": partial(
+        among_noise, search=robic.stepwise(), predictors_in_all=8
+    ),
+    "`sparse()`, 150 predictors": partial(
+        among_noise, search=robic.sparse(), predictors_in_all=150
+    ),
     "nested, Poisson": partial(other, family="poisson", sample=lambda r, m: r.poisson(m), shift=40),
     "nested, gamma": partial(
         other, family="gamma", sample=lambda r, m: r.gamma(2, m / 2), shift=200
@@ -68,24 +132,31 @@ DESIGNS = {
     "nested, binary, clean": partial(
         other, family="binomial", sample=lambda r, m: r.random(len(m)) < m / (1 + m), shift=0
     ),
+    "one fit, n = 40": partial(one_fit, n=40),
+    "one fit, sd ∝ exp(0.5x₁)": partial(one_fit, n=100, spread=0.5),
+    "two curves, n = 40": curves,
+    "one fit of Gumbel's density": density,
 }
 
 
-def intervals(selection, rng):
+def intervals(result, rng):
     """Plain, percentile and default. A plain interval for a term that was left out is [0, 0]."""
-    boot = robic.bootstrap(selection, REPLICATES, rng, n_jobs=1)
+    boot = robic.bootstrap(result, REPLICATES, rng, n_jobs=1)
+    fit = result.best if isinstance(result, robic.Selection) else result
     plain = np.zeros((len(boot.names), 2))
-    plain[[boot.names.index(name) for name in selection.best.names]] = selection.best.conf_int()
+    plain[np.nan_to_num(boot.estimate) != 0] = fit.conf_int()
     return plain, boot.conf_int(kind="percentile"), boot.conf_int()
 
 
 def row(design, count):
     rng, hits, widths = np.random.default_rng(0), [], []
     for _ in range(count):
-        selection, truth = design(rng)
-        low, high = np.moveaxis(intervals(selection, rng), -1, 0)
-        hits.append((low <= truth) & (truth <= high))
-        widths.append((high - low)[2] / (high - low)[1].clip(1e-300))
+        result, truth = design(rng)
+        judged = np.flatnonzero(~np.isnan(truth))
+        low, high = np.moveaxis(intervals(result, rng), -1, 0)[..., judged]
+        hits.append((low <= truth[judged]) & (truth[judged] <= high))
+        _, percentile, default = high - low
+        widths.extend(default[percentile > 0] / percentile[percentile > 0])
     ranges = [f"{100 * rates.min():.0f}–{100 * rates.max():.0f}" for rates in np.mean(hits, 0)]
     return [*ranges, f"{np.median(widths):.2f}"]
 

@@ -4,12 +4,13 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from support import draw
+from support import DATA, draw
 
 import robic
 from robic.families import FAMILIES
@@ -89,6 +90,55 @@ def test_a_term_that_is_never_chosen_keeps_its_plain_interval():
     assert not boot.conf_int()[2].any()  # no candidate holds it
     plain = robic.fit(X[:, [0, 2]], y, beta=0.5).conf_int()[2]
     assert boot.conf_int()[3] == pytest.approx(plain, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"family": "poisson"}, {"cluster": np.arange(120) // 3}, {"hac": 2}, {"intercept": False}],
+)
+def test_terms_left_out_have_the_intervals_of_their_own_fits(options, monkeypatch):
+    monkeypatch.setattr("robic.resampling.wider_models.BLOCK_CELLS", 800)  # several batches
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 6))
+    y, options = rng.poisson(np.exp(1 + X[:, 0] / 3)), options | {"dispersion": False}
+    models = [[0], *([0, column] for column in range(1, 6))]
+    smallest = robic.select(X, y, models, lambda f: len(f.coef) + abs(f.beta - 0.5), **options)
+    expected = [robic.fit(X[:, model], y, beta=0.5, **options).conf_int()[-1] for model in models]
+    found = robic.bootstrap(smallest, 2).conf_int()[-5:]
+    expected = np.clip(expected[1:], [-np.inf, 0], [0, np.inf])  # they also hold the replicates' 0
+    assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_weak_term_that_is_never_chosen_widens_the_interval_of_its_neighbour():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(100, 300))
+    X[:, 1] = 0.8 * X[:, 0] + 0.6 * X[:, 1]
+    y = 2 * X[:, 0] + 0.3 * X[:, 1] + rng.normal(size=100)
+    selection = robic.select(X, y, robic.sparse())
+    boot = robic.bootstrap(selection, 8, n_jobs=1)
+    assert selection.model == (0,) and not boot.inclusion[2]
+    assert boot.conf_int(kind="percentile")[1, 0] > 2
+    with_both = robic.fit(X[:, :2], y, beta=selection.beta).conf_int()
+    assert boot.conf_int()[1, 0] == pytest.approx(with_both[1, 0], rel=1e-3)
+    assert boot.conf_int()[1, 0] < 2
+    assert robic.bootstrap(selection, 8, n_jobs=3).conf_int().tolist() == boot.conf_int().tolist()
+
+
+def test_a_formula_with_rare_levels_missing_values_and_an_offset():
+    frame = pd.read_csv(DATA / "real" / "poisson-quine.csv")
+    frame["group"] = ["lone", "pair", "pair", *np.resize(["a", "b"], len(frame) - 3)]
+    frame["time"], frame.loc[7, "EthN"] = 0.1 * (frame.index % 3), np.nan
+    with pytest.warns(robic.FitWarning, match="lone"):
+        selection = robic.select(
+            "y ~ EthN + group", frame, robic.all_subsets(), robic.AICR(0.3),
+            family="negbin", offset="time", missing="drop",
+        )  # fmt: skip
+    boot = robic.bootstrap(selection, 12)
+    assert boot.names[:2] == ["Intercept", "EthN"]
+    assert (boot.coef.shape, boot.inclusion.shape) == ((12, 5), (5,))
+    assert len(set(boot.inclusion[2:])) == 1  # a factor's levels enter together
+    low, high = boot.conf_int().T
+    assert (low <= boot.estimate).all() and (boot.estimate <= high).all() and (low < high).all()
 
 
 def test_a_fit_repeats_only_its_own_model():

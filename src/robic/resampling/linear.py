@@ -6,37 +6,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robic import _limits
 from robic._core import pipeline
 from robic._core.choice import Choice, Replicates
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats
-from robic.errors import FitError, Status
 from robic.families import FAMILIES
 from robic.models import Sparse, Stepwise
 from robic.resampling.procedure import Record
 from robic.resampling.schemes import RandomWeights, Scheme, random_signs
+from robic.resampling.wider_models import (
+    Coefficients,
+    blocks_of_terms,
+    coefficients_with,
+    wider_fit,
+)
 from robic.results import Selection
-from robic.results.assembly import _quiet_fit
 from robic.results.inference import LARGEST_DOF
 from robic.results.linear_fit import LinearFit
 from robic.results.standard_errors import StandardErrors
 
 # In the model that generates the replicates. With fewer, its residuals say little of the noise.
 ROWS_PER_COLUMN = 4
+# A term that a smaller share of the replicates choose is too rare to move the others' quantiles.
+RARE_INCLUSION = 0.1
 
 
 class StudentIntervals(NamedTuple):
-    coef: Floats
-    errors: StandardErrors
+    """See `PlainIntervals`. A column's interval holds those of all of its entries."""
+
+    width: int
+    entries: Coefficients
 
     @property
     def dof(self) -> Floats:
-        return self.errors.dof[0]
+        least = np.full(self.width, LARGEST_DOF)
+        np.fmin.at(least, self.entries.columns, self.entries.dof)
+        return least
 
     def conf_int(self, level: float) -> Floats:
-        return self.errors.conf_int(self.coef, level)[0]
+        columns, coef, stderr, dof = self.entries
+        (ends,) = StandardErrors(stderr[None], dof[None]).conf_int(coef[None], level)
+        low, high = np.full((2, self.width), np.nan)
+        np.fmin.at(low, columns, ends[:, 0])
+        np.fmax.at(high, columns, ends[:, 1])
+        return np.column_stack([low, high])
 
 
 class LinearProcedure:
@@ -58,13 +72,6 @@ class LinearProcedure:
             self.columns, self.estimate = average.columns, average.to_user(average.coef)[0]
         self.names = list(self.candidates.names(self.columns))
 
-    def _alone(self, data: Problem, columns: Columns) -> tuple[Problem, Candidates]:
-        """One model as the only candidate, with data whose other columns are not read."""
-        model = Candidates(data.schema, columns[None], self.candidates.polynomial)
-        used = np.zeros(data.schema.width, bool)
-        used[model.predictors(columns)] = True
-        return data if used.all() else replace(data, used_columns=used), model
-
     def repeat(self, data: Problem, record: Record, first: int) -> None:
         numbers = first + np.arange(len(data.y))
 
@@ -75,36 +82,13 @@ class LinearProcedure:
 
         job = (self.fit._origin.criterion,), self.method, self.n_jobs, False, deliver
         if self.selection is None:
-            data, model = self._alone(data, self.chosen)
-            pipeline.run_search(data, model, *job)
+            model = Candidates(data.schema, self.chosen[None], self.candidates.polynomial)
+            used = np.isin(range(data.schema.width), model.predictors(self.chosen))
+            pipeline.run_search(
+                replace(data, used_columns=None if used.all() else used), model, *job
+            )
         else:
             pipeline.run(data, self.selection._search, *job)
-
-    def _extended(self, added: Columns) -> LinearFit | None:
-        """A fit with more columns. It starts from the chosen one, so as to keep its basin."""
-        fit, columns = self.fit, np.union1d(self.chosen, added).astype(np.int32)
-        if fit.status is Status.EXACT_FIT or len(columns) > _limits.MAX_COLUMNS:
-            return None
-        start = np.zeros(len(columns))
-        start[columns.searchsorted(self.chosen)] = fit.coef
-        if fit._method.estimates_dispersion:
-            with np.errstate(divide="ignore"):
-                rest = (
-                    fit.scale_coef if fit._method.family.location_scale else np.log(fit.dispersion)
-                )
-            start = np.append(start, rest)
-        method = fit._method._replace(
-            adapts_dispersion=False, start="given", given_theta=tuple(np.nan_to_num(start).tolist())
-        )
-        (data, model), found = self._alone(fit._data, columns), []
-        pipeline.run_search(
-            data, model, (pipeline.beta_rule(fit.beta),), method, self.n_jobs, False,
-            lambda _, __, choice: found.append(choice),
-        )  # fmt: skip
-        try:
-            return _quiet_fit(data, found[-1], fit.family)
-        except FitError:
-            return None
 
     def _contending_columns(self) -> Columns:
         """Of the candidates from the best on, for as long as the rows allow."""
@@ -122,39 +106,45 @@ class LinearProcedure:
             return RandomWeights(fit._data)
         if self.selection is not None:
             added = np.setdiff1d(self._contending_columns(), self.chosen)
-            generator = (self._extended(added) if len(added) else None) or fit
+            generator = wider_fit(fit, added, self.n_jobs)
         return random_signs(fit._data, [generator], np.ones(1))
 
-    def _terms_left_out(self) -> Iterator[tuple[Columns, Columns]]:
-        """The columns of each one that could have been chosen, and those that it would bring."""
+    def _terms_left_out(self) -> Iterator[Columns]:
+        """The columns that each term which could have been chosen would add to the model."""
         if self.selection is None:
             return
+        # The table of candidates is padded with -1, which marks a spare last entry.
         schema, is_offered = self.candidates.schema, np.zeros(len(self.columns) + 1, bool)
         is_search = isinstance(self.selection._search, Stepwise | Sparse)  # which fits only some
         is_offered[slice(None) if is_search else self.candidates.columns] = True
         is_offered[self.chosen] = False
-        if self.candidates.polynomial:
+        if self.candidates.polynomial:  # a power brings all lower ones
             for power in self.columns[is_offered[:-1]]:
-                yield self.columns[power : power + 1], self.columns[: power + 1]
+                yield self.columns[len(self.chosen) : power + 1]
             return
         for term in schema.terms:
             columns = np.array(term.columns, np.int32) + schema.intercept
             if len(columns := columns[is_offered[columns]]):
-                yield columns, columns
+                yield columns
 
-    def plain_intervals(self) -> StudentIntervals:
-        """In the chosen model; for a term that it lacks, in that model with the term added."""
-        shape = 1, len(self.candidates.all_columns)
-        coef, stderr, dof = (np.full(shape, fill) for fill in (np.nan, np.nan, LARGEST_DOF))
+    def plain_intervals(self, inclusion: Floats) -> StudentIntervals:
+        """In the chosen model; for a term that it lacks, in that model with the term added.
 
-        def take(fit: LinearFit, columns: Columns) -> None:
-            at = np.isin(own := fit._estimate.linear.columns, columns)
-            coef[0, own[at]], stderr[0, own[at]] = fit.coef[at], fit.stderr[at]
-            dof[0, own[at]] = fit._coefficient_dof[at]
-
-        take(self.fit, self.chosen)
-        for columns, added in self._terms_left_out():
-            if (extended := self._extended(added)) is not None:
-                take(extended, columns)
-        errors = StandardErrors(stderr[:, self.columns], dof[:, self.columns])
-        return StudentIntervals(coef[:, self.columns], errors)
+        A strict criterion hardly ever chooses a weak term, so the replicates do not show how its
+        absence biases the others. Those then take their intervals from the wider model too.
+        Polynomials do not: a further power changes what every coefficient means.
+        """
+        fit = self.fit
+        columns = np.arange(len(self.columns)) if self.selection is None else self.chosen
+        parts = [Coefficients(columns, fit.coef, fit.stderr, fit._coefficient_dof)]
+        for added in blocks_of_terms(fit, self._terms_left_out()):
+            wider = coefficients_with(fit, added, self.n_jobs)
+            kept = np.zeros(wider.columns.shape, bool)
+            if self.candidates.polynomial:
+                kept[:, -1] = True
+            else:
+                kept[:, len(columns) :] = True
+                kept[inclusion[added].max(1) < RARE_INCLUSION] = True
+            parts.append(Coefficients(*(array[kept] for array in wider)))
+        entries = Coefficients(*map(np.concatenate, zip(*parts, strict=True)))
+        return StudentIntervals(len(self.columns), entries)

@@ -15,6 +15,8 @@ from robic.results.inference import LARGEST_DOF
 
 
 class OwnIntervals(NamedTuple):
+    """See `PlainIntervals`. Each parameter has the interval of its own model's fit."""
+
     fits: list[Fit | None]  # of each model
     widths: list[int]
 
@@ -71,5 +73,5 @@ class ParametricProcedure:
         (held,) = self.shares.nonzero()
         return random_signs(self.fit._data, [self.fits[i] for i in held], self.shares[held])
 
-    def plain_intervals(self) -> OwnIntervals:
+    def plain_intervals(self, inclusion: Floats) -> OwnIntervals:
         return OwnIntervals(self.fits, [len(model.names) for model in self.models])

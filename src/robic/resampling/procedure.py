@@ -6,8 +6,8 @@ import numpy as np
 
 from robic._core.choice import Choice, Replicates
 from robic._input.problem import Problem
-from robic._typing import Floats, ModelLabel
-from robic.errors import INVALID
+from robic._typing import Floats, Mask, ModelLabel
+from robic.errors import EXACT_FIT, INVALID
 from robic.resampling.schemes import Scheme
 
 
@@ -17,8 +17,15 @@ class Record:
     def __init__(self, count: int, width: int) -> None:
         self.coef, self.held = np.full((count, width), np.nan), np.zeros((count, width), bool)
         self.beta, self.codes = np.full(count, np.nan), np.full(count, INVALID, np.int8)
-        self.model = np.full(count, -1)
-        self.numbers: dict[ModelLabel, int] = {}  # in `model`, of each model that was chosen
+        self.model = np.full(count, -1)  # a value of `model_numbers`
+        self.model_numbers: dict[ModelLabel, int] = {}  # in the order of their first choice
+
+    @property
+    def succeeded(self) -> Mask:
+        return self.codes <= EXACT_FIT
+
+    def inclusion(self) -> Floats:
+        return self.held[self.succeeded].mean(0)
 
     def add(self, which: Replicates, choice: Choice, coef: Floats, beta: Floats | float) -> None:
         """`coef` is over the record's columns; those of a lone candidate may be only its own."""
@@ -31,12 +38,13 @@ class Record:
         self.held[which] = held[:, :width] & ~np.isnan(coef)  # an aliased column has no part
         winners, positions = np.unique(choice.winner, return_inverse=True)
         labels = map(candidates.label, winners.tolist())
-        numbers = [self.numbers.setdefault(label, len(self.numbers)) for label in labels]
+        known = self.model_numbers
+        numbers = [known.setdefault(label, len(known)) for label in labels]
         self.model[which] = np.take(numbers, positions)
 
 
 class PlainIntervals(Protocol):
-    """Each coefficient's interval in one model that holds it, as if no choice had been made."""
+    """Each coefficient's interval in a model that holds it, as if no choice had been made."""
 
     @property
     def dof(self) -> Floats:
@@ -54,7 +62,8 @@ class Procedure(Protocol):
 
     def scheme(self) -> Scheme: ...
 
-    def plain_intervals(self) -> PlainIntervals: ...
+    def plain_intervals(self, inclusion: Floats) -> PlainIntervals:
+        """`inclusion` is the share of the replicates that chose each column."""
 
     def repeat(self, data: Problem, record: Record, first: int) -> None:
         """On a batch, whose replicates are numbered from `first`."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from robic import _limits
 from robic._typing import Floats
-from robic.errors import EXACT_FIT, STATUSES
+from robic.errors import STATUSES
 from robic.resampling.procedure import PlainIntervals, Record
 from robic.results.fit import checked_level
 from robic.results.inference import LARGEST_DOF, norms, t_quantile
@@ -51,7 +51,6 @@ class Bootstrap:
         self.names, self.estimate, self.notes = names, estimate, notes
         self.coef, self.beta = record.coef, record.beta
         self._record, self._plain, self._title = record, plain, title
-        self._succeeded = record.codes <= EXACT_FIT
 
     @property
     def status(self) -> Any:
@@ -61,7 +60,7 @@ class Bootstrap:
     @cached_property
     def inclusion(self) -> Floats:
         """The share of the replicates whose chosen model holds each column, (p,)."""
-        return self._record.held[self._succeeded].mean(0)
+        return self._record.inclusion()
 
     def _of_columns(self, summarise: Callable[..., Any], *arguments: Any, **options: Any) -> Floats:
         """By one of NumPy's functions that skip NaN. A column without values gives NaN."""
@@ -85,7 +84,8 @@ class Bootstrap:
         kind : {"guarded", "percentile"}, default "guarded"
             "percentile" takes the quantiles of `coef`. Those often end at 0, and so miss a small
             coefficient. "guarded" stretches them as Student's t does a normal interval, and widens
-            them to hold the plain one: that of the chosen fit, with the term added if left out.
+            them to hold the plain ones: in the chosen fit, with the term added if it was left out,
+            and in that fit with any one term added that the replicates rarely choose.
 
         Returns
         -------
@@ -138,8 +138,8 @@ class Bootstrap:
             With the columns model and share.
         """
         top = None if top is None else _limits.integer(top, "top", 0)
-        labels = list(map(model_text, self._record.numbers))
-        counts = np.bincount(self._record.model[self._succeeded], minlength=len(labels))
+        labels = list(map(model_text, self._record.model_numbers))
+        counts = np.bincount(self._record.model[self._record.succeeded], minlength=len(labels))
         order = np.lexsort((np.array(labels), -counts))[: np.count_nonzero(counts)][:top]
         return Table(model=[labels[index] for index in order], share=counts[order] / counts.sum())
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from robic import _limits
 from robic._core import parallel
-from robic.errors import EXACT_FIT, STATUSES, FitError, warn
+from robic.errors import STATUSES, FitError, warn
 from robic.resampling.linear import LinearProcedure
 from robic.resampling.procedure import Procedure, Record
 from robic.resampling.result import Bootstrap
+from robic.resampling.schemes import BLOCK_CELLS
 from robic.results import Fit, Selection
 from robic.results.batch import count_statuses
 from robic.results.linear_fit import LinearFit
 from robic.results.without_rows import FitWithoutRows
 
 MAX_REPLICATES = 10**7  # an interval's ends are then known to a thousandth of its width
-BLOCK_CELLS = 2**20  # replicates times rows, held at once: 8 MB
 # Enough to fill the lanes of many threads, and few enough for a search to keep every model seen.
 BLOCK_REPLICATES = 1024
 QUIET_FAILURES = 0.025  # with more, the failures could be a whole tail of a 95% interval
@@ -39,8 +39,8 @@ def _procedure(result: Fit | Selection, n_jobs: int) -> tuple[Fit, Procedure]:
 
 
 def _failures(record: Record) -> list[str]:
-    """A note on them, which is also a warning where they are many."""
-    codes, count = record.codes[record.codes > EXACT_FIT], len(record.codes)
+    """A note on the replicates that failed, which is also a warning where they are many."""
+    codes, count = record.codes[~record.succeeded], len(record.codes)
     if not len(codes):
         return []
     note = f"{len(codes):,} of {count:,} replicates failed ({count_statuses(codes)})"
@@ -109,7 +109,5 @@ def bootstrap(
             procedure.repeat(scheme.draw(generator, size), record, first)
             advance(size)
     title = f"Bootstrap of {fit._data.response}: {count:,} replicates, {scheme.description}"
-    return Bootstrap(
-        procedure.names, procedure.estimate, record, procedure.plain_intervals(), title,
-        _failures(record),
-    )  # fmt: skip
+    notes, plain = _failures(record), procedure.plain_intervals(record.inclusion())
+    return Bootstrap(procedure.names, procedure.estimate, record, plain, title, notes)

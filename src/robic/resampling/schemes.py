@@ -11,9 +11,11 @@ from robic._typing import Floats, Indices
 from robic.errors import Status
 from robic.results.linear_fit import LinearFit
 
+BLOCK_CELLS = 2**20  # in an array of one batch of replicates: 8 MB
 
-def _units(data: Problem, rng: np.random.Generator, count: int) -> tuple[Indices, int] | None:
-    """The group whose draw each row shares, (count or 1, n), and their number. None for none."""
+
+def _groups(data: Problem, rng: np.random.Generator, count: int) -> tuple[Indices, int] | None:
+    """Each row's cluster or block, (count or 1, n), and their number. None for independent rows."""
     if (clusters := data.cluster_codes()) is not None:
         codes = np.nan_to_num(clusters).astype(np.intp)
         return codes, int(codes.max()) + 1
@@ -26,9 +28,9 @@ def _units(data: Problem, rng: np.random.Generator, count: int) -> tuple[Indices
 
 def _shared_draws(data: Problem, rng: np.random.Generator, count: int, draw: Any) -> Any:
     """(count, n), alike within a cluster or a block. `draw` takes a shape."""
-    if (units := _units(data, rng, count)) is None:
+    if (groups := _groups(data, rng, count)) is None:
         return draw((count, data.y.shape[1]))
-    return np.take_along_axis(draw((count, units[1])), units[0], 1)
+    return np.take_along_axis(draw((count, groups[1])), groups[0], 1)
 
 
 def _stands_for_copies(data: Problem) -> bool:
@@ -38,7 +40,8 @@ def _stands_for_copies(data: Problem) -> bool:
     return data.cluster is None and not data.hac
 
 
-def _batch(data: Problem, **arrays: Any) -> Problem:
+def as_batch(data: Problem, **arrays: Any) -> Problem:
+    """The data with some arrays replaced by ones that differ by replicate."""
     return replace(data, is_batch=True, labels=None, **arrays)
 
 
@@ -66,7 +69,7 @@ class RandomSigns:
             keeps = _shared_draws(
                 data, rng, count, lambda shape: rng.integers(2, size=shape, dtype=bool)
             )
-            return _batch(data, y=np.where(keeps, above, below))
+            return as_batch(data, y=np.where(keeps, above, below))
 
         # A row with several copies appears with both signs, and its weight is split between them.
         part, whole = np.modf(np.broadcast_to(weights, (count, data.y.shape[1])))
@@ -74,11 +77,11 @@ class RandomSigns:
         arrays = {name: np.hstack([array, array]) for name, array in data.arrays().items()}
         arrays["weights"] = np.hstack([kept, np.maximum(weights - kept, 0)])
         arrays["y"] = np.broadcast_to(np.hstack([above, below]), arrays["weights"].shape)
-        return _batch(data, **arrays)
+        return as_batch(data, **arrays)
 
 
 def random_signs(data: Problem, fits: Sequence[Any], shares: Floats) -> RandomSigns:
-    """Around some linear fits or curves."""
+    """The scheme around some linear fits or curves, whose residuals are corrected for leverage."""
     fitted, residuals = np.array([fit.fitted for fit in fits]), []
     for fit in fits:
         linear = fit if isinstance(fit, LinearFit) else fit.tangent
@@ -107,7 +110,7 @@ class RandomWeights:
         else:
             weights = given * _shared_draws(data, rng, count, rng.standard_exponential)
         weights *= given.sum() / weights.sum(1, keepdims=True)
-        return _batch(data, y=np.broadcast_to(data.y, shape), weights=weights)
+        return as_batch(data, y=np.broadcast_to(data.y, shape), weights=weights)
 
 
 Scheme = RandomSigns | RandomWeights
