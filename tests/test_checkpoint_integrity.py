@@ -17,7 +17,11 @@ from test_simulation import assert_same, run
 
 import robic
 from robic import scenarios
-from robic.simulation import checkpoint, encoding, job, settings, source
+from robic.simulation import job, settings
+from robic.simulation.checkpoints import encoding
+from robic.simulation.checkpoints.differences import differences
+from robic.simulation.checkpoints.file import Checkpoint, open_checkpoint
+from robic.simulation.data import source
 
 
 @pytest.fixture
@@ -124,7 +128,7 @@ def test_rounding_and_a_tie_pass_and_another_estimator_does_not(
 
 def test_a_reader_holds_no_lock_between_chunks(path):
     run(30, checkpoint=path, chunk_size=10)
-    with checkpoint.open_checkpoint(path) as store:
+    with open_checkpoint(path) as store:
         for _ in store.read(0, store.saved()):
             query(path, "BEGIN EXCLUSIVE")
 
@@ -146,7 +150,7 @@ def test_simultaneous_starts_all_finish(path, old_file):
 
 
 def test_a_large_chunk_is_stored_in_small_rows(path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "ROW_BYTES", 1000)
+    monkeypatch.setattr("robic.simulation.checkpoints.file.ROW_BYTES", 1000)
     study = run(100, checkpoint=path, chunk_size=100)
     assert query(path, "SELECT max(length(records)) <= 1000 FROM chunks") == [(1,)]
     assert_same(robic.load_study(path), study)
@@ -162,8 +166,8 @@ def test_fields_are_read_by_name_and_statuses_by_label():
 
 def test_options_and_fields_that_a_file_lacks_have_their_old_values():
     saved, rule = {"rule": {"type": "ICB", "B": 1.0}}, settings.describe(robic.ICB())
-    assert not list(settings.differences(saved, {"rule": rule, "dispersion": False, "new": None}))
-    assert list(settings.differences(saved, {"rule": rule, "dispersion": "auto"})) == [
+    assert not list(differences(saved, {"rule": rule, "dispersion": False, "new": None}))
+    assert list(differences(saved, {"rule": rule, "dispersion": "auto"})) == [
         "dispersion is 'auto' here but False there"
     ]
 
@@ -182,13 +186,15 @@ STORED_NAMES = {
 
 @pytest.mark.parametrize("name", STORED_NAMES)
 def test_the_names_that_files_hold_still_exist(name):
-    fields = {field.name for field in dataclasses.fields(settings._CLASSES[name]) if field.init}
+    fields = {
+        field.name for field in dataclasses.fields(settings.STORED_CLASSES[name]) if field.init
+    }
     assert fields >= set(STORED_NAMES[name].split())
 
 
 def test_migration_is_whole_or_not_at_all(path, monkeypatch):
     shutil.copy(DATA / "checkpoint-v1.robic", path)
-    before, old, original = path.read_bytes(), robic.load_study(path), checkpoint.Checkpoint._insert
+    before, old, original = path.read_bytes(), robic.load_study(path), Checkpoint._insert
 
     def interrupted(self, first, chunk):
         if first:
@@ -196,7 +202,7 @@ def test_migration_is_whole_or_not_at_all(path, monkeypatch):
         original(self, first, chunk)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoint.Checkpoint, "_insert", interrupted)
+        patch.setattr(Checkpoint, "_insert", interrupted)
         run(30, checkpoint=path)
     assert path.read_bytes() == before
     for replicates in (30, 40):

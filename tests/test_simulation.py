@@ -250,3 +250,9 @@ def test_progress_stays_out_of_logs(capsys, monkeypatch):
 def test_refusals(error, message, options):
     with pytest.raises(error, match=message):
         run(**options)
+
+
+@pytest.mark.parametrize("models", [robic.stepwise(), robic.all_subsets()])
+def test_the_index_of_a_failure_names_no_model(models):
+    study = robic.simulate(scenarios.subsets(), models, robic.BIC(), replicates=1)
+    assert study.model(-1) == "index -1"

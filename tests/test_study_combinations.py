@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import robic
 from robic import scenarios
-from robic.simulation.linear import LinearFitter
+from robic.simulation.fitters.linear import LinearFitter
 
 LINEAR = scenarios.Linear((1, 2, 0, -1), n=50)
 WIDE = scenarios.Linear((1, *[0] * 68, 3, 3), n=50, contamination=0)

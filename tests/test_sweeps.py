@@ -98,12 +98,13 @@ def test_files_that_name_no_cell_open_and_extend(tmp_path):
 
     median.__qualname__ = "median"
     shutil.copytree(DATA / "sweep-v2", tmp_path, dirs_exist_ok=True)
-    assert run(10, checkpoint=tmp_path) == pytest.approx(
-        [4.649020712418357, 4.161209652678311, 3.8608432507323984, 4.070252072772824], rel=1e-14
-    )
+    stored = [4.649020712418357, 4.161209652678311, 3.8608432507323984, 4.070252072772824]
+    loaded = robic.load_sweep(tmp_path)
+    assert loaded.cells == [{"n": 40}, {"n": 60}]
+    assert loaded.summary()["pmse"] == run(10, checkpoint=tmp_path)
+    assert loaded.summary()["pmse"] == pytest.approx(stored, rel=1e-14)
     assert_allclose(run(15, checkpoint=tmp_path), run(15))
-    with pytest.raises(ValueError, match="does not name its cell"):
-        robic.load_sweep(tmp_path)
+    assert [study.replicates for study in robic.load_sweep(tmp_path).studies] == [15, 15]
 
 
 def test_scenarios_and_beta_can_vary(tmp_path):
@@ -120,3 +121,8 @@ def test_scenarios_and_beta_can_vary(tmp_path):
         robic.sweep(both, None, robic.AIC(), **options)
     own = robic.sweep(lambda rng, beta: mean_of(rng, beta), None, z_test, **options)
     assert own.coefficients()["truth"] == [0, 0.5]
+
+
+def test_a_setting_without_values_is_refused():
+    with pytest.raises(ValueError, match="at least one value"):
+        robic.sweep(scenarios.clean(), over={"n": [20], "noise": []})

@@ -15,8 +15,8 @@ from robic.families import FAMILIES
 from robic.models import Polynomials, polynomials
 from robic.results.tables import MCSE, Report, Table
 from robic.simulation import Study, simulate
-from robic.simulation.measure_tally import COEFFICIENT_FIGURES, INTERVAL_FIGURES
-from robic.simulation.measures import GROUPS
+from robic.simulation.measures.request import GROUPS
+from robic.simulation.tallies.measures import COEFFICIENT_FIGURES, INTERVAL_FIGURES
 
 RULES: dict[str, Any] = {
     "GIC": criteria.GIC(),
@@ -104,6 +104,7 @@ def _with_errors(table: Table) -> Table:
     for name, column in table.items():
         if name + MCSE in table:
             least = min((error for error in table[name + MCSE] if 0 < error < 1), default=1)
+            # Rules differ in the fourth decimal of PMSE. More places show the smallest error.
             digits = max(5 if name in ("pmse", "median") else 3, -math.floor(math.log10(least)))
             pairs = zip(column, table[name + MCSE], strict=True)
             shown[name] = [f"{value:.{digits}f} +/- {error:.{digits}f}" for value, error in pairs]
@@ -151,43 +152,65 @@ def _split(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",")]
 
 
-def _study(arguments: argparse.Namespace) -> None:
-    name = arguments.scenario or SCENARIO_OF[arguments.family or "gaussian"]
-    changes = {key: getattr(arguments, key) for key in ("n", "contamination", "test")}
-    scenario = scenarios.NAMED[name](**{k: v for k, v in changes.items() if v is not None})
-    names, measures = _split(arguments.rules), arguments.measures
-    rules = {rule: RULES[_limits.one_of(rule, "--rules", *RULES)] for rule in names}
-    if measures is None and arguments.table in GROUPS:
-        measures = arguments.table
-    files = [path for path in (arguments.output, arguments.plot, arguments.checkpoint) if path]
-    if len({Path(path).resolve() for path in files}) < len(files):
+def _check_files(arguments: argparse.Namespace) -> None:
+    """Before the study runs, so that its results are not lost to a mistyped path."""
+    files = [Path(p) for p in (arguments.output, arguments.plot, arguments.checkpoint) if p]
+    if len({path.resolve() for path in files}) < len(files):
         raise ValueError("--output, --plot and --checkpoint must be different files")
-    for path in map(Path, files):
+    for path in files:
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: it must be a file in an existing directory")
     if arguments.plot:
         robic.plot.check_format(arguments.plot)
 
+
+def _measures(arguments: argparse.Namespace) -> list[str] | None:
+    """Asking for the table of some measures asks for those measures."""
+    if arguments.measures is not None:
+        return _split(arguments.measures)
+    return [arguments.table] if arguments.table in GROUPS else None
+
+
+def _simulate(scenario: scenarios.Scenario, arguments: argparse.Namespace) -> Study:
+    names = _split(arguments.rules)
+    rules = {name: RULES[_limits.one_of(name, "--rules", *RULES)] for name in names}
+    # Left out unless it is asked for, since an older checkpoint goes on with its own.
     fixed: dict[str, Any] = {"dispersion": False} if arguments.fixed_family else {}
-    study = simulate(
+    return simulate(
         scenario, _models(scenario, arguments.model), rules,
-        measures=None if measures is None else _split(measures), level=arguments.level,
+        measures=_measures(arguments), level=arguments.level,
         replicates=arguments.replicates, rng=arguments.seed, n_jobs=arguments.jobs,
         checkpoint=arguments.checkpoint, keep_replicates=False,
         family=arguments.family or scenario.family, divergence=arguments.divergence,
         start=arguments.start, **fixed,
     )  # fmt: skip
+
+
+def _formatted(study: Study, name: str, table: Table, arguments: argparse.Namespace) -> str:
+    suffix = arguments.output.suffix.lower() if arguments.output else ""
+    style = arguments.format or STYLE_OF_SUFFIX.get(suffix, "text")
+    if style == "csv":
+        return table.to_csv()
+    if style == "json":
+        return table.to_json() + "\n"
+    if style == "latex":
+        return table.to_latex()
+    measured = _measures(arguments) is not None
+    return _text(study, name, [table] if arguments.table else _overview(study, table, measured))
+
+
+def _study(arguments: argparse.Namespace) -> None:
+    name = arguments.scenario or SCENARIO_OF[arguments.family or "gaussian"]
+    changes = {key: getattr(arguments, key) for key in ("n", "contamination", "test")}
+    scenario = scenarios.NAMED[name](**{k: v for k, v in changes.items() if v is not None})
+    _check_files(arguments)
+    study = _simulate(scenario, arguments)
+
     table = getattr(study, arguments.table or "summary")()
     is_slides = scenario == scenarios.okuno_shimodaira() and arguments.model == "chosen"
     if is_slides and arguments.divergence == "dpd" and "pmse" in table:
-        table["slides"] = [SLIDES.get(rule, float("nan")) for rule in rules]
-    suffix = arguments.output.suffix.lower() if arguments.output else ""
-    style = arguments.format or STYLE_OF_SUFFIX.get(suffix, "text")
-    if style == "text":
-        tables = [table] if arguments.table else _overview(study, table, measures is not None)
-        text = _text(study, name, tables)
-    else:
-        text = getattr(table, f"to_{style}")() + "\n" * (style == "json")
+        table["slides"] = [SLIDES.get(rule, math.nan) for rule in study.rules]
+    text = _formatted(study, name, table, arguments)
     if arguments.output:
         with replacing(arguments.output) as file:
             file.write(text.encode())
@@ -219,6 +242,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, MemoryError) as error:
         parser.error(str(error))
     except KeyboardInterrupt:
-        resume = "; run the same command to resume" * bool(arguments.checkpoint)
+        resume = "; run the same command to resume" if arguments.checkpoint else ""
         parser.exit(130, f"robic: interrupted{resume}\n")
     return 0

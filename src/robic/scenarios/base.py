@@ -134,6 +134,7 @@ class Scenario(ABC):
         return np.pad(slopes, (0, self.predictors - len(slopes)))
 
     def _centred(self, x: Floats) -> Floats:
+        """The predictors less their mean."""
         return x
 
     def noise_at(self, x: Floats) -> Floats:
@@ -271,10 +272,12 @@ class Scenario(ABC):
         (x, weights), family = self.quadrature(), FAMILIES[self.family]
         weights, eta = weights / weights.sum(), self.eta(x)
         if not family.location_scale:
-            floor = float(weights @ family.variance(self._law(eta)))
+            least_pmse = float(weights @ family.variance(self._law(eta)))
+        elif self.noise_slope is None:
+            least_pmse = self.noise**2
         else:
-            floor = self.noise**2 if self.noise_slope is None else self._mean_variance(x, weights)
-        return x, family.mean(eta, self.trials), weights, floor
+            least_pmse = self._mean_variance(x, weights)
+        return x, family.mean(eta, self.trials), weights, least_pmse
 
 
 def _is_ours(kind: type) -> bool:

@@ -15,6 +15,7 @@ from robic.scenarios.base import NOISE_LAWS, OPTIONAL, Scenario, checked_truth
 from robic.scenarios.outliers import Rng, Shift
 
 TEST_REACH = 2  # of the uniform test distribution, on each side of 0
+LEAST_TEST_PAIRS = 128  # of points and their mirror images; stored studies depend on it
 ROUNDING = 1e-6  # a correlation matrix computed in single precision is symmetric to about here
 
 
@@ -122,7 +123,8 @@ class Linear(Scenario):
 
     def quadrature(self) -> tuple[Floats, Floats]:
         """A fixed sample with the exact mean and covariance, and so exact for linear errors."""
-        shape = (max(128, 4 * self.predictors), self.predictors + 1)
+        # Four pairs per predictor keep the covariance that is divided out well conditioned.
+        shape = (max(LEAST_TEST_PAIRS, 4 * self.predictors), self.predictors + 1)
         half = NOISE_LAWS["normal" if self.test == "train" else "uniform"](
             np.random.default_rng(0), shape
         )

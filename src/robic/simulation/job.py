@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,50 +15,20 @@ from robic.models import Models
 from robic.parametric.model import Model
 from robic.results import Selection
 from robic.scenarios import Scenario
-from robic.simulation import rivals
-from robic.simulation.estimates import Estimates, Layout
-from robic.simulation.holdout import Holdout, at_test_rows
-from robic.simulation.linear import LinearFitter
-from robic.simulation.measures import Measures, truth_of_scenario
-from robic.simulation.outcomes import Fitted, Measuring, Outcomes
-from robic.simulation.parametric import ParametricFitter
+from robic.simulation.data.holdout import Holdout, at_test_rows
+from robic.simulation.data.source import Batch, Source, as_truth
+from robic.simulation.fitters.base import Fitter
+from robic.simulation.fitters.linear import LinearFitter
+from robic.simulation.fitters.outcomes import Fitted, Measuring, Outcomes
+from robic.simulation.fitters.parametric import ParametricFitter
+from robic.simulation.measures.estimates import Estimates
+from robic.simulation.measures.request import Measures, truth_of_scenario
 from robic.simulation.records import Chunk
+from robic.simulation.rivals import reading
 from robic.simulation.rules import Rule
-from robic.simulation.source import Batch, Source, as_truth
 
-# Those of `fit`, and what stands for two of them at the test rows.
-DEFAULTS: dict[str, Any] = Options()._asdict() | {"test_offset": None, "test_trials": None}
-
-
-class Fitter(Protocol):
-    """All that a job knows of one kind of model."""
-
-    def check(self, batch: Batch, criteria: tuple[Criterion, ...]) -> None:
-        """Raises if the models cannot be fitted to such data."""
-
-    def layout(self, scenario: Any, predictors: int, truth: Any) -> Layout:
-        """The coefficients to measure."""
-
-    def choose(
-        self, rules: dict[int, Criterion], batch: Batch, holdout: Holdout | None, out: Outcomes
-    ) -> dict[tuple[int, int], Fitted]:
-        """Records the criteria, which are keyed by their place among the rules.
-
-        For the user's measures, if any, it returns the successes by row and rule.
-        """
-
-    def rival_means(self, result: Any, x: Floats, holdout: Holdout) -> Floats:
-        """(m,): at one replicate's test rows, from what a rival made of `x`."""
-
-    def rival_model(
-        self, selection: Selection, x: Floats, out: Outcomes, place: tuple[int, int]
-    ) -> int:
-        """The study's index of the model that a rival chose, at a row and a rule."""
-
-    def rival_estimates(
-        self, result: Any, x: Floats, layout: Layout, level: float | None
-    ) -> Estimates | None:
-        """None if the result has no such coefficients, as a forest has none."""
+# The options of `fit`, and the offset and trials of the test rows.
+DEFAULT_OPTIONS: dict[str, Any] = Options()._asdict() | {"test_offset": None, "test_trials": None}
 
 
 @dataclass(frozen=True)
@@ -69,7 +39,8 @@ class Job:
     models: Models | tuple[Model, ...] | None
     rules: dict[str, Rule]
     options: dict[str, Any]
-    fingerprinted: bool  # only a checkpoint needs them, and they add a quarter to the cheapest fits
+    # Only a checkpoint needs the data's fingerprints, which add a quarter to the cheapest fits.
+    fingerprinted: bool
     measuring: Measuring | None = None
 
     @property
@@ -119,6 +90,7 @@ class Job:
         scenario, truth = self.source.scenario, as_truth(truth)
         if truth is not None and first.truths:
             raise ValueError("the generator states its own truth, so leave out truth=")
+        # With only the user's own measures, a given truth may be any object.
         is_coefficients = measures.coefficients
         if truth is None and isinstance(scenario, Scenario):
             is_coefficients = True
@@ -139,20 +111,20 @@ class Job:
         if is_coefficients and truth is not None:
             truth = layout.true_coefficients(truth)
         measuring = Measuring(measures, layout, truth)
-        measuring.truths(first, 0)
+        measuring.truths(first, 0)  # raises now if they do not fit the layout
         return replace(self, measuring=measuring)
 
-    def _holdout(self, batch: Batch, first: int) -> Holdout | None:
+    def _holdout(self, batch: Batch, start: int) -> Holdout | None:
+        """The test rows, checked, with their offset and trials. Replicates count from `start`."""
         if batch.holdout is None:
             return None
         rows, drawn = batch.holdout.x.shape[1], not self.source.built_in
         trials = at_test_rows("trials", self.options, rows, drawn)
         if trials is not None and (batch.y > np.floor(batch.y)).any():
             trials = None  # the responses are proportions, so probabilities predict them
-        return batch.holdout.complete(self.options["missing"] == "drop", first)._replace(
-            offset=at_test_rows("offset", self.options, rows, drawn),
-            trials=trials,
-        )
+        holdout = batch.holdout.without_missing(self.options["missing"] == "drop", start)
+        offset = at_test_rows("offset", self.options, rows, drawn)
+        return holdout._replace(offset=offset, trials=trials)
 
     def _taking_turns(self, criterion: Criterion) -> Criterion:
         """A function of a Fit may keep state, as any function of the user's may."""
@@ -161,21 +133,21 @@ class Job:
         return replace(criterion, function=partial(self.source.turns.call, criterion.function))
 
     def _apply_rival(
-        self, rule: rivals.Rival, number: int, batch: Batch, holdout: Holdout | None, out: Outcomes
+        self, rule: reading.Rival, number: int, batch: Batch, holdout: Holdout | None, out: Outcomes
     ) -> str:
-        """Returns the first error, if any."""
+        """Records a rival on every replicate. Returns its first error, if any."""
         first_error, fitter, turns = "", self.fitter, self.source.turns
         for row, (x, y) in enumerate(zip(batch.x, batch.y, strict=True)):
-            own = rivals.private_copy(rule)
+            rival = reading.private_copy(rule)
             # The turn lasts until the result is read, since the next call may overwrite it.
-            with turns.take(alone=own is rule):
+            with turns.take(alone=rival is rule):
                 try:
-                    result = own(x.copy(), y.copy()) if batch.has_response else own(x.copy())
+                    result = rival(x.copy(), y.copy()) if batch.has_response else rival(x.copy())
                     risk = np.nan
                     if holdout is not None:
                         rows = holdout.replicates(slice(row, row + 1))
                         risk = _risk(fitter.rival_means(result, x, rows), rows)
-                    scale, beta, index = rivals.reported(result)
+                    scale, beta, index = reading.reported(result)
                     if isinstance(result, Selection):
                         index = fitter.rival_model(result, x, out, (row, number))
                     if estimates := self._rival_estimates(fitter, result, x):

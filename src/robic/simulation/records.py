@@ -15,7 +15,8 @@ Fingerprints = NDArray[np.uint64]
 RECORD = np.dtype(
     [("pmse", "<f8"), ("scale", "<f8"), ("beta", "<f8"), ("model_index", "<i8"), ("status", "i1")]
 )
-OUTCOMES = (*(status.value for status in STATUSES), "error")  # a status is a position in this
+# A record's status is a position in this.
+STATUS_NAMES = (*(status.value for status in STATUSES), "error")
 ERROR = len(STATUSES)  # a user's rule raised, or its result could not be scored
 
 # What the measures need of each replicate, by name. A study holds only those that it uses.

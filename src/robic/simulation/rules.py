@@ -8,7 +8,7 @@ from typing import Any
 from robic import _limits
 from robic._core.pipeline import as_criterion, beta_rule
 from robic.criteria import Criterion, FixedBeta
-from robic.simulation.rivals import Rival, is_estimator
+from robic.simulation.rivals.reading import Rival, is_estimator
 
 MAX_RULES = 100  # every pair of rules is compared
 
@@ -22,7 +22,7 @@ def name_of(value: Any) -> str:
 
 
 def named_rules(rules: Any, has_response: bool) -> dict[str, Rule]:
-    """Without a response, a function of one argument takes X, and not a Fit."""
+    """From a dict, a list or one rule. Without a response, a function of one argument takes X."""
     if not isinstance(rules, Mapping):
         listed = rules if isinstance(rules, list | tuple) else [rules]
         rules = {name_of(rule): rule for rule in listed}
@@ -52,7 +52,7 @@ def _as_rule(name: str, rule: Any, has_response: bool) -> Rule:
 
 
 def check_can_choose(criteria: tuple[Criterion, ...]) -> None:
-    """For a study of several models."""
+    """Refuses a plain beta as the rule of a study that has several models."""
     for criterion in criteria:
         if isinstance(criterion, FixedBeta):
             (beta, *_) = criterion.betas
@@ -63,7 +63,7 @@ def check_can_choose(criteria: tuple[Criterion, ...]) -> None:
 
 
 def _takes_a_fit(function: Callable[..., Any]) -> bool:
-    """Rather than (X, y). Where it could take either, the names of its parameters decide."""
+    """Whether it takes a Fit, not (X, y). If it could take either, its parameters' names decide."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # some compiled functions have none

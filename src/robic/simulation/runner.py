@@ -16,15 +16,16 @@ from robic.errors import warn
 from robic.families import FAMILIES
 from robic.models import as_models, as_parametric
 from robic.scenarios import NAMED, Scenario
-from robic.simulation import resume
-from robic.simulation.checkpoint import Checkpoint, open_checkpoint
-from robic.simulation.job import DEFAULTS, Job
-from robic.simulation.measures import read_measures
+from robic.simulation.checkpoints import resume
+from robic.simulation.checkpoints.differences import options_of_older_file
+from robic.simulation.checkpoints.file import Checkpoint, open_checkpoint
+from robic.simulation.data.source import Batch, Generator, Source, seed_of
+from robic.simulation.job import DEFAULT_OPTIONS, Job
+from robic.simulation.measures.request import read_measures
+from robic.simulation.results.study import Study
 from robic.simulation.rules import named_rules
-from robic.simulation.settings import Settings, options_of_older_file, settings_of
-from robic.simulation.source import Batch, Generator, Source, seed_of
-from robic.simulation.study import Study
-from robic.simulation.tally import Tally
+from robic.simulation.settings import Settings, settings_of
+from robic.simulation.tallies.tally import Tally
 
 MAX_REPLICATES = 10**12  # years of work, so a larger count is a slip
 CHUNK = 512  # replicates: about 0.1 s of small fits, which hides the cost of a task and a commit
@@ -44,8 +45,9 @@ def check_scenario(scenario: Any) -> None:
 
 
 def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
-    for name in given.keys() - DEFAULTS.keys():
-        raise TypeError(f"simulate() got an unexpected keyword argument {name!r}")
+    """Every option: as given, or as the scenario implies, or its default."""
+    if unknown := [name for name in given if name not in DEFAULT_OPTIONS]:
+        raise TypeError(f"simulate() got an unexpected keyword argument {unknown[0]!r}")
     for name in PER_ROW:
         if isinstance(given.get(name), str):
             raise ValueError(
@@ -53,20 +55,22 @@ def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
                 "replicate shares"
             )
     if not isinstance(scenario, Scenario):
-        return DEFAULTS | given
+        return DEFAULT_OPTIONS | given
     family = given.get("family", scenario.family)
     has_trials = isinstance(family, str) and family in FAMILIES and FAMILIES[family].has_trials
     trials = scenario.trials if has_trials and scenario.trials > 1 else None
-    return DEFAULTS | {"family": family, "trials": trials} | given
+    return DEFAULT_OPTIONS | {"family": family, "trials": trials} | given
 
 
 def _chunk_size(source: Source, first: Batch, remaining: int, threads: int) -> int:
+    """In replicates: whole random streams, and few enough to give every thread a chunk."""
     numbers = first.x.size + first.y.size + (first.holdout.x.size if first.holdout else 0)
     size = min(CHUNK, CHUNK_NUMBERS // numbers, -(-remaining // threads))
     return max(-(-size // source.block), 1) * source.block
 
 
 def _spans(done: int, total: int, size: int) -> Iterator[range]:
+    """They end at multiples of `size`, so that a resumed study splits no further streams."""
     while done < total:
         span = range(done, min((done // size + 1) * size, total))
         yield span
@@ -76,9 +80,10 @@ def _spans(done: int, total: int, size: int) -> Iterator[range]:
 def _restored_tally(
     store: Checkpoint | None, settings: Settings, saved: int, replicates: int, keep: bool
 ) -> Tally:
+    """One with room for `replicates`, which holds those that the checkpoint has saved."""
     rules, measures = len(settings["rule names"]), settings.get("measures")
     if keep:
-        numbers = 4  # in a record, and for each coefficient at the most
+        numbers = 4  # in a record; a coefficient has as many, with its interval
         if measures:
             numbers += 4 * len(measures["coefficients"] or ()) + len(measures["own"])
         advice = "pass keep_replicates=False"
@@ -92,8 +97,8 @@ def _restored_tally(
 def _warn_of_failures(rules: Iterable[str], tally: Tally, errors: dict[str, str]) -> None:
     notes = [
         f"{rule!r} in {count:,}" + (f" (first: {errors[rule]})" if rule in errors else "")
-        for rule, own in zip(rules, tally.rules, strict=True)
-        if (count := own.failures)
+        for rule, of_rule in zip(rules, tally.rules, strict=True)
+        if (count := of_rule.failures)
     ]
     if notes:
         warn(f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()")

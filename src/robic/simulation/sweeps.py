@@ -1,159 +1,20 @@
-"""One study per combination of settings, in one tidy table."""
+"""`sweep` and `load_sweep`: one study per combination of settings, which is called a cell."""
 
 import dataclasses
-import hashlib
 import inspect
-import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from robic.results.tables import Table
 from robic.scenarios import Scenario
-from robic.simulation.checkpoint import CellFile, open_checkpoint
-from robic.simulation.job import DEFAULTS
+from robic.simulation.checkpoints.cells import cell_files, is_one_sweep, stored_cells
+from robic.simulation.checkpoints.file import open_checkpoint
+from robic.simulation.data.source import seed_of
+from robic.simulation.job import DEFAULT_OPTIONS
+from robic.simulation.results.sweep import Sweep
 from robic.simulation.runner import PathLike, check_scenario, load_study, simulate
-from robic.simulation.settings import describe
-from robic.simulation.source import seed_of
-from robic.simulation.study import Study
-
-
-def _shown(cell: dict[str, Any]) -> dict[str, Any]:
-    """As numbers and text."""
-    return {
-        name: describe(value)
-        if isinstance(value, Real | str)
-        else getattr(value, "__name__", repr(value))
-        for name, value in cell.items()
-    }
-
-
-@dataclass(repr=False)
-class Sweep:
-    """What `sweep` and `load_sweep` return. Tables begin with the settings that vary.
-
-    Attributes
-    ----------
-    cells : list of dict
-        Each combination of settings. The last key of `over` varies fastest.
-    studies : list of Study
-        One for each cell.
-    """
-
-    cells: list[dict[str, Any]]
-    studies: list[Study]
-
-    @property
-    def over(self) -> list[str]:
-        """The settings that vary."""
-        return list(self.cells[0]) if self.cells else []
-
-    @property
-    def level(self) -> float | None:
-        """Of the intervals, if they are measured."""
-        return self.studies[0].level if self.studies else None
-
-    def _stacked(self, table_of: Callable[[Study], Table]) -> Table:
-        table = Table()
-        for cell, study in zip(self.cells, self.studies, strict=True):
-            part = table_of(study)
-            shown = {f"{k}_setting" if k in part else k: v for k, v in _shown(cell).items()}
-            for name, column in (
-                {k: [v] * len(part["rule"]) for k, v in shown.items()} | part
-            ).items():
-                table.setdefault(name, []).extend(column)
-        return table
-
-    def summary(self) -> Table:
-        """`Study.summary` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.summary)
-
-    def coefficients(self) -> Table:
-        """`Study.coefficients` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.coefficients)
-
-    def support(self) -> Table:
-        """`Study.support` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.support)
-
-    def model_shares(self) -> Table:
-        """`Study.model_shares` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.model_shares)
-
-    def beta_shares(self) -> Table:
-        """`Study.beta_shares` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.beta_shares)
-
-    def failures(self) -> Table:
-        """`Study.failures` of every study, stacked.
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(Study.failures)
-
-    def comparisons(self, measure: str = "pmse") -> Table:
-        """`Study.comparisons` of every study, stacked.
-
-        Parameters
-        ----------
-        measure : str, default "pmse"
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(lambda study: study.comparisons(measure))
-
-    def table_of(self, measure: str) -> Table:
-        """`Study.table_of` of every study, stacked.
-
-        Parameters
-        ----------
-        measure : str
-
-        Returns
-        -------
-        Table
-        """
-        return self._stacked(lambda study: study.table_of(measure))
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def sweep(
@@ -201,17 +62,12 @@ def sweep(
             raise ValueError("over cannot name 'scenario' beside a dict of scenarios")
         over = {"scenario": list(scenario)} | over
     cells = [dict(zip(over, values, strict=True)) for values in product(*over.values())]
+    if not cells:
+        raise ValueError(f"each of the settings {list(over)} needs at least one value")
 
     # Built first, so that a bad setting stops the sweep before it starts.
     runs = [{"rules": rules, **options} | _arguments(scenario, rules, cell) for cell in cells]
-    if checkpoint is None:
-        files: list[CellFile | None] = [None] * len(cells)
-    else:
-        Path(checkpoint).mkdir(parents=True, exist_ok=True)
-        files = [
-            CellFile(Path(checkpoint) / name, {"position": position, "settings": _shown(cell)})
-            for position, (cell, name) in enumerate(zip(cells, _file_names(cells), strict=True))
-        ]
+    files = [None] * len(cells) if checkpoint is None else cell_files(Path(checkpoint), cells)
     studies = [
         simulate(models=models, rng=seed, checkpoint=file, **run)
         for run, file in zip(runs, files, strict=True)
@@ -226,19 +82,21 @@ def _arguments(scenario: Any, rules: Any, cell: dict[str, Any]) -> dict[str, Any
         scenario = scenario[cell.pop("scenario")]
     check_scenario(scenario)
     built_in = isinstance(scenario, Scenario)
-    own = {field.name for field in dataclasses.fields(scenario)} if built_in else set()
-    arguments = {name: cell.pop(name) for name in list(cell) if name in DEFAULTS.keys() - own}
+    fields = {field.name for field in dataclasses.fields(scenario)} if built_in else set()
+    # Where a scenario's setting is also an option, as `family` is, the option follows the setting.
+    options = DEFAULT_OPTIONS.keys() - fields
+    arguments = {name: cell.pop(name) for name in list(cell) if name in options}
     if "beta" in cell and (built_in or not _takes_beta(scenario)):
         if rules is not None:
             raise ValueError("over['beta'] is the rule of each cell, so leave out rules")
         arguments["rules"] = {"fit": cell.pop("beta")}
     if not built_in:
         return arguments | {"scenario": partial(scenario, **cell)}
-    for name in cell.keys() - own:
-        hint = "; pass a dict of names and scenarios as the first argument" * (name == "scenario")
-        raise ValueError(
-            f"over names {name!r}, which is neither a setting nor an option of fit{hint}"
-        )
+    if unknown := [name for name in cell if name not in fields]:
+        message = f"over names {unknown[0]!r}, which is neither a setting nor an option of fit"
+        if unknown[0] == "scenario":
+            message += "; pass a dict of names and scenarios as the first argument"
+        raise ValueError(message)
     return arguments | {"scenario": scenario.replace(**cell)}
 
 
@@ -248,16 +106,6 @@ def _takes_beta(generator: Callable[..., Any]) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _file_names(cells: list[dict[str, Any]]) -> list[str]:
-    """From the settings alone, so that a cell keeps its file when others are added."""
-    names, seen = [], Counter[str]()
-    for cell in cells:
-        name = hashlib.sha256(json.dumps(describe(cell), sort_keys=True).encode()).hexdigest()[:16]
-        seen[name] += 1  # two lambdas have one description
-        names.append(f"{name}.robic" if seen[name] == 1 else f"{name}-{seen[name]}.robic")
-    return names
 
 
 def load_sweep(checkpoint: PathLike, *, keep_replicates: bool = True) -> Sweep:
@@ -273,36 +121,24 @@ def load_sweep(checkpoint: PathLike, *, keep_replicates: bool = True) -> Sweep:
     Returns
     -------
     Sweep
-        Of the cells that have replicates. A setting that is not a number is its text.
+        Of the cells that have replicates. A setting that is not a number is its text. Where the
+        files are too old to name their cells, those are the settings in which they differ.
     """
     paths = sorted(path for path in Path(checkpoint).iterdir() if path.suffix == ".robic")
-    studies = [
-        load_study(path, keep_replicates=keep_replicates)
+    studies = {
+        path.name: load_study(path, keep_replicates=keep_replicates)
         for path in paths
         if _holds_replicates(path)
-    ]
+    }
     if not studies:
         raise ValueError(f"{checkpoint} holds no replicates yet")
-    if not all("cell" in study.settings for study in studies):
-        raise ValueError(
-            f"a file in {checkpoint} does not name its cell; the call of sweep that wrote the "
-            "directory still reads it, and load_study reads each file"
-        )
-    studies.sort(key=lambda study: study.settings["cell"]["position"])
-    cells = [study.settings["cell"]["settings"] for study in studies]
-    if any(_shared(study) != _shared(studies[0]) for study in studies):
+    if not is_one_sweep([study.settings for study in studies.values()]):
         raise ValueError(
             f"{checkpoint} holds sweeps over different settings, or with different seeds, rules or "
             "measures; the call of sweep that wrote each one still reads it"
         )
-    return Sweep(cells, studies)
-
-
-def _shared(study: Study) -> tuple[Any, ...]:
-    """What the cells of one sweep have in common."""
-    settings, measures = study.settings, study.settings.get("measures", {})
-    asked = bool(measures.get("coefficients")), study.level, measures.get("own")
-    return set(settings["cell"]["settings"]), study.seed, study.rules, asked
+    cells = stored_cells({name: study.settings for name, study in studies.items()})
+    return Sweep(list(cells.values()), [studies[name] for name in cells])
 
 
 def _holds_replicates(path: Path) -> bool:

@@ -1,0 +1,1 @@
+"""What a study measures besides prediction: the request, and each rule's estimates."""

@@ -1,0 +1,85 @@
+"""Every rule's coefficients in one order, so that rules can be compared with the truth."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robic._input.arrays import to_floats
+from robic._typing import Floats, Indices, Mask
+
+
+class Estimates(NamedTuple):
+    """Arrays of one shape, whose last axis is the coefficients. NaN stands for unknown."""
+
+    coef: Floats
+    included: Mask  # whether the rule's model holds it
+    stderr: Floats
+    lower: Floats  # the ends of its interval
+    upper: Floats
+
+    @classmethod
+    def unknown(cls, *shape: int) -> "Estimates":
+        coef, *rest = np.full((4, *shape), np.nan)
+        return cls(coef, np.zeros(shape, bool), *rest)
+
+    @classmethod
+    def of(cls, coef: Any, stderr: Any = None, intervals: Any = None) -> "Estimates":
+        """Of a rule that includes whatever is not 0. `intervals` has a last axis of 2."""
+        coef = np.asarray(coef, float)
+        included = (coef != 0) & ~np.isnan(coef)
+        if stderr is None:
+            return cls(coef, included, *np.full((3, *coef.shape), np.nan))
+        ends = np.asarray(intervals, float)
+        return cls(coef, included, np.asarray(stderr, float), ends[..., 0], ends[..., 1])
+
+    def part(self, index: Any) -> "Estimates":
+        return Estimates(*(array[index] for array in self))
+
+    def store(self, index: Any, estimates: "Estimates") -> None:
+        for array, values in zip(self, estimates, strict=True):
+            array[index] = values
+
+
+class Layout(NamedTuple):
+    """The coefficients that a study measures."""
+
+    names: tuple[str, ...]
+    linear: bool  # of a linear predictor, where one that a model leaves out is 0
+    intercept: bool = False
+    by_degree: bool = False  # they are rising powers of one predictor
+
+    def placed(self, found: Estimates, positions: Indices | slice) -> Estimates:
+        """A rule's estimates, which are those at `positions`, among all of the coefficients."""
+        if isinstance(positions, slice) and found.coef.shape[-1] == len(self.names):
+            return found
+        estimates = Estimates.unknown(*found.coef.shape[:-1], len(self.names))
+        if self.linear:
+            # A rule with intervals gives the single point 0 for a coefficient that it leaves out.
+            for array, own in zip(estimates, found, strict=True):
+                if array.dtype == float:
+                    array[:] = np.where(np.isnan(own).all(-1, keepdims=True), np.nan, 0.0)
+        estimates.store((..., positions), found)
+        return estimates
+
+    def true_coefficients(self, truth: Any) -> Floats:
+        """From a vector in this order, or a dict by name."""
+        width = len(self.names)
+        if isinstance(truth, Mapping):
+            if unknown := [name for name in truth if name not in self.names]:
+                raise ValueError(
+                    f"truth names {unknown[0]!r}, but the coefficients are {self._listed()}"
+                )
+            truth = [truth.get(name, 0.0) for name in self.names]
+        values = np.atleast_1d(to_floats(truth, "truth"))
+        if values.ndim != 1 or not (1 if self.by_degree else width) <= len(values) <= width:
+            raise ValueError(
+                f"truth must hold the {width} coefficients {self._listed()}, "
+                f"not shape {values.shape}"
+            )
+        if not np.isfinite(values).all():
+            raise ValueError(f"truth must be finite, not {values}")
+        return np.concatenate([values, np.zeros(width - len(values))])
+
+    def _listed(self, most: int = 8) -> str:
+        return ", ".join(self.names[:most]) + (", ..." if len(self.names) > most else "")

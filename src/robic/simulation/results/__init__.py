@@ -1,0 +1,1 @@
+"""`Study` and `Sweep`, which present the tallies as tables."""

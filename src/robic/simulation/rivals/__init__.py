@@ -1,0 +1,1 @@
+"""Rules that fit for themselves, such as the user's functions and other libraries' estimators."""

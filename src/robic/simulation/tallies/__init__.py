@@ -1,0 +1,1 @@
+"""Running sums of the records, from which every figure and its Monte Carlo error follow."""
