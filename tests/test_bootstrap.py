@@ -141,6 +141,14 @@ def test_a_formula_with_rare_levels_missing_values_and_an_offset():
     assert (low <= boot.estimate).all() and (boot.estimate <= high).all() and (low < high).all()
 
 
+def test_a_row_without_weight_may_hold_missing_values():
+    (X, y), weights = weak_terms(), np.arange(120) != 50
+    X[50], y[50] = np.nan, np.nan
+    boot = robic.bootstrap(robic.select(X, y, robic.all_subsets(), weights=weights), 20)
+    low, high = boot.conf_int().T
+    assert ((low < [1, 1, 0.1, 0]) & (high > [1, 1, 0.1, 0])).all()
+
+
 def test_a_fit_repeats_only_its_own_model():
     X, y = weak_terms()
     boot = robic.bootstrap(robic.select(X, y, [[2, 0]]).best, 50)

@@ -84,9 +84,8 @@ class LinearProcedure:
         if self.selection is None:
             model = Candidates(data.schema, self.chosen[None], self.candidates.polynomial)
             used = np.isin(range(data.schema.width), model.predictors(self.chosen))
-            pipeline.run_search(
-                replace(data, used_columns=None if used.all() else used), model, *job
-            )
+            data = data if used.all() else replace(data, used_columns=used)
+            pipeline.run_search(data, model, *job)
         else:
             pipeline.run(data, self.selection._search, *job)
 
@@ -135,7 +134,9 @@ class LinearProcedure:
         Polynomials do not: a further power changes what every coefficient means.
         """
         fit = self.fit
-        columns = np.arange(len(self.columns)) if self.selection is None else self.chosen
+        columns = (
+            np.arange(len(fit.coef), dtype=np.int32) if self.selection is None else self.chosen
+        )
         parts = [Coefficients(columns, fit.coef, fit.stderr, fit._coefficient_dof)]
         for added in blocks_of_terms(fit, self._terms_left_out()):
             wider = coefficients_with(fit, added, self.n_jobs)
@@ -145,6 +146,6 @@ class LinearProcedure:
             else:
                 kept[:, len(columns) :] = True
                 kept[inclusion[added].max(1) < RARE_INCLUSION] = True
-            parts.append(Coefficients(*(array[kept] for array in wider)))
+            parts.append(wider.where(kept))
         entries = Coefficients(*map(np.concatenate, zip(*parts, strict=True)))
         return StudentIntervals(len(self.columns), entries)

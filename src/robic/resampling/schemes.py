@@ -40,7 +40,7 @@ def _stands_for_copies(data: Problem) -> bool:
     return data.cluster is None and not data.hac
 
 
-def as_batch(data: Problem, **arrays: Any) -> Problem:
+def _batch(data: Problem, **arrays: Any) -> Problem:
     """The data with some arrays replaced by ones that differ by replicate."""
     return replace(data, is_batch=True, labels=None, **arrays)
 
@@ -69,7 +69,7 @@ class RandomSigns:
             keeps = _shared_draws(
                 data, rng, count, lambda shape: rng.integers(2, size=shape, dtype=bool)
             )
-            return as_batch(data, y=np.where(keeps, above, below))
+            return _batch(data, y=np.where(keeps, above, below))
 
         # A row with several copies appears with both signs, and its weight is split between them.
         part, whole = np.modf(np.broadcast_to(weights, (count, data.y.shape[1])))
@@ -77,7 +77,7 @@ class RandomSigns:
         arrays = {name: np.hstack([array, array]) for name, array in data.arrays().items()}
         arrays["weights"] = np.hstack([kept, np.maximum(weights - kept, 0)])
         arrays["y"] = np.broadcast_to(np.hstack([above, below]), arrays["weights"].shape)
-        return as_batch(data, **arrays)
+        return _batch(data, **arrays)
 
 
 def random_signs(data: Problem, fits: Sequence[Any], shares: Floats) -> RandomSigns:
@@ -110,7 +110,7 @@ class RandomWeights:
         else:
             weights = given * _shared_draws(data, rng, count, rng.standard_exponential)
         weights *= given.sum() / weights.sum(1, keepdims=True)
-        return as_batch(data, y=np.broadcast_to(data.y, shape), weights=weights)
+        return _batch(data, y=np.broadcast_to(data.y, shape), weights=weights)
 
 
 Scheme = RandomSigns | RandomWeights

@@ -16,9 +16,9 @@ from robic._core.choice import Choice, Deliver, Replicates
 from robic._input.candidates import Candidates, resolve
 from robic._input.problem import Problem
 from robic._input.schema import plain_schema
-from robic._typing import Columns, Floats
+from robic._typing import Columns, Floats, Mask
 from robic.errors import Status
-from robic.resampling.schemes import BLOCK_CELLS, as_batch
+from robic.resampling.schemes import BLOCK_CELLS
 from robic.results.assembly import fit_of
 from robic.results.linear_fit import LinearFit
 from robic.results.standard_errors import standard_errors
@@ -32,12 +32,16 @@ class Coefficients(NamedTuple):
     stderr: Floats
     dof: Floats
 
+    def where(self, kept: Mask) -> "Coefficients":
+        return Coefficients(self.columns[kept], self.coef[kept], self.stderr[kept], self.dof[kept])
+
 
 def _can_add(fit: LinearFit, count: int) -> bool:
     return fit.status is not Status.EXACT_FIT and len(fit.coef) + count <= _limits.MAX_COLUMNS
 
 
 def _widened(fit: LinearFit, added: Columns) -> Columns:
+    """The chosen columns before each row of `added`."""
     return np.hstack([np.tile(fit._estimate.linear.columns, (len(added), 1)), added])
 
 
@@ -50,12 +54,15 @@ def _models_as_replicates(fit: LinearFit, added: Columns) -> tuple[Problem, Cand
     intercept = int(data.schema.intercept)
     x = np.ascontiguousarray(data.x[0][:, columns[:, intercept:] - intercept].swapaxes(0, 1))
     schema = plain_schema(x.shape[2], data.schema.intercept, None)
-    y = np.broadcast_to(data.y, x.shape[:2])
-    batch = replace(as_batch(data, x=x, y=y), schema=schema, encoding=None, used_columns=None)
+    batch = replace(
+        data, schema=schema, x=x, y=np.broadcast_to(data.y, x.shape[:2]), is_batch=len(x) > 1,
+        encoding=None, categories=None, sources=None, used_columns=None,  # they describe the old X
+    )  # fmt: skip
     return batch, resolve(None, schema)
 
 
 def _refit(fit: LinearFit, data: Problem, model: Candidates, n_jobs: int, deliver: Deliver) -> None:
+    """Starts from the chosen fit's coefficients and dispersion, with 0 for the added columns."""
     start = np.pad(fit.coef, (0, model.columns.shape[1] - len(fit.coef)))
     if fit._method.estimates_dispersion:
         with np.errstate(divide="ignore"):

@@ -11,7 +11,8 @@ from robic._core import pipeline
 from robic._core.choice import Choice, Replicates
 from robic._core.predictor import LinearPredictor, identity_scaling
 from robic._input.candidates import Candidates, resolve
-from robic._input.problem import Problem, many_data_sets
+from robic._input.data_sets import many_data_sets
+from robic._input.problem import Problem
 from robic._input.schema import Schema, plain_schema
 from robic._options import Options
 from robic._typing import Floats
