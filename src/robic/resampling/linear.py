@@ -133,10 +133,9 @@ class LinearProcedure:
         absence biases the others. Those then take their intervals from the wider model too.
         Polynomials do not: a further power changes what every coefficient means.
         """
-        fit = self.fit
-        columns = (
-            np.arange(len(fit.coef), dtype=np.int32) if self.selection is None else self.chosen
-        )
+        fit, columns = self.fit, self.chosen
+        if self.selection is None:  # the bootstrap has only the fit's own columns
+            columns = np.arange(len(columns), dtype=np.int32)
         parts = [Coefficients(columns, fit.coef, fit.stderr, fit._coefficient_dof)]
         for added in blocks_of_terms(fit, self._terms_left_out()):
             wider = coefficients_with(fit, added, self.n_jobs)
