@@ -65,7 +65,7 @@ cdef class LawRows:
 cdef struct LawRowOutput:
     # Arrays with the rows on their last axis. Any may be NULL.
     const law_evaluator.Evaluator* evaluator
-    const law_evaluator.Divergence* divergence
+    const law_evaluator.LawLoss* law_loss
     index count
     double* log_density
     double* scores
@@ -80,7 +80,7 @@ cdef void store_law_rows(void* job, index group, vec f, const Jet* log_density) 
         store_group(out.log_density, group, n, log_density.value)
         return
     law_evaluator.find_row_terms(
-        out.evaluator, out.divergence, log_density, out.hessians != NULL, &terms)
+        out.evaluator, out.law_loss, log_density, out.hessians != NULL, &terms)
     for i in range(k):
         store_group(out.scores + i * n, group, n, terms.score[i])
         for j in range(k if out.hessians != NULL else 0):
@@ -169,8 +169,8 @@ cdef class LawSolver:
             self.rows, self.evaluator.tabulated = rows, NULL
         return &rows.points
 
-    cdef bint prepare(self, double power, law_evaluator.Divergence* out) except -1:
-        cdef bint admissible = law_evaluator.prepare_divergence(self.evaluator, power, 0, out)
+    cdef bint prepare(self, double power, law_evaluator.LawLoss* out) except -1:
+        cdef bint admissible = law_evaluator.prepare_loss(self.evaluator, power, 0, out)
         self.host.finish()
         return admissible
 
@@ -193,11 +193,12 @@ cdef class LawSolver:
         for i in range(coordinates.shape[0]):
             for j in range(self.k):
                 mapped = laws.from_coordinate(coordinates[i, j], law.lower[j], law.upper[j])
-                out[0, i, j], out[1, i, j], out[2, i, j] = mapped.value, mapped.slope, mapped.bend
+                out[0, i, j], out[1, i, j] = mapped.value, mapped.slope
+                out[2, i, j] = mapped.relative_curvature
         return out.base
 
     def descend(
-        self, LawRows rows not None, LawRows summary not None,
+        self, LawRows rows not None, LawRows condensed not None,
         const double[:, ::1] start not None, double power, double tolerance, index levels,
         index budget, tuple held=(),
     ):
@@ -206,7 +207,7 @@ cdef class LawSolver:
         cdef double* point = &out[0, 0]
         cdef Status status
         cdef index j
-        fit.rows, fit.summary = self.use(rows), &summary.points
+        fit.rows, fit.condensed = self.use(rows), &condensed.points
         fit.power, fit.levels, fit.budget = power, levels, budget
         for j in range(self.k):
             point[j], fit.step[j], fit.held[j] = start[0, j], start[1, j], j in held
@@ -237,8 +238,8 @@ cdef class LawSolver:
         return self.evaluator.quadrature.mass
 
     def log_integral(self, double power):
-        cdef law_evaluator.Divergence divergence
-        if not self.prepare(power, &divergence):
+        cdef law_evaluator.LawLoss law_loss
+        if not self.prepare(power, &law_loss):
             return INFINITY
         return law_evaluator.log_integral_at(self.evaluator, power, 0, 0)
 
@@ -266,7 +267,7 @@ cdef class LawSolver:
         self.host.finish()
         return out.base
 
-    def judge(
+    def loss_and_trace(
         self, LawRows rows not None, double power, double judging_power, bint expected,
         bint kinked, tuple held,
     ):
@@ -274,7 +275,7 @@ cdef class LawSolver:
         cdef index j
         for j in range(self.k):
             is_held[j] = j in held
-        cdef law_sums.Judgement found = law_sums.judge(
+        cdef law_sums.LossAndTrace found = law_sums.find_loss_and_trace(
             self.evaluator, self.use(rows), power, judging_power, expected, kinked, is_held)
         self.host.finish()
         return found.loss, found.trace
@@ -296,11 +297,11 @@ cdef class LawSolver:
         self.host.finish()
         return None if found < 0 else found
 
-    cdef law_evaluator.Divergence require_law(self, double power) except *:
-        cdef law_evaluator.Divergence divergence
-        if not self.prepare(power, &divergence):
+    cdef law_evaluator.LawLoss require_law(self, double power) except *:
+        cdef law_evaluator.LawLoss law_loss
+        if not self.prepare(power, &law_loss):
             raise ValueError(f"the density to the power {1 + power:g} has no finite integral")
-        return divergence
+        return law_loss
 
     def nodes(self):
         self.require_law(0)
@@ -312,11 +313,11 @@ cdef class LawSolver:
         return out.base
 
     def row_derivatives(self, LawRows rows not None, double power, bint curvature):
-        cdef law_evaluator.Divergence divergence = self.require_law(power)
+        cdef law_evaluator.LawLoss law_loss = self.require_law(power)
         cdef index n = rows.points.count
         scores, hessians = empty((self.k, n)), None
         cdef LawRowOutput job = LawRowOutput(
-            self.evaluator, &divergence, n, NULL, <double*>address_of(scores), NULL)
+            self.evaluator, &law_loss, n, NULL, <double*>address_of(scores), NULL)
         if curvature:
             hessians = empty((self.k, self.k, n))
             job.hessians = <double*>address_of(hessians)
@@ -325,9 +326,9 @@ cdef class LawSolver:
         return scores, hessians
 
     def hessian(self, LawRows rows not None, double power, bint kinked):
-        cdef law_evaluator.Divergence divergence = self.require_law(power)
+        cdef law_evaluator.LawLoss law_loss = self.require_law(power)
         cdef law_sums.NewtonSums sums
-        law_sums.sum_newton(self.evaluator, self.use(rows), &divergence, &sums)
+        law_sums.sum_newton(self.evaluator, self.use(rows), &law_loss, &sums)
         self.host.finish()
         return symmetric_array(&sums.information[0] if kinked else &sums.hessian[0], self.k)
 

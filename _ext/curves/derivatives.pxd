@@ -48,7 +48,8 @@ cdef inline void set_ceiling(Curve* curve) noexcept nogil:
 
 
 cdef inline vec if_tame(const Curve* curve, index g, vec value, vec otherwise) noexcept nogil:
-    """A wild row is a remote x, at which the curve dwarfs the responses."""
+    """`value`, except in a row that has no weight or is wild: one at a remote x, where the curve
+    dwarfs the responses. Such a row would dictate the steps, and spoil them for all others."""
     cdef vec distance = vabs(curve.rows.y[g] - curve.rows.offset[g])
     cdef vec far = where_less(splat(curve.ceiling), vabs(curve.rows.offset[g]), distance, splat(0))
     value = where_less(splat(WILD * curve.tangent_theta[curve.p]), far, otherwise, value)
@@ -225,7 +226,9 @@ cdef inline bint second_difference(
 cdef inline void sharpen_tangent(Curve* curve, double* steps) noexcept nogil:
     """After `find_tangent`. Central differences have half as many digits again."""
     cdef index j
-    for j in range(curve.p if curve.function.jacobian == NULL else 0):
+    if curve.function.jacobian != NULL:
+        return
+    for j in range(curve.p):
         steps[j] = central_step(curve, j)
         if steps[j]:
             second_difference(curve, j, j, steps, True)
@@ -249,27 +252,31 @@ cdef inline void find_curvature(
     takes them as padded columns, in packed order.
     """
     cdef index g, j, k, p = curve.p, groups = curve.rows.groups
-    cdef vec* bend = curve.spare
+    cdef vec* second = curve.spare
     cdef double along_j, along_k
     cdef bint found, differenced = curve.function.jacobian == NULL
-    if curve.bends == NULL:
-        curve.bends = new_vectors(curve.context, groups * p)
-    for j in range(0 if curve.context.stopped else p):
+    if curve.axis_seconds == NULL:
+        curve.axis_seconds = new_vectors(curve.context, groups * p)
+    if curve.context.stopped:
+        return
+    for j in range(p):
         steps[j] = central_step(curve, j)
         for k in range(j, -1, -1):
             found = steps[j] and steps[k] and second_difference(
                 curve, j, k, steps, differenced and j == k)
-            steps[j] *= found or j != k
+            if j == k and not found:  # then no pair with j is tried
+                steps[j] = 0
             along_j = curve.unit[j] / steps[j] if found else 0
             along_k = curve.unit[k] / steps[k] if found else 0
             for g in range(groups):
                 if not found:
-                    bend[g] = splat(0)
+                    second[g] = splat(0)
                 elif j == k:
-                    curve.bends[g * p + j] = bend[g]
+                    curve.axis_seconds[g * p + j] = second[g]
                 else:
-                    bend[g] = 0.5 * (bend[g] - curve.bends[g * p + j] - curve.bends[g * p + k])
-                bend[g] = clamp(bend[g] * along_j * along_k, DBL_MAX)
-            curve.curvature[packed(j) + k] = scored_sum(curve, loss, bend)
+                    second[g] = 0.5 * (
+                        second[g] - curve.axis_seconds[g * p + j] - curve.axis_seconds[g * p + k])
+                second[g] = clamp(second[g] * along_j * along_k, DBL_MAX)
+            curve.curvature[packed(j) + k] = scored_sum(curve, loss, second)
             if per_row != NULL:
-                copy(per_row + (packed(j) + k) * groups * LANES, <double*>bend, groups * LANES)
+                copy(per_row + (packed(j) + k) * groups * LANES, <double*>second, groups * LANES)

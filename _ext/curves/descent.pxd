@@ -77,7 +77,7 @@ cdef inline void set_role(CurveDescent* run, index j, Role role) noexcept nogil:
 
 
 cdef inline bint find_aliased(CurveDescent* run) noexcept nogil:
-    """Holds the first free parameter that is. Returns whether there was one."""
+    """Holds the first free parameter that is aliased. Returns whether there was one."""
     cdef const double* sums = run.stepper.sums
     cdef index j, p = run.curve.p
     cdef double inflation, least = max(ALIASED_SHARE, run.curve.precision)
@@ -124,7 +124,9 @@ cdef inline void pin(CurveDescent* run, double sigma) noexcept nogil:
         ):
             set_role(run, j, PINNED)
             pinned += 1
-    for j in range(0 if pinned else p):
+    if pinned:
+        return
+    for j in range(p):
         if run.roles[j] == FREE:
             set_role(run, j, PINNED)
 
@@ -156,8 +158,9 @@ cdef inline void evaluate(void* descent, const double* theta, Evaluation* out) n
     if curved:
         find_curvature(curve, run.tangent.at.fitting, run.work, NULL)
     regression.evaluate(&run.tangent, curve.tangent_theta, out)
-    for i in range(packed(curve.p) if curved else 0):
-        out.hessian[i] -= theta[curve.p] * curve.curvature[i]
+    if curved:
+        for i in range(packed(curve.p)):
+            out.hessian[i] -= theta[curve.p] * curve.curvature[i]
     hold(run.stepper.held, curve.p, out.hessian)
 
 

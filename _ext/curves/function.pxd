@@ -52,7 +52,7 @@ cdef struct Curve:
     double magnitude  # these two are of the values, without the wild rows
     double extent
     double ceiling  # larger values are far beyond the responses
-    vec* bends  # laid out as the design: the second differences along each parameter
+    vec* axis_seconds  # laid out as the design: the second differences along each parameter
     double* curvature  # packed: the second derivatives, summed with the rows' scores
 
     # What the regression's code expects to find

@@ -24,7 +24,7 @@ from starts.pilots cimport set_median_scale
 from starts.s_estimate cimport WELSCH_POWER
 from sums.rows cimport Rows, at_row
 
-cdef enum Track:
+cdef enum TrackKind:
     GRADUATED
     DIRECT
     WITHOUT_RUN
@@ -54,6 +54,9 @@ cdef extern from * nogil:
     const double COST_IN_RUN "0.4"
     const double COST_OF_RUN "0.4"  # times log n, for the choice of its place
     const double SCATTER "1.2"  # in the log of a parameter: a guess is off by a factor of about 3
+    # Of the points around the guess, so that each way of moving a parameter gets several tracks.
+    const double SHARE_IN_BOUNDS "0.25"
+    const double SHARE_SHIFTED "0.6"
     const double CAPPED_RESIDUAL "2.0"  # in S-scales, so that an outlier counts as a large residual
     # A pattern is an autocorrelation that chance passes in 2% of fits, and that matters.
     const double PATTERN_QUANTILE "2.0"
@@ -86,7 +89,8 @@ cdef inline void open_search(CurveSearch* search, Stepper* stepper) noexcept nog
 
 
 cdef inline double s_scale(CurveSearch* search) noexcept nogil:
-    """Of the residuals at the current point, as in starts/s_estimate.pxd."""
+    """Of the residuals at the current point. It solves the equation of starts/s_estimate.pxd, but
+    for the scale alone, since a step in the parameters would cost calls."""
     cdef Curve* curve = search.curve
     cdef double* theta = curve.tangent_theta
     cdef index g, p = curve.p
@@ -141,7 +145,7 @@ cdef inline double judged_loss(CurveSearch* search, const vec* values, double wi
 
 
 cdef inline void compete(CurveSearch* search, double scale) noexcept nogil:
-    """The current point against the best.
+    """Makes the current point the best one, if it is better. `scale` is its S-scale.
 
     The S-scale alone would give up a few telling rows, such as the top of a peak, for a slightly
     closer fit to the others. So a wider loss judges, at the lesser of the two scales.
@@ -158,7 +162,10 @@ cdef inline void compete(CurveSearch* search, double scale) noexcept nogil:
 
 
 cdef inline bint settle(CurveSearch* search, bint graduated) noexcept nogil:
-    """From the current point. Returns early, with False, if it joins the best fit's basin."""
+    """Takes damped steps from the current point, until the width is its last and they are short.
+
+    Returns early, with False, if it joins the best fit's basin.
+    """
     cdef Curve* curve = search.curve
     cdef Stepper* stepper = search.stepper
     cdef double scale, width = 0
@@ -244,9 +251,9 @@ cdef inline void scatter(CurveSearch* search, index key) noexcept nogil:
     for j in range(curve.p):
         guess, low, high = curve.function.start[j], curve.function.lower[j], curve.function.upper[j]
         share, way = uniform((key << 20) + 2 * j), uniform((key << 20) + 2 * j + 1)
-        if way < 0.25 and isfinite(high - low):
+        if way < SHARE_IN_BOUNDS and isfinite(high - low):
             guess = low + (high - low) * share
-        elif guess == 0 or (way < 0.6 and search.reach[j] < 0.5 * fabs(guess)):
+        elif guess == 0 or (way < SHARE_SHIFTED and search.reach[j] < 0.5 * fabs(guess)):
             guess += 2 * SCATTER * (2 * share - 1) * (search.reach[j] or 1)
         else:
             guess *= exp(SCATTER * (2 * share - 1))

@@ -14,14 +14,17 @@ from simd.lanes cimport index, lane
 
 cdef enum:
     MOST_MOVES = 300  # it takes about 30
+    MOVES_TO_WIDEN = 3  # so many in a row show that the minimum is still far off
 
 cdef extern from * nogil:
     const double FIRST_REACH "4.0"  # in widths, times the rows: a few kinks away
     const double LONGEST_REACH "0.25"
+    # Newton's last step leaves an error far under its length. This search's does not.
+    const double TOLERANCE_POWER "1.4"
 
 
 cdef inline bint move_to_lowest(LawFit* fit, double* point, const double* step) noexcept nogil:
-    """False if that is the centre."""
+    """Moves to the stencil's point of least loss. False if that is its centre."""
     cdef Evaluator* evaluator = &fit.evaluator
     cdef Loss loss = make_loss(evaluator.gamma, fit.power, NULL)
     cdef double log_integrals[1 + 2 * MOST_PAIRS]
@@ -49,7 +52,7 @@ cdef inline bint move_to_lowest(LawFit* fit, double* point, const double* step) 
 
 cdef inline Status search_by_compass(LawFit* fit, double* point, double tolerance) noexcept nogil:
     """From the last admissible point. The tolerance is that of Newton's last step."""
-    tolerance = tolerance ** 1.4  # which leaves a far smaller error, where this does not
+    tolerance = tolerance ** TOLERANCE_POWER
     cdef double step[MOST_PARAMETERS]
     cdef double reach = min(max(FIRST_REACH / fit.rows.count, tolerance), LONGEST_REACH)
     cdef index j, run = 0, k = fit.evaluator.law.parameters
@@ -60,8 +63,12 @@ cdef inline Status search_by_compass(LawFit* fit, double* point, double toleranc
             break
         for j in range(k):
             step[j] = 0 if fit.held[j] else reach * fit.unit[j]
-        run = run + 1 if move_to_lowest(fit, point, step) else 0
-        reach = 0.25 * reach if run == 0 else reach if run < 3 else min(2 * reach, LONGEST_REACH)
+        if not move_to_lowest(fit, point, step):
+            run, reach = 0, 0.25 * reach
+            continue
+        run += 1
+        if run >= MOVES_TO_WIDEN:
+            reach = min(2 * reach, LONGEST_REACH)
     if not measure(fit, point):
         return NOT_CONVERGED
     if fit.spread < fit.narrowest:

@@ -5,9 +5,8 @@
 # is Gauss's rule for its own distribution. The error falls as the fourth power of the bins' width.
 
 from libc.math cimport fabs, sqrt
-from libc.string cimport memcpy
 
-from simd.lanes cimport LANES, groups_of, index, splat, total, vec
+from simd.lanes cimport LANES, index, splat, total, unaligned, vec
 
 cdef extern from * nogil:
     const double BIN_WIDTH "0.03"  # in spreads: a normal law's sums are then right to 1e-9
@@ -49,36 +48,35 @@ cdef inline void append_bin(
 ) noexcept nogil:
     """Of at least three distinct values."""
     cdef double origin = y[count // 2], length = y[count - 1] - y[0]
-    cdef double moments[4]
+    cdef double moments[4]  # the weight, and then the means of the powers of (y - origin) / length
+    cdef double last_term
     cdef vec sums[4]
     cdef vec z, term
-    cdef index m, g, row, filled
+    cdef index m, g, row, whole_groups = count // LANES
     for m in range(4):
-        sums[m] = splat(0)
-    for g in range(groups_of(count)):
-        row = g * LANES
-        if row + LANES <= count:
-            memcpy(&z, y + row, sizeof(vec))
-            memcpy(&term, weight + row, sizeof(vec))
-        else:
-            z, term, filled = splat(origin), splat(0), (count - row) * sizeof(double)
-            memcpy(&z, y + row, filled)
-            memcpy(&term, weight + row, filled)
-        z = (z - origin) / splat(length)
+        sums[m], moments[m] = splat(0), 0
+    for g in range(whole_groups):
+        z, term = (unaligned(y + g * LANES) - origin) / splat(length), unaligned(weight + g * LANES)
         for m in range(4):
             sums[m] += term
             term *= z
+    for row in range(whole_groups * LANES, count):
+        last_term = weight[row]
+        for m in range(4):
+            moments[m] += last_term
+            last_term *= (y[row] - origin) / length
     for m in range(4):
-        moments[m] = total(sums[m]) / (moments[0] if m else 1)
+        moments[m] = (moments[m] + total(sums[m])) / (moments[0] if m else 1)
     cdef double mean = moments[1], variance = moments[2] - mean * mean
     if not variance > 1e-12:  # one row has nearly all of the weight
         append(out, origin + length * mean, moments[0])
         return
-    cdef double lean = (moments[3] - mean * (3 * variance + mean * mean)) / (2 * variance)
-    cdef double half_gap = sqrt(lean * lean + variance), share = 0.5 * (1 + lean / half_gap)
-    append(out, max(origin + length * (mean + lean - half_gap), y[0]), moments[0] * share)
+    # The two points lie `half_gap` to either side of the mean plus `shift`.
+    cdef double shift = (moments[3] - mean * (3 * variance + mean * mean)) / (2 * variance)
+    cdef double half_gap = sqrt(shift * shift + variance), share = 0.5 * (1 + shift / half_gap)
+    append(out, max(origin + length * (mean + shift - half_gap), y[0]), moments[0] * share)
     append(
-        out, min(origin + length * (mean + lean + half_gap), y[count - 1]),
+        out, min(origin + length * (mean + shift + half_gap), y[count - 1]),
         moments[0] * (1 - share),
     )
 

@@ -39,6 +39,8 @@ cdef inline bint needs_inspection(const LawFit* fit) noexcept nogil:
 
 
 cdef inline Status move_to(void* model, double* point) noexcept nogil:
+    """Evaluates at the point, or at an admissible one on the way. Then looks for what Newton's
+    method cannot cope with: a collapse, a kink, a moving end, and parameters without effect."""
     cdef LawFit* fit = <LawFit*>model
     cdef Regularity found
     cdef double variance
@@ -94,7 +96,7 @@ cdef inline Step damped_step(
     cdef double factors[MOST_PAIRS]
     cdef double damping = 0.125
     cdef index k = fit.evaluator.law.parameters
-    for _ in range(0 if fit.kinked else DAMPINGS):
+    for _ in range(0 if fit.kinked else DAMPINGS):  # a kinked loss has no Hessian to damp
         if factor_blend(fit, 1, damping, factors):
             factor_blend(fit, 1, 2 * damping, factors)  # well away from a singular matrix
             break
@@ -141,8 +143,8 @@ cdef inline Status verdict(void* model, const double* point) noexcept nogil:
     cdef LawFit* fit = <LawFit*>model
     if fit.power == 0:
         return CONVERGED
-    cdef double inliers = describe(&fit.evaluator, fit.summary, NULL).inliers
-    return CONVERGED if inliers > 0.5 * fit.summary.total_weight * (1 + 1e-12) else COLLAPSED
+    cdef double inliers = describe(&fit.evaluator, fit.condensed, NULL).inliers
+    return CONVERGED if inliers > 0.5 * fit.condensed.total_weight * (1 + 1e-12) else COLLAPSED
 
 
 cdef inline void open_fit(LawFit* fit) noexcept nogil:

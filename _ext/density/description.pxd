@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, NAN
 
 from density.evaluator cimport (
-    Divergence, Evaluator, Points, nodes_as_rows, place_stencil, prepare_divergence
+    LawLoss, Evaluator, Points, nodes_as_rows, place_stencil, prepare_loss
 )
 from density.law cimport MOST_PARAMETERS, loc_of, scale_of
 from density.mesh cimport NODES, node_groups
@@ -92,14 +92,14 @@ cdef inline Regularity inspect_law(Evaluator* evaluator, const double* width) no
     cdef double centre[MOST_PARAMETERS]
     cdef double step[MOST_PARAMETERS]
     cdef double crossed, most = ABRUPT_END
-    cdef Divergence likelihood
+    cdef LawLoss likelihood
     cdef NewtonSums sums
     cdef index j, k = evaluator.law.parameters
     copy(centre, evaluator.stencil.centre, k)
     for j in range(k):
         step[j] = exact_step(2 * STEP_SHARE * width[j], centre[j])
     place_stencil(evaluator, centre, step, 2)
-    if not prepare_divergence(evaluator, 0, 0, &likelihood):
+    if not prepare_loss(evaluator, 0, 0, &likelihood):
         return found
     cdef Points nodes = nodes_as_rows(evaluator)
     sum_newton(evaluator, &nodes, &likelihood, &sums)

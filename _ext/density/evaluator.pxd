@@ -31,8 +31,8 @@ cdef struct Points:
     double total_weight
 
 
-cdef struct Divergence:
-    # A loss, with log M at the stencil.
+cdef struct LawLoss:
+    # The divergence at one power, with log M and its derivatives at the stencil.
     Loss loss
     Jet* log_integral
 
@@ -120,8 +120,8 @@ cdef inline void spread_log_integrals(
                 out[point] = splat(log_integral_at(evaluator, power, point, twin))
 
 
-cdef inline bint prepare_divergence(
-    Evaluator* evaluator, double power, index slot, Divergence* out
+cdef inline bint prepare_loss(
+    Evaluator* evaluator, double power, index slot, LawLoss* out
 ) noexcept nogil:
     """In one of the three slots. False if the centre is not a law, or has no finite M."""
     if not find_log_integrals(&evaluator.quadrature, power, evaluator.log_integrals):
@@ -150,17 +150,17 @@ cdef inline void partial_terms(
 
 
 cdef inline void find_row_terms(
-    const Evaluator* evaluator, const Divergence* divergence, const Jet* p, bint curvature,
+    const Evaluator* evaluator, const LawLoss* law_loss, const Jet* p, bint curvature,
     RowTerms* out,
 ) noexcept nogil:
-    cdef const Jet* m = divergence.log_integral
+    cdef const Jet* m = law_loss.log_integral
     cdef Terms by
     cdef vec with_p, with_m
     cdef index i, j, pair
-    partial_terms(&divergence.loss, evaluator.log_unit, p.value, m.value, &by)
+    partial_terms(&law_loss.loss, evaluator.log_unit, p.value, m.value, &by)
     out.rho, out.weight = by.rho, by.weight
     for i in range(evaluator.law.parameters):
-        out.along[i] = p.first[i] - divergence.loss.normalising * m.first[i]
+        out.along[i] = p.first[i] - law_loss.loss.normalising * m.first[i]
         out.score[i] = by.score * p.first[i] + by.scale_score * m.first[i]
         with_p = by.h_eta_eta * p.first[i] + by.h_eta_scale * m.first[i]
         with_m = by.h_eta_scale * p.first[i] + by.h_scale_scale * m.first[i]

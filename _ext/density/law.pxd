@@ -39,7 +39,7 @@ cdef struct Mapped:
     # A parameter as a function of its coordinate.
     double value
     double slope
-    double bend  # the second derivative over the first
+    double relative_curvature  # the second derivative over the first
 
 
 cdef inline bint is_bounded(const Law* law, index j) noexcept nogil:

@@ -3,14 +3,14 @@
 
 from libc.math cimport fabs
 
-from density.evaluator cimport Divergence, Evaluator, Points, place_stencil, prepare_divergence
+from density.evaluator cimport LawLoss, Evaluator, Points, place_stencil, prepare_loss
 from density.law cimport MOST_PAIRS, MOST_PARAMETERS, Law, is_bounded, scale_of
 from density.quadrature cimport interquartile_range, shape_information
-from density.steps cimport FEWEST_ULPS, STEP_SHARE, StepAdvice, advise_step, exact_step
+from density.steps cimport BROKEN_CUT, FEWEST_ULPS, STEP_SHARE, StepAdvice, advise_step, exact_step
 from density.sums cimport NewtonSums, sum_newton
 from optimize.newton cimport Optimiser
 from runtime.linalg cimport copy, packed
-from simd.lanes cimport index
+from simd.lanes cimport index, lane
 
 cdef enum:
     MOST_STEP_TRIALS = 8  # enough to correct a first guess by 40 orders of magnitude
@@ -18,6 +18,7 @@ cdef enum:
 cdef extern from * nogil:
     const double WIDEST "8.0"  # in long moves
     const double UNKNOWN_WIDTH_GROWTH "1e6"  # in one trial
+    const double FAR_TOO_SHORT "1024.0"  # such a step costs the curvature six digits
 
 
 cdef struct LawFit:
@@ -29,7 +30,7 @@ cdef struct LawFit:
 
     # Of one descent
     const Points* rows
-    const Points* summary  # few rows that stand for them
+    const Points* condensed  # few rows that stand for them
     double power
     index levels
     index evaluations
@@ -56,7 +57,7 @@ cdef struct LawFit:
 
 
 cdef inline double long_move(const LawFit* fit, const double* point, index j) noexcept nogil:
-    """A change that makes it another law, even if the data cannot tell."""
+    """A change of coordinate j that gives a clearly different law, even if the data cannot tell."""
     cdef const Law* law = &fit.evaluator.law
     if is_bounded(law, j):
         return 1
@@ -76,7 +77,7 @@ cdef inline void guess_steps(LawFit* fit, const double* point, double spread) no
 
 
 cdef inline bint adjust_steps(
-    LawFit* fit, const double* point, const Divergence* divergence, const NewtonSums* sums,
+    LawFit* fit, const double* point, const LawLoss* law_loss, const NewtonSums* sums,
     bint* may_grow,
 ) noexcept nogil:
     """Returns whether the steps that gave these sums were good enough."""
@@ -99,10 +100,10 @@ cdef inline bint adjust_steps(
             used[j], point[j], has_units, widest, information, &sums.axes[j], sums.weight,
             fit.kinked,
         )
-        if (<const double*>&divergence.log_integral.broken[j])[0]:
-            advice.step, advice.too_long = exact_step(used[j] / 16, point[j]), True
+        if lane(law_loss.log_integral.broken[j], 0):
+            advice.step, advice.too_long = exact_step(used[j] / BROKEN_CUT, point[j]), True
         may_grow[j] = may_grow[j] and not advice.too_long
-        if advice.too_long or (may_grow[j] and advice.step > 1024 * used[j]):
+        if advice.too_long or (may_grow[j] and advice.step > FAR_TOO_SHORT * used[j]):
             fit.step[j], good = advice.step, False
         else:
             fit.step[j] = min(advice.step, (4 if may_grow[j] else 1) * used[j])
@@ -131,7 +132,7 @@ cdef inline void change_units(LawFit* fit, const double* point, NewtonSums* sums
 cdef inline bint measure(LawFit* fit, const double* point) noexcept nogil:
     """Evaluates there, with steps that suit it. False if it is inadmissible."""
     cdef Evaluator* evaluator = &fit.evaluator
-    cdef Divergence divergence
+    cdef LawLoss law_loss
     cdef NewtonSums sums
     cdef bint may_grow[MOST_PARAMETERS]
     cdef index j, k = evaluator.law.parameters
@@ -140,14 +141,14 @@ cdef inline bint measure(LawFit* fit, const double* point) noexcept nogil:
     for _ in range(MOST_STEP_TRIALS):
         fit.evaluations += 1
         place_stencil(evaluator, point, fit.step, fit.levels)
-        if not prepare_divergence(evaluator, fit.power, 0, &divergence):
+        if not prepare_loss(evaluator, fit.power, 0, &law_loss):
             return False
-        sum_newton(evaluator, fit.rows, &divergence, &sums)
+        sum_newton(evaluator, fit.rows, &law_loss, &sums)
         if evaluator.law.context.stopped or not (fabs(sums.loss) < 1e300 and sums.weight > 0):
             return False
         fit.spread = interquartile_range(&evaluator.quadrature) * scale_of(
             &evaluator.law, evaluator.stencil.parameters)
-        if adjust_steps(fit, point, &divergence, &sums, may_grow):
+        if adjust_steps(fit, point, &law_loss, &sums, may_grow):
             break
     for j in range(k):
         if fit.power == 0 and sums.axes[j].broken > 0:  # a likelihood may not lose any row

@@ -180,12 +180,13 @@ cdef inline void map_to_support(const Mesh* mesh, vec t, vec* x, vec* log_jacobi
 
 cdef inline void place_nodes(Mesh* mesh) noexcept nogil:
     cdef index panel, g
-    for panel in range(mesh.panels):
-        if mesh.law.discrete:
+    if mesh.law.discrete:
+        for panel in range(mesh.panels):
             place_counts(mesh, panel)
-        else:
-            place_rule(mesh, panel, &mesh.gauss, mesh.t)
-    for g in range(0 if mesh.law.discrete else node_groups(mesh)):
+        return
+    for panel in range(mesh.panels):
+        place_rule(mesh, panel, &mesh.gauss, mesh.t)
+    for g in range(node_groups(mesh)):
         map_to_support(mesh, (<vec*>mesh.t)[g], <vec*>mesh.x + g, <vec*>mesh.log_jacobian + g)
 
 
@@ -274,8 +275,9 @@ cdef inline bint refine_mesh(Mesh* mesh, const bint* split, const bint* extend) 
         add_edge(mesh, old[0] - reach)
         add_edge(mesh, old[0])
     for panel in range(count):
-        for part in range(1, 4 * split[panel]):
-            add_edge(mesh, old[panel] + 0.25 * part * (old[panel + 1] - old[panel]))
+        if split[panel]:
+            for part in range(1, 4):
+                add_edge(mesh, old[panel] + 0.25 * part * (old[panel + 1] - old[panel]))
         fits = add_edge(mesh, old[panel + 1])
     if extend[1]:
         add_edge(mesh, old[count] + reach)

@@ -69,8 +69,11 @@ cdef inline vec or_zero(vec difference) noexcept nogil:
 cdef inline void differentiate(
     const vec* values, index stride, index axes, index levels, Jet* jet
 ) noexcept nogil:
-    """From a function's values at the points, which lie `stride` apart."""
-    cdef vec slope, bend, far_slope, far_bend, centre = values[0], zero = splat(0)
+    """From a function's values at the points, which lie `stride` apart.
+
+    `first` to `fourth` are the central differences of those orders, along one axis or diagonal.
+    """
+    cdef vec first, second, third, fourth, centre = values[0], zero = splat(0)
     cdef vec diagonal[MOST_PARAMETERS]
     cdef const vec* near
     cdef index i, j
@@ -78,18 +81,18 @@ cdef inline void differentiate(
     for i in range(axes):
         for j in range(i, -1, -1):
             near = values + point_at(i, j, levels) * stride
-            slope, bend = near[0] - near[stride], (near[0] - centre) + (near[stride] - centre)
-            far_slope = far_bend = zero  # how far the second level is from what the first predicts
+            first, second = near[0] - near[stride], (near[0] - centre) + (near[stride] - centre)
+            third = fourth = zero  # how far the second level is from what the first predicts
             if levels == 2:
-                far_slope = (near[2 * stride] - near[3 * stride]) - 2 * slope
-                far_bend = (near[2 * stride] - centre) + (near[3 * stride] - centre) - 4 * bend
-                bend -= far_bend * (1 / 12.0)
+                third = (near[2 * stride] - near[3 * stride]) - 2 * first
+                fourth = (near[2 * stride] - centre) + (near[3 * stride] - centre) - 4 * second
+                second -= fourth * (1 / 12.0)
             if j < i:
-                jet.second[packed(i) + j] = or_zero(0.5 * (bend - diagonal[i] - diagonal[j]))
+                jet.second[packed(i) + j] = or_zero(0.5 * (second - diagonal[i] - diagonal[j]))
                 continue
-            diagonal[i], jet.second[packed(i) + i] = bend, or_zero(bend)
-            jet.first[i] = or_zero(0.5 * slope - far_slope * (1 / 12.0))
-            jet.third[i], jet.fourth[i] = vabs(or_zero(far_slope)), vabs(or_zero(far_bend))
+            diagonal[i], jet.second[packed(i) + i] = second, or_zero(second)
+            jet.first[i] = or_zero(0.5 * first - third * (1 / 12.0))
+            jet.third[i], jet.fourth[i] = vabs(or_zero(third)), vabs(or_zero(fourth))
             jet.broken[i] = where_less(
-                vabs(slope) + vabs(bend), splat(LARGEST_DIFFERENCE), zero,
+                vabs(first) + vabs(second), splat(LARGEST_DIFFERENCE), zero,
                 where_less(splat(-INFINITY), centre, splat(1), zero))

@@ -14,6 +14,7 @@ cdef extern from * nogil:
     const double MOST_THIRD "5e-4"
     const double CLEAR_THIRD "0.02"  # too large for rounding
     const double BROKEN_SHARE "1e-9"  # of the weight; rows with less change nothing
+    const double BROKEN_CUT "16.0"  # divides a step that leads to a value that is not finite
     const double FEWEST_ULPS "1e-15"  # relative to the coordinate
 
 
@@ -48,7 +49,7 @@ cdef inline StepAdvice advise_step(
     if kinked:
         wanted *= LEAST_SHARE
     elif sums.broken > BROKEN_SHARE * weight:
-        wanted = min(wanted, max(step / 16, least))
+        wanted = min(wanted, max(step / BROKEN_CUT, least))
     elif third > CLEAR_THIRD or advice.noise < 0.7 * third:  # rounding has more of the fourth
         wanted = min(wanted, max(step * sqrt(MOST_THIRD / third), least))
     # A step that is nearly right stays, since each change moves the minimum by its error.

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from density.evaluator cimport (
-    Divergence, Evaluator, Points, RowTerms, find_row_terms, nodes_as_rows, prepare_divergence,
+    LawLoss, Evaluator, Points, RowTerms, find_row_terms, nodes_as_rows, prepare_loss,
     visit_rows,
 )
 from density.law cimport MOST_PAIRS, MOST_PARAMETERS
@@ -34,8 +34,8 @@ cdef struct NewtonSums:
 
 cdef struct Accumulator:
     const Evaluator* evaluator
-    const Divergence* fitting
-    const Divergence* judging
+    const LawLoss* fitting
+    const LawLoss* judging
     vec loss
     vec weight
     vec score[MOST_PARAMETERS]
@@ -44,14 +44,14 @@ cdef struct Accumulator:
     vec axes[MOST_PARAMETERS][4]
 
 
-cdef struct Judgement:
+cdef struct LossAndTrace:
     double loss
     double trace
 
 
 cdef inline void open_accumulator(
-    Accumulator* sums, const Evaluator* evaluator, const Divergence* fitting,
-    const Divergence* judging,
+    Accumulator* sums, const Evaluator* evaluator, const LawLoss* fitting,
+    const LawLoss* judging,
 ) noexcept nogil:
     cdef index k = evaluator.law.parameters
     sums.evaluator, sums.fitting, sums.judging = evaluator, fitting, judging
@@ -82,7 +82,7 @@ cdef inline void add_newton(void* job, index group, vec f, const Jet* log_densit
 
 
 cdef inline void sum_newton(
-    Evaluator* evaluator, const Points* rows, const Divergence* fitting, NewtonSums* out
+    Evaluator* evaluator, const Points* rows, const LawLoss* fitting, NewtonSums* out
 ) noexcept nogil:
     cdef Accumulator sums
     cdef index i, k = evaluator.law.parameters
@@ -113,7 +113,7 @@ cdef inline void add_products(void* job, index group, vec f, const Jet* log_dens
 
 
 cdef inline double sum_products(
-    Evaluator* evaluator, const Points* rows, const Divergence* fitting, const Divergence* judging,
+    Evaluator* evaluator, const Points* rows, const LawLoss* fitting, const LawLoss* judging,
     double* products,
 ) noexcept nogil:
     """The symmetric part of the product of two losses' gradients. Returns the judging loss."""
@@ -130,12 +130,12 @@ cdef inline bint expect_products(
     Evaluator* evaluator, double power, double judging_power, double* products, double* hessian
 ) noexcept nogil:
     """G and H of one row, under the law itself. False unless they are finite."""
-    cdef Divergence fitting, judging, likelihood
+    cdef LawLoss fitting, judging, likelihood
     if not (
-        prepare_divergence(evaluator, power + judging_power, 0, &fitting)
-        and prepare_divergence(evaluator, power, 0, &fitting)
-        and prepare_divergence(evaluator, judging_power, 1, &judging)
-        and prepare_divergence(evaluator, 0, 2, &likelihood)
+        prepare_loss(evaluator, power + judging_power, 0, &fitting)
+        and prepare_loss(evaluator, power, 0, &fitting)
+        and prepare_loss(evaluator, judging_power, 1, &judging)
+        and prepare_loss(evaluator, 0, 2, &likelihood)
     ):
         return False
     cdef Points nodes = nodes_as_rows(evaluator)
@@ -154,32 +154,32 @@ cdef inline void drop_held(
                 matrix[packed(i) + j] = diagonal if i == j else 0
 
 
-cdef inline Judgement judge(
+cdef inline LossAndTrace find_loss_and_trace(
     Evaluator* evaluator, const Points* rows, double power, double judging_power, bint expected,
     bint kinked, const bint* held,
 ) noexcept nogil:
     """A held parameter adds as much to the trace as each of the others."""
-    cdef Divergence fitting, judging
+    cdef LawLoss fitting, judging
     cdef NewtonSums sums
     cdef double products[MOST_PAIRS]
     cdef double work[MOST_PARAMETERS]
     cdef double* hessian = &sums.information[0] if kinked else &sums.hessian[0]
     cdef index j, k = evaluator.law.parameters, free = 0
     if not (
-        prepare_divergence(evaluator, power, 0, &fitting)
-        and prepare_divergence(evaluator, judging_power, 1, &judging)
+        prepare_loss(evaluator, power, 0, &fitting)
+        and prepare_loss(evaluator, judging_power, 1, &judging)
     ):
-        return Judgement(INFINITY, INFINITY)
+        return LossAndTrace(INFINITY, INFINITY)
     cdef double loss = sum_products(evaluator, rows, &fitting, &judging, products)
     if not loss < 1e300:  # the likelihood of an impossible row
-        return Judgement(INFINITY, INFINITY)
+        return LossAndTrace(INFINITY, INFINITY)
     if not expected:
         sum_newton(evaluator, rows, &fitting, &sums)
     elif not expect_products(evaluator, power, judging_power, products, hessian):
-        return Judgement(loss, INFINITY)
+        return LossAndTrace(loss, INFINITY)
     for j in range(k):
         free += not held[j]
     drop_held(k, held, 1, hessian)
     drop_held(k, held, 0, products)
     factor(k, hessian)
-    return Judgement(loss, trace(k, hessian, products, work) * k / max(free, 1))
+    return LossAndTrace(loss, trace(k, hessian, products, work) * k / max(free, 1))
