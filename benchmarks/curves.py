@@ -1,6 +1,6 @@
 """Prints the table of docs/curves.md: good fits from rough starts, and efficiency on clean data.
 
-Usage: python benchmarks/curves.py [draws]
+Usage: python benchmarks/curves.py [draws [rows]]
 """
 
 import sys
@@ -163,18 +163,18 @@ def efficiency(case, draws, n=ROWS):
     return errors[0] / errors[1]
 
 
-def main(draws):
+def main(draws=200, n=ROWS):
     heading = ["Curve", *(kind.capitalize() for kind in OUTLIERS), "Cauchy loss", "Efficiency"]
     print(f"| {' | '.join(heading)} |\n|{'---|' * len(heading)}")
     for name, case in (TUNED | OTHERS).items():
-        shares = [share_of_good_fits(case, kind, draws) for kind in OUTLIERS]
+        shares = [share_of_good_fits(case, kind, draws, n=n) for kind in OUTLIERS]
         peer = np.mean(
-            [share_of_good_fits(case, kind, draws // 10, cauchy_fit) for kind in OUTLIERS]
+            [share_of_good_fits(case, kind, draws // 10, cauchy_fit, n) for kind in OUTLIERS]
         )
-        figures = (f"{share:.0%}" for share in (*shares, peer, efficiency(case, 2 * draws)))
+        figures = (f"{share:.0%}" for share in (*shares, peer, efficiency(case, 2 * draws, n)))
         print(f"| {name} | {' | '.join(figures)} |")
 
 
 if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore"):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+        main(*map(int, sys.argv[1:]))

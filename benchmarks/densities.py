@@ -1,6 +1,7 @@
 """Prints the tables of docs/densities.md.
 
 python benchmarks/densities.py             risk and coverage of the default fit
+python benchmarks/densities.py choice      the default choice among laws with a pole or a long tail
 python benchmarks/densities.py catalogue   every law of scipy.stats, on one sample each
 """
 
@@ -52,6 +53,30 @@ def accuracy():
         print(f"| `{model.name}` | {' | '.join(cells)} |")
 
 
+def choice(draws=40, rows=300):
+    """Outliers are given as multiples of the cut-off for flagging."""
+    rng = np.random.default_rng(0)
+    families = stats.gamma, stats.weibull_min, stats.lognorm
+    models = [robic.Density(family, fixed={"loc": 0}) for family in families]
+    outliers = {
+        "Clean": lambda: np.empty(0),
+        "10% near 1.5": lambda: rng.normal(1.5, 0.15, rows // 10),
+        "20% near 3": lambda: rng.normal(3, 0.3, rows // 5),
+        "10% from 1 to 10": lambda: rng.uniform(1, 10, rows // 10),
+    }
+    print(f"| Law | {' | '.join(outliers)} |\n|---|{'---|' * len(outliers)}")
+    for law in (stats.gamma(0.3), stats.gamma(0.6), stats.weibull_min(0.5), stats.lognorm(1.5)):
+        shares = []
+        for multiples in outliers.values():
+            right = 0
+            for _ in range(draws):
+                y, bad = law.rvs(rows, random_state=rng), law.isf(0.00135) * multiples()
+                y[: len(bad)] = bad
+                right += robic.select(None, y, models).model == law.dist.name
+            shares.append(f"{right / draws:.0%}")
+        print(f"| `{law.dist.name}({law.args[0]})` | {' | '.join(shares)} |")
+
+
 def catalogue(named):
     """The gain in log-likelihood over the true law is about half the number of parameters."""
     for name, shapes in dict(each for each in distcont + distdiscrete if each[0]).items():
@@ -71,4 +96,9 @@ def catalogue(named):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    catalogue(sys.argv[2:]) if sys.argv[1:2] == ["catalogue"] else accuracy()
+    if sys.argv[1:2] == ["catalogue"]:
+        catalogue(sys.argv[2:])
+    elif sys.argv[1:] == ["choice"]:
+        choice()
+    else:
+        accuracy()

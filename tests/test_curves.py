@@ -476,3 +476,12 @@ def test_a_run_of_outliers_does_not_pass_for_the_flank_of_a_peak():
         fitted = robic.fit(x, y, model=Curve(peak, [5, 9, 2.5, 0.5])).fitted
         good += np.sqrt(np.mean(np.delete(fitted - mean, range(29, 39)) ** 2)) < sigma
     assert good >= 36
+
+
+def test_a_few_near_outliers_are_not_absorbed_in_a_small_sample():
+    rng, x, flagged = np.random.default_rng(5), np.linspace(0.02, 1.1, 20), 0
+    curve, bad = Curve(michaelis, [100, 1]), np.arange(20) % 5 == 3
+    for _ in range(40):
+        y = michaelis(x, 200, 0.1) + 4 * rng.standard_normal(20) + 28 * bad
+        flagged += robic.fit(x, y, model=curve).outliers[bad].all()
+    assert flagged >= 36

@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, special, stats
@@ -243,36 +243,40 @@ def test_a_pole_limits_beta_and_b():
     assert robic.select(None, y, [GAMMA, LOGNORMAL], robic.ICB(B=0.1)).model == "gamma"
 
 
-@pytest.mark.parametrize("outliers", [0, 40])
+@pytest.mark.parametrize("outliers", [0, 12, 80])
 @pytest.mark.parametrize("law", [stats.gamma(0.3), stats.weibull_min(0.4)])
 def test_the_default_choice_finds_a_law_with_a_pole(law, outliers):
-    y = draw(law, 400)
-    y[:outliers] = 20 * law.isf(1e-7) * np.linspace(1, 4, outliers)
-    selection = robic.select(None, y, [LOGNORMAL, GAMMA, WEIBULL])
+    y, models = draw(law, 400), [LOGNORMAL, GAMMA, WEIBULL]
+    y[:outliers] = law.isf(0.00135) * np.linspace(2.5, 3.5, outliers)
+    selection = robic.select(None, y, models)
     best = selection.best
+    kept = best.robustness_weights > 0
     assert selection.model == law.dist.name
     assert_allclose(best.coef, [*law.args, 1], rtol=0.25)
+    assert_allclose(selection.values, robic.select(None, y[kept], models).values, 1e-6)
+    assert 398 - outliers <= best.n == kept.sum()
     assert best.outliers[:outliers].all()
-    assert_allclose(best.log_density(y), law.dist.logpdf(y, best.coef[0], 0, best.coef[1]))
+    assert not kept[:outliers].any()
     assert_allclose(best.ic(selection.criterion.B), np.nanmin(selection.values))
-    assert any("log y" in note for note in best.notes) == (outliers > 0)
+    assert any("set aside" in note for note in best.notes) == (outliers > 0)
     assert_array_equal(pickle.loads(pickle.dumps(best)).stderr, best.stderr)
 
 
-def test_a_choice_in_logs_is_that_of_the_law_of_log_y():
-    def log_normal(y, mean, sigma):
-        return normal(np.log(y), mean, sigma) - np.log(y)
+def test_groups_on_both_sides_are_set_aside_in_every_call():
+    y, models = draw(stats.lognorm(2), 200), [LOGNORMAL, WEIBULL]
+    y[:30] = np.repeat([1e5, 1e15, 1e-9], 10) * np.linspace(1, 2, 30)
+    found = robic.select(None, y, models)
+    assert_allclose(found.coef, robic.select(None, y[30:], models).coef, 1e-6)
+    assert_allclose(robic.select_many(None, y[None], models).coef[0, :2], found.coef)
+    weights = 1 + np.arange(200) % 2
+    weighted = robic.select(None, y, models, weights=weights)
+    assert_allclose(weighted.values, robic.select(None, y.repeat(weights), models).values, 1e-6)
+    assert_allclose(robic.bootstrap(found, replicates=10, rng=0).coef[:, 0], 2, 0.3)
 
-    y, own = draw(stats.lognorm(3)), Density(log_normal, start=[0, 1], support=(0, np.inf))
-    y[:15] *= 1e12
-    found = robic.select(None, y, [own])
-    expected = robic.select(None, np.log(y), [OWN_NORMAL], robic.ICB())
-    assert_allclose(found.values, expected.values, rtol=1e-6)
-    for name in ("coef", "stderr", "robustness_weights"):
-        assert_allclose(getattr(found.best, name), getattr(expected.best, name), rtol=1e-3)
-    assert_allclose(found.best.gradients(), expected.best.gradients(), atol=1e-5)
-    assert_allclose(found.best.distribution.median(), np.exp(found.coef[0]), rtol=1e-3)
-    assert_allclose(robic.select_many(None, y[None], [own]).coef[0], found.coef)
+
+def test_clean_samples_with_a_pole_keep_their_rows():
+    samples = stats.weibull_min(0.5).rvs((12, 60), random_state=0)
+    assert_array_equal(robic.select_many(None, samples, [LOGNORMAL, GAMMA, WEIBULL]).n, 60)
 
 
 def test_the_default_b_shrinks_only_for_a_pole():
@@ -289,6 +293,35 @@ def test_tukeys_lambda_law(shape):
     found = fit(y, Density(stats.tukeylambda))
     assert (np.abs(found.coef - [shape, 0, 1]) < 3 * found.stderr).all()
     assert_allclose(found.log_density(y), stats.tukeylambda.logpdf(y, *found.coef), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("family", "shapes"),
+    [(stats.t, [0.3, 4, 1e9]), (stats.lognorm, [0.01, 3]), (stats.genpareto, [-0.7, 0, 1e-9, 2]),
+     (stats.genextreme, [-0.7, 0, 1e-9, 0.4])],
+)  # fmt: skip
+def test_the_formulas_equal_scipys(family, shapes):
+    y, law = np.linspace(-6, 30, 37), Density(family)._law
+    for shape in shapes:
+        found = law.log_density(y, np.array([shape, 0.3, 2]))
+        assert_allclose(found, family.logpdf(y, shape, 0.3, 2), 1e-9)
+
+
+def test_a_fixed_shape_leaves_a_location_and_a_scale():
+    y = draw(stats.cauchy())
+    assert_allclose(
+        fit(y, Density(stats.t, fixed={"df": 1})).coef, fit(y, Density(stats.cauchy)).coef, 1e-7
+    )
+
+
+def test_the_tail_between_two_counts_is_that_of_the_next():
+    counts = fit(draw(stats.poisson(6)), Density(stats.poisson))
+    assert_allclose(*counts.tail_probability(None, [11.5, 12]))
+
+
+def test_bounds_may_be_scipys():
+    model = Density(normal, start=[0, 1], bounds=optimize.Bounds([-99, 0], 99))
+    assert_allclose(fit(NEWCOMB, model).coef, fit(NEWCOMB, OWN_NORMAL).coef, 1e-6)
 
 
 def test_the_ranges_of_shapes_are_found_by_probing():
@@ -341,6 +374,8 @@ def test_a_large_sample_costs_one_pass_of_the_function():
 
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 99), st.integers(-200, 200), st.floats(-1e6, 1e6))
+@example(0, -30, -1.0)  # the start's mean, 0, is nearly right
+@example(0, 50, -1.0)
 def test_the_units_do_not_matter(seed, exponent, shift):
     y, unit = draw(stats.weibull_min(2), 60, 6, 9, seed), 10.0**exponent
     plain, scaled = fit(y, WEIBULL), fit(y * unit, WEIBULL)

@@ -20,7 +20,7 @@ def condense(
     """Fewer values and weights with the same sums of smooth functions. y is sorted and distinct."""
 
 class LawRows:
-    """A copy of some finite values, at least one. `describe` and a summary need them sorted."""
+    """A copy of some finite values, at least one. `describe` and `condensed` need them sorted."""
 
     def __init__(self, y: Floats, weights: Floats) -> None: ...
 
@@ -44,7 +44,7 @@ class LawSolver:
     def descend(
         self,
         rows: LawRows,
-        summary: LawRows,
+        condensed: LawRows,
         start: Floats,
         power: float,
         tolerance: float,
@@ -62,7 +62,7 @@ class LawSolver:
     def log_integral(self, power: float) -> float:
         """log M. Infinite too if the density is not normalised."""
     def loss(self, rows: LawRows, power: float) -> float: ...
-    def judge(
+    def loss_and_trace(
         self,
         rows: LawRows,
         power: float,

@@ -15,7 +15,12 @@ from robic._typing import Columns, Floats, Indices
 from robic.criteria import Criterion
 from robic.errors import FitError, warn
 from robic.parametric.choice import Outcome, candidates_of, check_criteria, choose
-from robic.parametric.inputs import Layout, check_predictors, has_finite_values, with_layout
+from robic.parametric.inputs import (
+    Orientation,
+    as_observations,
+    check_predictors,
+    has_finite_values,
+)
 from robic.parametric.model import Model
 from robic.results.batch import Selections
 from robic.results.collector import Collector, warn_once
@@ -103,7 +108,7 @@ def _warn_of_fits(outcomes: dict[int, Outcome], groups: Groups) -> None:
 
 def run_batch(
     batch: tuple[Groups, Problem, list[Stack]],
-    layout: Layout | None,
+    orientation: Orientation | None,
     models: Sequence[Model],
     criteria: tuple[Criterion, ...],
     method: Method,
@@ -131,7 +136,7 @@ def run_batch(
     with parallel.progress_bar(progress, count, f"{groups.unit}s") as advance:
         for which, stacked in stacks:
             for position, replicate in enumerate(np.arange(count)[which].tolist()):
-                data = with_layout(stacked.one(position), layout)
+                data = as_observations(stacked.one(position), orientation)
                 found = choose(data, models, criteria, method) if has_finite_values(data) else []
                 for result, own, outcome in zip(results, outcomes, found, strict=False):
                     own[replicate] = outcome

@@ -22,7 +22,7 @@ from robic._typing import Floats, Indices, Mask
 from robic.criteria import AutoBeta, Criterion, FixedBeta
 from robic.criteria.base import Request
 from robic.errors import CONVERGED, EXACT_FIT, INVALID, STATUSES, FitError
-from robic.parametric.model import Model, Solution
+from robic.parametric.model import Model, Solution, total_weight
 from robic.results.fit import Fit
 from robic.results.origin import Origin
 
@@ -193,9 +193,8 @@ def choose(
     data: Problem, models: Sequence[Model], criteria: tuple[Criterion, ...], method: Method
 ) -> list[Outcome]:
     """Criteria with the same grid share its fits."""
-    models, criteria = models[0]._settled(models, criteria, data, method)
-    rows = data.y.shape[1] if data.weights is None else data.weights[0].sum()
-    numbers = np.array([(rows, models[0].log_unit(data), 0)], _SUMMARY)
+    data, criteria = models[0]._settled(models, criteria, data, method)
+    numbers = np.array([(total_weight(data), models[0].log_unit(data), 0)], _SUMMARY)
     summary = DataSummary(numbers, np.empty((1, 2, 0)), np.empty((1, 0), np.intp))
     grids: dict[tuple[float, ...], Solutions] = {}
     outcomes = []

@@ -1,6 +1,5 @@
 """`Curve`: a mean function with nonlinear parameters, and Gaussian noise."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from robic._options import LARGEST_SCALE, SMALLEST_SCALE, Method
 from robic._typing import Floats
 from robic.criteria.base import FixedBeta, Request
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED
+from robic.parametric.arguments import parameter_names, read_bounds, signature_of
 from robic.parametric.curve_fit import CurveDetails, CurveFit
 from robic.parametric.curve_function import CurveFunction, arranged
 from robic.parametric.curve_path import fit_along, fit_automatically
@@ -24,36 +24,9 @@ from robic.results.adequacy import TIED_SHARE, tied_response
 from robic.results.fit import Fit
 from robic.results.origin import Origin
 
+__all__ = ["Curve", "CurveFit"]
+
 MAX_PARAMETERS = 200  # the exact Hessian takes their square in calls of the function
-
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except (TypeError, ValueError):  # as for some compiled functions
-        return None
-
-
-def _argument_names(signature: inspect.Signature | None) -> list[str]:
-    """Of the positional arguments after x."""
-    arguments = () if signature is None else signature.parameters.values()
-    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    return [argument.name for argument in arguments if argument.kind in positional][1:]
-
-
-def _bounds(bounds: Any, count: int) -> Floats:
-    """(2, count)."""
-    if bounds is None:
-        bounds = -np.inf, np.inf
-    if hasattr(bounds, "lb"):
-        bounds = bounds.lb, bounds.ub
-    try:
-        lower, upper = (np.broadcast_to(to_floats(end, "bounds"), count) for end in bounds)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"bounds must be (lower, upper), each one number or {count}, with np.inf for none"
-        ) from None
-    return np.array([lower, upper])
 
 
 class Curve(Model):
@@ -113,30 +86,33 @@ class Curve(Model):
         if not isinstance(name, str | None):
             raise TypeError(f"name must be a string, not {name!r}")
         self.name = name or getattr(function, "__name__", "curve")
-        signature = _signature(function)
-        known = _argument_names(signature)
-        guess = np.atleast_1d(to_floats(np.ones(len(known)) if start is None else start, "start"))
+        signature = signature_of(function)
+        if start is None:
+            guess = np.ones(len(parameter_names(signature)))
+        else:
+            guess = np.atleast_1d(to_floats(start, "start"))
         if guess.ndim != 1 or not len(guess) or not np.isfinite(guess).all():
             raise ValueError(f"start must hold a finite guess of each parameter of {self.name!r}")
         count = _limits.integer(len(guess), "the number of parameters", 1, MAX_PARAMETERS)
         try:
-            signature and signature.bind(None, *guess)
+            if signature is not None:
+                signature.bind(None, *guess)
         except TypeError as error:
             raise TypeError(
                 f"{self.name!r} cannot take x and the {count} parameters in start: {error}"
             ) from None
 
         if names is None:
-            names = known[:count] + [f"p{j}" for j in range(len(known), count)]
+            names = parameter_names(signature, count)
         self.names = tuple(map(str, names))
         if isinstance(names, str) or not len(self.names) == len(set(self.names)) == count:
             raise ValueError(f"names must be {count} distinct names, not {names!r}")
-        ends = _bounds(bounds, count)
+        ends = read_bounds(bounds, count)
         guess = guess.clip(*ends) if start is None else guess
         self._function = CurveFunction(
             function, jac, self.name, self.names, np.vstack([guess, ends])
         )
-        self._function.check_bounds()
+        self._function.check_start()
 
     def __repr__(self) -> str:
         guesses = zip(self.names, self._function.start, strict=True)

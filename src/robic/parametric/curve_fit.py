@@ -20,7 +20,7 @@ from robic.parametric.curve_adequacy import CurveAdequacy
 from robic.parametric.curve_function import CurveFunction, arranged
 from robic.parametric.curve_roles import Identification
 from robic.parametric.curve_rows import CurveRows, Minimum
-from robic.parametric.inputs import layout_of
+from robic.parametric.inputs import orientation_of
 from robic.parametric.model import Solution, refuse
 from robic.results.dependence import score_root
 from robic.results.estimate import Estimate
@@ -79,7 +79,7 @@ class CurveFit(Fit):
         """NaN in a row with a gap, which the function is spared."""
         parameters = self._solution.coef if parameters is None else parameters
         usable, values = np.isfinite(x).all(1), np.full(len(x), np.nan)
-        rows = arranged(x[usable], layout_of(self._data))
+        rows = arranged(x[usable], orientation_of(self._data))
         values[usable] = self._function.values(rows, int(usable.sum()), parameters)
         return values
 
@@ -97,7 +97,7 @@ class CurveFit(Fit):
         """(m, p), at rows where the curve has these finite values."""
         if not len(x):
             return np.empty((0, len(self.coef)))
-        x = arranged(x, layout_of(self._data))
+        x = arranged(x, orientation_of(self._data))
         solver = self._function.solver(self._method, x, values, None, self._unit)
         solver.precision = self._minimum.precision
         with np.errstate(all="ignore"):
@@ -264,7 +264,7 @@ class CurveFit(Fit):
         reader, width = self._data.reader(), self._data.schema.width
         if X is None:
             raise ValueError("a curve needs X, the predictors of the new rows")
-        if layout_of(self._data) == "columns" and as_frame(X) is None:
+        if orientation_of(self._data) == "columns" and as_frame(X) is None:
             X = to_floats(X, "X")
             X = X.T if X.ndim == 2 and len(X) == width else X
         return reader.read(X, range(width), None, None, self._method.family)

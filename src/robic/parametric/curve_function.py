@@ -11,16 +11,18 @@ from robic._core.plan import divergence_of
 from robic._input.arrays import to_floats
 from robic._options import Method
 from robic._typing import Floats
-from robic.parametric.inputs import Layout
+from robic.parametric.inputs import Orientation
 
 # A given Jacobian is wrong if, in this share of the rows where a derivative matters, it is off by
 # this share of its largest entry. Differences are far better, and a kink spoils only a few rows.
 WRONG_ROWS, WRONG_SIZE = 0.3, 0.01
 
 
-def arranged(x: Floats, layout: Layout) -> Floats:
+def arranged(x: Floats, orientation: Orientation) -> Floats:
     """Rows (n, k) as the function takes them, which must not change them."""
-    x = np.array(x[:, 0] if layout == "vector" else x.T if layout == "columns" else x, order="C")
+    x = np.array(
+        x[:, 0] if orientation == "vector" else x.T if orientation == "columns" else x, order="C"
+    )
     x.flags.writeable = False
     return x
 
@@ -37,12 +39,8 @@ class CurveFunction:
     def start(self) -> Floats:
         return self.limits[0]
 
-    def check_bounds(self) -> None:
-        for name, (guess, low, high) in zip(self.names, self.limits.T, strict=True):
-            if not low < high:
-                raise ValueError(
-                    f"the lower bound of {name!r} must be under its upper, not {low:g} and {high:g}"
-                )
+    def check_start(self) -> None:
+        for name, guess, low, high in zip(self.names, *self.limits.tolist(), strict=True):
             if not low <= guess <= high:
                 raise ValueError(
                     f"the start of {name!r}, {guess:g}, is outside its bounds {low:g} and {high:g}"
@@ -50,7 +48,7 @@ class CurveFunction:
 
     def starting_at(self, start: Floats) -> "CurveFunction":
         moved = replace(self, limits=np.vstack([start, self.limits[1:]]))
-        moved.check_bounds()
+        moved.check_start()
         return moved
 
     def conform(self, result: Any, n: int, columns: int = 0) -> Floats:

@@ -47,6 +47,7 @@ def _has_trend(logs: Floats, residuals: Floats, frequency: Floats) -> bool:
     order, n = abs(residuals).argsort(), frequency.sum()
     logs, frequency = logs[order], frequency[order]
     ranks, weighted = (frequency.cumsum() - frequency / 2) / n, frequency * logs
+    # The ranks run evenly from 0 to 1, so their variance is 1 / 12.
     return bool(weighted @ ranks > TREND_QUANTILE * np.sqrt(weighted @ logs / 12))
 
 

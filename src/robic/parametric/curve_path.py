@@ -7,9 +7,11 @@ import numpy as np
 from robic._typing import Floats
 from robic.criteria.base import AUTO_BETA
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT
+from robic.parametric.curve_group import find_group
 from robic.parametric.curve_noise import NoiseTrend, find_trend, is_borne_out
 from robic.parametric.curve_rows import CurveRows, Minimum
 from robic.parametric.curve_starts import CurveStarts
+from robic.parametric.curve_tangent import Tangent
 
 # Sigma at a beta, over that of the tangent model. Beyond it, the curve has bent to the outliers.
 SWALLOWED = 1.3
@@ -30,10 +32,10 @@ def fit_along(starts: CurveStarts, betas: Sequence[float], is_choice: bool) -> l
     return [minima[beta] for beta in betas]
 
 
-def _choose_on_tangent(rows: CurveRows, theta: Floats) -> tuple[float, float]:
+def _choose_on_tangent(rows: CurveRows, tangent: Tangent, scale: float) -> tuple[float, float]:
     """By the linear model's rule, which needs no calls. Returns beta, or 0, and its sigma."""
-    method, sigma = rows.method._replace(start="given"), rows.known_scale or theta[-1]
-    fits = rows.tangent(theta).fit(method, AUTO_BETA, sigma)
+    method, sigma = rows.method._replace(start="given"), rows.known_scale or scale
+    fits = tangent.fit(method, AUTO_BETA, sigma)
     assert fits.decision is not None
     if fits.status.item() != CONVERGED or fits.decision["holds_scale"].item():
         return 0.0, sigma
@@ -42,23 +44,31 @@ def _choose_on_tangent(rows: CurveRows, theta: Floats) -> tuple[float, float]:
 
 def _fit_at_chosen_beta(starts: CurveStarts) -> Minimum:
     """The tangent's choice; failing that a stronger beta, and then a milder one."""
-    rows, theta, method = starts.rows, starts.basin, starts.rows.method
-    grid, last_resorts = (
-        method.family.automatic_grid(False, method.gamma),
-        method.family.last_resorts,
-    )
+    basin = starts.basin  # first, since the search may widen the sample and find ties
+    rows, sample, method = starts.rows, starts.sample, starts.rows.method
+    grid = method.family.automatic_grid(False, method.gamma)
+    last_resorts = method.family.last_resorts
     if starts.tied_scale and not method.known_scale:
-        return rows.descend(theta, last_resorts[0], starts.tied_scale)
-    chosen, sigma = _choose_on_tangent(starts.sample, theta)
-    start, widened = np.append(theta[:-1], sigma), None
+        return rows.descend(basin, last_resorts[0], starts.tied_scale)
+    tangent, group = sample.tangent(basin), None
+    chosen, sigma = _choose_on_tangent(sample, tangent, basin[-1])
+    if method.start == "robust" and not method.known_scale and sample is rows:
+        group = find_group(tangent.residuals, basin[-1], rows.frequency, len(basin) - 1)
+
+    start, too_wide = np.append(basin[:-1], sigma), []
     for beta in (beta for beta in grid if beta >= chosen):
         found = rows.descend(start, beta)
-        if found.status == CONVERGED and chosen and found.theta[-1] > SWALLOWED * sigma:
-            widened = widened or found
-        elif found.status <= EXACT_FIT:
+        if found.status == EXACT_FIT:
             return found
-    if widened is not None:
-        return widened
+        if found.status != CONVERGED:
+            continue
+        if group and group.is_absorbed(rows.residuals(found.theta), found.theta[-1]):
+            start[-1] = group.other_sigma
+        elif not chosen or found.theta[-1] <= SWALLOWED * sigma:
+            return found
+        too_wide.append(found)
+    if too_wide:
+        return too_wide[0]
     for beta in (*(beta for beta in reversed(grid) if beta < chosen), *last_resorts):
         if (found := rows.descend(start, beta)).status <= EXACT_FIT:
             break

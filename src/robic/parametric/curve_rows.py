@@ -16,7 +16,7 @@ from robic.criteria.base import Request
 from robic.parametric.curve_function import CurveFunction, arranged
 from robic.parametric.curve_noise import NoiseTrend
 from robic.parametric.curve_tangent import Tangent
-from robic.parametric.inputs import layout_of
+from robic.parametric.inputs import orientation_of
 
 SAMPLE_ROWS = 800  # a search need only find the basin, and these pin it to a tenth of sigma
 PATTERN_PREDICTORS = 8  # along which the search looks for a pattern in the residuals
@@ -42,7 +42,7 @@ def _places() -> Floats:
 
 
 class CurveRows:
-    """By default, all the rows of positive weight."""
+    """All the rows of positive weight, or a `part`: some of the data's rows, and their weights."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class CurveRows:
         self.where: Indices | slice = slice(None) if part is None else part[0]
         self.weights = None if part is None else part[1]
         self.predictors, self.y = data.x[0, self.where], data.y[0, self.where]
-        self.x = arranged(self.predictors, layout_of(data))
+        self.x = arranged(self.predictors, orientation_of(data))
         self.trend = trend
         self.units: Floats | float = unit  # of each row
         if data.precision is not None:
@@ -83,6 +83,7 @@ class CurveRows:
         return known and min(max(known / self.unit, SMALLEST_SCALE), LARGEST_SCALE)
 
     def _in_data(self, places: Indices | int) -> Indices:
+        """From positions among these rows to those in the whole data."""
         return np.asarray(places if isinstance(self.where, slice) else self.where[places])
 
     def values_at_start(self) -> Floats:
@@ -106,8 +107,8 @@ class CurveRows:
         return CurveRows(function, self.data, self.method, self.unit, trend, part)
 
     def part(self, places: Indices, weights: Floats | None) -> "CurveRows | None":
-        """None for a function that couples its rows, as a convolution does, or that holds arrays
-        of their length."""
+        """Some of these rows. None for a function that gives other values on them alone: one that
+        couples its rows, as a convolution does, or that holds arrays of their length."""
         whole, chosen = self.values_at_start()[places], (self._in_data(places), weights)
         try:
             part = CurveRows(self.function, self.data, self.method, self.unit, self.trend, chosen)
@@ -134,7 +135,7 @@ class CurveRows:
             self.solver.begin(theta)
         except Exception as error:
             failure = error
-        if failure is not None:
+        if failure is not None:  # outside the handler, so that the user sees one error and not two
             self.values_at_start()  # which says what is wrong, if the start is to blame
             raise failure
         if self.function.jacobian is not None:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from robic._typing import Floats
+from robic._typing import Floats, Mask
 from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED, EXACT_FIT
 from robic.parametric.curve_rows import CurveRows, Minimum
@@ -19,18 +19,16 @@ LINEAR_SHARE = 1e-3  # a linear parameter's tangent errs by less, even if it is 
 ON_THE_TIES = 0.25  # in sigmas of the other rows; noise would leave the tied rows 0.67 away
 
 
-def _rescaled_guess(rows: CurveRows, guess: Floats) -> Floats | None:
-    """For a guess that is far off in size, such as all ones: with the parameters in which the
-    curve is linear set by a robust linear fit. Steps in the others would be far too long."""
-    values, design, units = rows.solver.tangent(guess)
-    if guess[-1] < OFF_IN_SIZE and np.ptp(values) > 1 / OFF_IN_SIZE:
-        return None
+def _linear_parameters(
+    rows: CurveRows, guess: Floats, values: Floats, design: Floats, units: Floats
+) -> Mask:
+    """A set in which the curve is linear: the tangent at the guess, which is given, foretells a
+    long move in all of them at once. `units` are those of its columns."""
     start, lower, upper = rows.function.limits
     move = np.zeros(len(start))
     for j in np.flatnonzero(units):
-        move[j] = (
-            np.clip(start[j] + (abs(start[j]) or abs(units[j])), lower[j], upper[j]) - start[j]
-        )
+        target = np.clip(start[j] + (abs(start[j]) or abs(units[j])), lower[j], upper[j])
+        move[j] = target - start[j]
         expected = design @ (move / np.where(units != 0, units, 1))
         moved = np.append(start + move, guess[-1])
         if not (move[j] and rows.solver.is_finite_at(moved)) or (
@@ -38,8 +36,18 @@ def _rescaled_guess(rows: CurveRows, guess: Floats) -> Floats | None:
             > LINEAR_SHARE * abs(expected).max()
         ):
             move[j] = 0
-    if not (linear := move != 0).any():
+    return move != 0
+
+
+def _rescaled_guess(rows: CurveRows, guess: Floats) -> Floats | None:
+    """For a guess that is far off in size, such as all ones: with the parameters in which the
+    curve is linear set by a robust linear fit. Steps in the others would be far too long."""
+    values, design, units = rows.solver.tangent(guess)
+    if guess[-1] < OFF_IN_SIZE and np.ptp(values) > 1 / OFF_IN_SIZE:
         return None
+    if not (linear := _linear_parameters(rows, guess, values, design, units)).any():
+        return None
+    start, lower, upper = rows.function.limits
     design = design[:, linear]
     others = values - design @ (start / units)[linear]  # so that the guess leaves no rounding
     tangent = Tangent(design, rows.y / rows.units - others, rows.weights)
@@ -52,6 +60,9 @@ def _rescaled_guess(rows: CurveRows, guess: Floats) -> Floats | None:
 
 
 class CurveStarts:
+    """`sample` is the rows that the search sees. Finding `basin` may widen it to all of them, and
+    sets `tied_scale`."""
+
     def __init__(self, rows: CurveRows, given_scale: float) -> None:
         self.rows, self.sample, self.given_scale = rows, rows.sample(), given_scale
         self.guess = self.sample.begin()

@@ -2,37 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
 
 from robic._core.copies import copy_arrays
 from robic._input.arrays import as_frame, to_floats
-from robic._input.problem import Problem, is_formula_list, many_data_sets, one_data_set
+from robic._input.data_sets import many_data_sets, one_data_set
+from robic._input.formula_arguments import is_formula_list
+from robic._input.problem import Problem
 from robic._options import Method, Options
+from robic._typing import Mask
 from robic.parametric.model import Model, refuse
 
 SHARED_OPTIONS = frozenset(
     {"divergence", "start", "weights", "missing", "weight_kind", "cluster", "hac"}
 )
 # How the user's function takes k predictors: as (n,) for one, as (n, k), or as (k, n).
-Layout = Literal["vector", "rows", "columns"]
+Orientation = Literal["vector", "rows", "columns"]
+_PROBLEM_FIELDS = attrgetter(*(field.name for field in fields(Problem)))
 
 
 @dataclass(slots=True)
 class Observations(Problem):
-    layout: Layout = "vector"
+    """One data set or many, with what only curves and densities need to know of it."""
+
+    orientation: Orientation = "vector"
+    set_aside: Mask | None = None  # (n,): outliers whose weight a default criterion has made 0
 
 
-def layout_of(data: Problem) -> Layout:
+def orientation_of(data: Problem) -> Orientation:
     assert isinstance(data, Observations)
-    return data.layout
+    return data.orientation
 
 
-def with_layout(data: Problem, layout: Layout | None) -> Observations:
-    layout = layout or ("vector" if data.schema.width == 1 else "rows")
-    given = {field.name: getattr(data, field.name) for field in fields(Problem)}
-    return Observations(**given, layout=layout)
+def as_observations(data: Problem, orientation: Orientation | None) -> Observations:
+    orientation = orientation or ("vector" if data.schema.width == 1 else "rows")
+    found = Observations(*_PROBLEM_FIELDS(data))
+    found.orientation = orientation
+    return found
 
 
 def checked_method(models: Sequence[Model], options: Options) -> Method:
@@ -61,7 +70,7 @@ def check_predictors(model: Model, data: Problem) -> None:
         raise ValueError(f"the {model.kind} {model.name!r} has no predictors: pass X=None")
 
 
-def oriented(X: Any, y: Any) -> tuple[Any, Layout | None]:
+def oriented(X: Any, y: Any) -> tuple[Any, Orientation | None]:
     """An array keeps its own shape for the user's function, as in SciPy's curve_fit."""
     if X is None or isinstance(X, str | dict) or is_formula_list(X) or as_frame(X) is not None:
         return X, None
@@ -81,19 +90,19 @@ def has_finite_values(data: Problem) -> bool:
 def read_one(X: Any, y: Any, model: Model, options: Options, method: Method) -> Observations:
     if is_formula_list(X) and len(X) > 1:
         raise TypeError(f"a {model.kind} takes one formula, which names its variables")
-    X, layout = oriented(X, y)
+    X, orientation = oriented(X, y)
     data = one_data_set(X, y, options)
     check_predictors(model, data)
     if not has_finite_values(data):
         data.check_values(method.family)
     copy_arrays(data, 1)
-    return with_layout(data, layout)
+    return as_observations(data, orientation)
 
 
 def read_many(X: Any, Y: Any, model: Model, options: Options) -> Observations:
-    X, layout = oriented(X, Y)
+    X, orientation = oriented(X, Y)
     data = many_data_sets(X, Y, options)
     check_predictors(model, data)
     copy_arrays(data, 1)
     data.is_batch = False  # each replicate is fitted on its own
-    return with_layout(data, layout)
+    return as_observations(data, orientation)

@@ -1,8 +1,9 @@
 """What the choice among curves or densities asks of each model."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Solution(NamedTuple):
     coef: Floats  # the free parameters, in the user's units
     scale: float = 1.0  # the width of the fitted law, likewise
     parameters: int = 0  # the number of estimates in theta
-    statistics: tuple[Mapping[str, float], ...] = ()  # one per request, if the fit converged
+    statistics: tuple[dict[str, float], ...] = ()  # one per request, if the fit converged
     warnings: tuple[str, ...] = ()  # for the user, if this fit is chosen
     details: Any = None  # the model's own
     reason: str = ""  # why it cannot be chosen, where its fit tells more than `explain` can
@@ -60,7 +61,9 @@ class Model(Parametric, ABC):
         return named
 
     def log_unit(self, data: Problem) -> float:
-        """Statistics are those of y in units of exp of this, the same for all models of a kind.
+        """The log of the unit in which y is judged, the same for all models of a kind.
+
+        It is about half the median distance of y from its median.
 
         Parameters
         ----------
@@ -73,14 +76,14 @@ class Model(Parametric, ABC):
         distances = np.sort(abs(y - y[len(y) // 2]))
         distances = distances[distances > 0]
         spread = distances[(len(distances) - 1) // 2] if len(distances) else abs(y[0]) or 1
-        return float(np.log(max(spread, SMALLEST_SCALE)))
+        return math.log(max(spread, SMALLEST_SCALE))
 
     @classmethod
     def _settled(
         cls, models: Sequence[Any], criteria: tuple[Criterion, ...], data: Problem, method: Method
-    ) -> tuple[Sequence["Model"], tuple[Criterion, ...]]:
-        """What to run on this data. Only a default criterion, which comes alone, may change it."""
-        return models, criteria
+    ) -> tuple[Problem, tuple[Criterion, ...]]:
+        """The rows and the criteria to run. Only a default, which comes alone, may change them."""
+        return data, criteria
 
     @abstractmethod
     def solve(
@@ -128,8 +131,7 @@ class Model(Parametric, ABC):
         ----------
         data, method, status
         """
-        rows = data.y.shape[1] if data.weights is None else data.weights[0].sum()
-        sizes = f"n = {rows:g} for {len(self.names)} parameters"
+        sizes = f"n = {total_weight(data):g} for {len(self.names)} parameters"
         if status == INVALID:
             return f"too few rows: {sizes}"
         if status == COLLAPSED:
@@ -137,6 +139,11 @@ class Model(Parametric, ABC):
         if status == CONVERGED:
             return "the criterion overflows at every fit; use a robust one, such as ICB()"
         return "the fit did not converge; try another start or beta"
+
+
+def total_weight(data: Problem) -> float:
+    """Of one data set."""
+    return data.y.shape[1] if data.weights is None else data.weights[0].sum()
 
 
 def refuse(model: Model, **arguments: Any) -> None:

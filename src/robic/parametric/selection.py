@@ -1,14 +1,17 @@
-"""A choice among curves or densities on one data set."""
+"""One curve or density, or a choice among several, on one data set."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from robic._options import Options
 from robic._typing import Floats
-from robic.criteria import Criterion
+from robic.criteria import AutoBeta, Criterion
+from robic.errors import EXACT_FIT, STATUSES, FitError
 from robic.parametric.choice import Outcome, check_criteria, choose
 from robic.parametric.inputs import checked_method, read_one
 from robic.parametric.model import Model
+from robic.results.fit import Fit
+from robic.results.origin import Origin
 from robic.results.selection import Selection
 
 
@@ -46,3 +49,17 @@ def select_quietly(
     check_criteria(models, criteria)
     data = read_one(X, y, models[0], options, method)
     return list(map(ModelSelection, choose(data, models, criteria, method)))
+
+
+def fit_quietly(X: Any, y: Any, model: Model, rule: Criterion, options: Options) -> Fit:
+    """The same for one model. At beta="auto" there is nothing to score."""
+    if not isinstance(rule, AutoBeta):
+        return select_quietly(X, y, [model], (rule,), options)[0].best
+    method = checked_method([model], options)
+    data = read_one(X, y, model, options, method)
+    solution = model.solve_automatically(data, method)
+    if solution.status > EXACT_FIT:
+        reason = solution.reason or model.explain(data, method, solution.status)
+        raise FitError(reason, STATUSES[solution.status])
+    origin = Origin(rule, method.family.name, False, list(solution.warnings))
+    return model.result(data, method, solution, origin)

@@ -4,6 +4,7 @@
 
 `law` and `scipy_law` put a function in the form that the kernels call, and `sample` reduces the
 data. The kernels, in `_ext/density`, take the integrals, the derivatives and the sums.
+`automatic` is beta="auto", and `default_criterion` is what `select` does unless told otherwise.
 """
 
 from robic.parametric.density.fit import DensityFit

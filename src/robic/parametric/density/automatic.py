@@ -24,15 +24,17 @@ CLOSER, NOT_MUCH_FARTHER = 0.75, 1.5  # ratios of two misfits
 
 
 class Assessed(NamedTuple):
+    """A rough fit, and how well it describes the rows."""
+
     trial: Trial
-    log_density: Floats  # these two are by row of the summary
+    log_density: Floats  # these two are by row of the condensed sample
     accepted: Floats  # its weight, or 0 for an outlier
     misfit: float
 
 
 def _assess(search: Search, trial: Trial) -> Assessed:
     search.solver.place(trial.position, 1)
-    return Assessed(trial, *search.solver.describe(search.sample.summary))
+    return Assessed(trial, *search.solver.describe(search.sample.condensed))
 
 
 def weight_spread(search: Search, beta: float) -> float:
@@ -53,38 +55,49 @@ def _beats(strong: Assessed, mild: Assessed) -> bool:
     return strong.misfit < (NOT_MUCH_FARTHER if is_clear else CLOSER) * mild.misfit
 
 
-def _milder(beta: float) -> list[float]:
-    return [float(f"{MILDER * beta:.2g}")]
-
-
 def _is_poor(fit: Assessed, failure: Trial) -> bool:
     is_evasive = failure.irregular and bool(fit.trial.held)  # it pushed the end out of sight
     return is_evasive or is_misfit(fit.misfit, fit.accepted.sum())
 
 
-def fit_automatically(search: Search) -> Trial:
+def _grid(search: Search) -> list[float]:
+    """In ascending order."""
     betas = sorted(FAMILIES["gaussian"].automatic_grid(False, search.method.gamma))
-    if search.law.layout.discrete:
-        betas = [*FAMILIES["poisson"].automatic_betas, betas[-1]]
-    fits: list[Assessed] = []  # from the strongest
-    trial, milder = None, 0
-    while betas:
-        beta = betas.pop()
-        if not fits and milder < MOST_MILDER_FITS and search.has_strong_pole(beta):
-            betas, milder = (betas, milder) if betas else (_milder(beta), milder + 1)
+    return [*FAMILIES["poisson"].automatic_betas, betas[-1]] if search.sample.discrete else betas
+
+
+def _fit_grid(search: Search) -> tuple[list[Assessed], Trial]:
+    """The rough fits that converge, from the strongest, and the last fit that was tried.
+
+    A law with a pole or a very long tail needs a smaller beta than a normal one does, so the grid
+    goes on downwards while the weights are uneven.
+    """
+    betas = _grid(search)
+    least_of_grid = betas[0]
+    for _ in range(MOST_MILDER_FITS):
+        betas.insert(0, float(f"{MILDER * betas[0]:.2g}"))
+    fits: list[Assessed] = []
+    trial = None
+    for beta in reversed(betas):
+        if not fits and beta > betas[0] and search.has_strong_pole(beta):
             continue
         trial = search.rough_fit(beta, trial)
         if trial.status == CONVERGED:
             fits.append(_assess(search, trial))
-        # A law with a pole or a very long tail needs a smaller beta than a normal one does.
-        if not betas and milder < MOST_MILDER_FITS:
-            is_uneven = trial.status == CONVERGED and (
-                not weight_spread(search, beta) < MOST_WEIGHT_SPREAD
-                and not any(_beats(strong, fits[-1]) for strong in fits[:-1])
-            )
-            if is_uneven or not (fits or milder or trial.irregular):
-                betas, milder = _milder(beta), milder + 1
+        if beta > least_of_grid:
+            continue
+        if trial.status == CONVERGED:
+            is_even = weight_spread(search, beta) < MOST_WEIGHT_SPREAD
+            if is_even or any(_beats(strong, fits[-1]) for strong in fits[:-1]):
+                break
+        elif fits or beta < least_of_grid or trial.irregular:  # else one milder beta may succeed
+            break
     assert trial is not None
+    return fits, trial
+
+
+def fit_automatically(search: Search) -> Trial:
+    fits, trial = _fit_grid(search)
     failure = None if trial.status == CONVERGED else trial
     while fits:
         mild = fits.pop()

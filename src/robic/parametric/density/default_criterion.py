@@ -1,72 +1,111 @@
-"""The default criterion for densities: IC_B, in a form by which every candidate can be judged.
+"""What `select` does by default with densities: IC_B, in a form that can judge every candidate.
 
 A row's loss at B follows p(y) ** B. Near a pole that has a huge or an infinite variance, so at
 B = 1 a few rows would decide, or the law would have no finite loss at all. A smaller B mends that,
-but resists outliers less. So where there are some, the laws of log y are judged, with no pole.
+but then a law gains by stretching over a group of outliers. So such a group is set aside first.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robic._typing import Floats
+from robic._core.backend import kernels
+from robic._typing import Floats, Mask
 from robic.criteria import ICB
 from robic.parametric.density.automatic import weight_spread
-from robic.parametric.density.law import Law
+from robic.parametric.density.sample import Sample
 from robic.parametric.density.search import Search
+from robic.parametric.inputs import Observations
 
 POWERS = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.005)
 # Of the weights p(y) ** B, as `weight_spread` has it. At B = 1 it is 0.14 for a normal law, 0.29
 # for an exponential and 0.41 for Cauchy's, so that these keep the published criterion.
 MOST_JUDGING_SPREAD = 0.5
 CHANCE_OUTLIERS = 0.015  # of the rows; the true law flags 0.3%, and a near rival about 1%
+MOST_SET_ASIDE = 0.3  # of the rows; cutting off more would make a clean tail look like outliers
+# In typical spacings, by side. The bottom needs more, since a pole gives remote values there.
+CLEAR_GAP = {1: 3.0, -1: 12.0}
+FEW_ROWS = 20  # so many need twice the gap, or a tenth of clean samples would lose rows
+FLAGGED_SHARE = 0.9  # of a group; the widest gap may leave a few good rows on its side
+MOST_GROUPS = 3  # on each side; each costs a fit of every law
 
-
-def judging_power(pilots: Iterable[Search]) -> float:
-    """The largest B whose weights are fairly even under each of these fits."""
-    powers = list(POWERS)
-    for pilot in pilots:
-        while len(powers) > 1 and not weight_spread(pilot, powers[0]) < MOST_JUDGING_SPREAD:
-            del powers[0]
-    return powers[0]
-
-
-def shows_outliers(pilots: Iterable[Search]) -> bool:
-    """Whether the best of these fits, by the loss at B = 1, flags more rows than chance does."""
-    best = min(pilots, key=lambda each: each.solver.loss(each.sample.summary, 1.0), default=None)
-    if best is None:
-        return False
-    _, accepted, _ = best.solver.describe(best.sample.summary)
-    return bool(accepted.sum() < (1 - CHANCE_OUTLIERS) * best.sample.total_weight)
+# Gives a search that stands at the automatic fit, for each law that has one.
+Pilots = Callable[[Observations], list[Search]]
 
 
 @dataclass(frozen=True)
 class DensityICB(ICB):
-    """Stands for the `ICB` that `at` gives, once the data has settled B."""
+    """Stands for the `ICB` that `settle` gives, once it has seen the data."""
 
-    def at(self, B: float) -> ICB:
-        """The grid shrinks with B, since a pole spoils a fit at a large beta in the same way."""
-        return ICB(B, tuple(round(B * beta, 6) for beta in self.betas))
+    def settle(self, data: Observations, pilots_of: Pilots) -> tuple[Observations, ICB]:
+        pilots = pilots_of(data)
+        if _judging_power(pilots) < 1 and not pilots[0].sample.discrete:
+            data, pilots = _without_detached_rows(data, pilots, pilots_of)
+        B = _judging_power(pilots)
+        # The grid shrinks with B, since a pole spoils a fit at a large beta in the same way.
+        return data, ICB(B, tuple(round(B * beta, 6) for beta in self.betas))
 
 
-class LogLaw(Law):
-    """Of log y, for a law of positive y. It has the same parameters, all counted as shapes."""
+def _judging_power(pilots: list[Search]) -> float:
+    """The largest B whose weights are fairly even under each of these fits."""
+    for B in POWERS:
+        if all(weight_spread(pilot, B) < MOST_JUDGING_SPREAD for pilot in pilots):
+            break
+    return B
 
-    def __init__(self, law: Law) -> None:
-        self.law, self.name = law, law.name
-        self.layout = law.layout._replace(
-            shapes=len(law.layout.names), support=(-np.inf, np.inf), may_move_end=False, loc=0.0,
-            scale=1.0, in_logs=True,
-        )  # fmt: skip
 
-    def _plain(self, x: Floats, shapes: Floats) -> Floats:
-        loc, scale = self.law.layout.loc_and_scale(shapes)
-        standard = (np.exp(x) - loc) / scale
-        values = self.law(standard, shapes[: self.law.layout.shapes]) + x - np.log(scale)
-        return np.where((standard > 0) & (standard < np.inf), values, -np.inf)
+def _group_beyond_gap(sample: Sample, side: int, most: float) -> Mask | None:
+    """The values beyond the widest gap in log y, at the top (1) or the bottom (-1). None unless the
+    gap is clear; at most so much weight may lie beyond it.
 
-    _broadcast = _plain
+    Gaps widen towards an extreme by chance, so each is multiplied by the root of the weight beyond
+    it. That finds small groups and large ones alike; the weight itself would miss the small.
+    """
+    total, y = sample.total_weight, sample.y[::-side]  # from the extreme inwards
+    beyond, gaps = sample.weights[::-side].cumsum()[:-1], abs(np.diff(np.log(y)))
+    gaps = np.where(np.isfinite(gaps) & (beyond <= total / 2), gaps, 0)
+    is_usable = (beyond > 1 + CHANCE_OUTLIERS * total) & (beyond <= most)
+    sizes = np.where(is_usable, np.sqrt(beyond) * gaps, 0)
+    if not sizes.any():
+        return None
+    at, spacings = sizes.argmax(), beyond * gaps  # which are alike in an exponential tail
+    typical = (spacings.sum() - spacings[at]) / (total / 2 - 1)
+    is_clear = spacings[at] > CLEAR_GAP[side] * (1 + FEW_ROWS / total) * typical
+    return side * sample.y >= side * y[at] if is_clear else None
 
-    def candidates(self, quartiles: Floats) -> Floats:
-        return self.law.candidates(np.exp(quartiles))
+
+def _flagged_by_best(pilots: list[Search], y: Floats, weights: Floats) -> Mask:
+    """Which of these values are outliers to the fit with the least judging loss."""
+    B = _judging_power(pilots)
+    best = min(pilots, key=lambda pilot: pilot.solver.loss(pilot.sample.condensed, B))
+    _, accepted, _ = best.solver.describe(kernels.LawRows(y, weights))
+    return accepted == 0
+
+
+def _setting_aside(data: Observations, values: Floats) -> Observations:
+    weights = np.ones_like(data.y) if data.weights is None else data.weights
+    aside = np.isin(data.y[0], values) & (weights[0] > 0)
+    if data.set_aside is not None:
+        aside |= data.set_aside
+    return replace(data, weights=np.where(aside, 0, weights), set_aside=aside)
+
+
+def _without_detached_rows(
+    data: Observations, pilots: list[Search], pilots_of: Pilots
+) -> tuple[Observations, list[Search]]:
+    """A gap proposes a group, and the laws fitted to the other rows confirm it."""
+    least_kept = (1 - MOST_SET_ASIDE) * pilots[0].sample.total_weight
+    for side in CLEAR_GAP:
+        for _ in range(MOST_GROUPS):
+            sample = pilots[0].sample
+            if (group := _group_beyond_gap(sample, side, sample.total_weight - least_kept)) is None:
+                break
+            values, weights = sample.y[group], sample.weights[group]
+            if not (others := pilots_of(_setting_aside(data, values))):
+                break
+            flagged = _flagged_by_best(others, values, weights)
+            if weights @ flagged < FLAGGED_SHARE * weights.sum():
+                break
+            data, pilots = _setting_aside(data, values[flagged]), others
+    return data, pilots

@@ -33,7 +33,7 @@ def statistics_of(
     """With the solver at the trial's position."""
     power = trial.beta if request.power is None else request.power
     expected = request.measure == "expected_trace"
-    loss, trace = solver.judge(rows, trial.beta, power, expected, trial.kinked, trial.held)
+    loss, trace = solver.loss_and_trace(rows, trial.beta, power, expected, trial.kinked, trial.held)
     size = trial.position.shape[1]
     return {"loss": loss, request.measure: trace, "coefficient_trace": trace / size}
 
@@ -70,7 +70,7 @@ class DensityFit(Fit):
 
     @property
     def _rows(self) -> "kernels.LawRows":
-        return self._sample.rows if self._trial.on_all_rows else self._sample.summary
+        return self._sample.rows if self._trial.on_all_rows else self._sample.condensed
 
     @cached_property
     def coef(self) -> Floats:
@@ -87,16 +87,10 @@ class DensityFit(Fit):
         """The fitted law, with SciPy's methods: pdf or pmf, cdf, sf, ppf, rvs, mean and so on."""
         from robic.parametric.density.tabulated import tabulated  # slow to import
 
-        law = self.model._law_of_y
-        if frozen := law.frozen(self._parameters):
+        if frozen := self._law.frozen(self._parameters):
             return frozen
         with np.errstate(all="ignore"):
-            nodes, levels = self._solver().nodes()
-            if self._law.layout.in_logs:
-                nodes = np.exp(nodes) / law.layout.loc_and_scale(self._parameters)[1]
-                usable = (nodes > 0) & (nodes < np.inf)
-                nodes, levels = nodes[usable], levels[usable]
-            return tabulated(law, self._parameters, nodes, levels)
+            return tabulated(self._law, self._parameters, *self._solver().nodes())
 
     @cached_property
     def scale(self) -> float:
@@ -127,19 +121,14 @@ class DensityFit(Fit):
             Minus infinity outside the support.
         """
         values = to_floats(y, "y")
-        found = self.model._law_of_y.log_density(values.ravel(), self._parameters)
+        found = self._law.log_density(values.ravel(), self._parameters)
         return np.where(np.isnan(values), np.nan, found.reshape(values.shape))
 
     @np.errstate(all="ignore")
-    def _weighing_density(self, y: Floats) -> Floats:
-        """The log-density that the fit's weights follow: that of log y, if it was fitted so."""
-        found = self._law.log_density(self._law.layout.observed(y), self._parameters)
-        return np.where(np.isnan(y), np.nan, found)
-
     def _tails(self, y: Floats) -> tuple[Floats, Floats]:
         """P(Y <= y) and P(Y >= y)."""
-        with np.errstate(all="ignore"):
-            return self.distribution.cdf(y), self.distribution.sf(y - self.model.discrete)
+        just_below = np.ceil(y) - 1 if self.model.discrete else y
+        return self.distribution.cdf(y), self.distribution.sf(just_below)
 
     @cached_property
     def _centre(self) -> float:
@@ -158,19 +147,25 @@ class DensityFit(Fit):
         a pole, the likeliest y is taken among the rows."""
         if not self.beta:
             return np.ones(self._data.y.shape[1])
-        log_density = self._weighing_density(self._data.y[0])
+        log_density = self.log_density(self._data.y[0])
         peak = log_density[self._frequency > 0].max()
         grid = self.distribution.ppf(np.linspace(OUTLIER_TAIL, 1 - OUTLIER_TAIL, 2001))
-        heights = self._weighing_density(grid)
+        heights = self.log_density(grid)
         if 0 < heights.argmax() < len(grid) - 1:
             peak = max(peak, heights.max())
-        return np.exp(self.beta * np.minimum(log_density - peak, 0))
+        return np.exp(self.beta * np.minimum(log_density - peak, 0)) * ~self._set_aside
 
     @cached_property
     def outliers(self) -> Mask:
         """Which rows lie as far into a tail as a normal value beyond 3 sigma, (n,)."""
         y, law = self._data.y[0], self.distribution
-        return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL))
+        return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL)) | self._set_aside
+
+    @property
+    def _set_aside(self) -> Mask:
+        """The rows that `select` left out by default."""
+        aside = getattr(self._data, "set_aside", None)
+        return np.zeros(self._data.y.shape[1], bool) if aside is None else aside
 
     # The criterion and its ingredients
 
@@ -185,26 +180,25 @@ class DensityFit(Fit):
     @cached_property
     def _mapping(self) -> tuple[Floats, Floats]:
         """Of each parameter: its change per step, and its second derivative over its first."""
-        _, slope, bend = self._solver().parameters(self._trial.position[:1])[:, 0]
+        _, slope, relative_curvature = self._solver().parameters(self._trial.position[:1])[:, 0]
         step = self._trial.position[1]
-        return slope * step, bend * step
+        return slope * step, relative_curvature * step
 
     def _unit_factor(self, power: float) -> float:
         return np.exp(-self._method.unit_exponent(power) * self._log_unit)
 
     def _given_rows(self) -> "kernels.LawRows":
         """In the user's order, and not merged."""
-        y = self._law.layout.observed(self._data.y[0])
-        y = np.where(np.isfinite(y), y, self._sample.core.y[0])
+        y = np.where(np.isfinite(self._data.y[0]), self._data.y[0], self._sample.core.y[0])
         return kernels.LawRows(y, np.ascontiguousarray(self._frequency))
 
     @np.errstate(all="ignore")
     def _row_derivatives(self, power: float, curvature: bool) -> Floats:
-        rows, (change, bend) = self._given_rows(), self._mapping
+        rows, (change, relative_curvature) = self._given_rows(), self._mapping
         scores, hessians = self._solver().row_derivatives(rows, power, curvature)
         if hessians is None:
             return -scores.T * (self._unit_factor(power) / change)
-        hessians = hessians.T + scores.T[..., None] * np.diag(bend)
+        hessians = hessians.T + scores.T[..., None] * np.diag(relative_curvature)
         return hessians * (self._unit_factor(power) / change) / change[:, None]
 
     def _gradients(self, power: float) -> Floats:
@@ -233,7 +227,7 @@ class DensityFit(Fit):
     def _inference(self) -> LawInference:
         sample, data = self._sample, self._data
         with np.errstate(all="ignore"):
-            weights = sample.weights if self._trial.on_all_rows else sample.few[1]
+            weights = sample.weights if self._trial.on_all_rows else sample.condensed_values[1]
             if not data.is_dependent and data.weight_kind == "frequency":
                 return LawInference(self._solver(), self._trial, self._rows, weights)
             inference = SampledLawInference(self._solver(), self._trial, self._rows, weights)
@@ -299,8 +293,13 @@ class DensityFit(Fit):
     # Display
 
     def _changes_to_model(self) -> list[str]:
-        in_logs = "there are outliers and a pole or a long tail, so beta and IC_B are for log y"
-        return [in_logs] * self._law.layout.in_logs + [
+        notes = []
+        if count := self._set_aside.sum():
+            notes.append(
+                f"{count} outlying rows lie beyond a gap, and were set aside before the laws were "
+                "compared; n, IC_B and the share flagged are those of the other rows"
+            )
+        return notes + [
             f"{self.names[at]} runs to a limit of the law, so it is held where it no longer "
             "matters, and the other standard errors take it as known; a simpler law fits as well"
             for at in self._trial.held

@@ -1,6 +1,5 @@
 """A law in the form that the kernels call, and that form for the user's own log-density."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from robic import _limits
 from robic._core.backend import kernels
 from robic._input.arrays import to_floats
 from robic._typing import Floats
+from robic.parametric.arguments import parameter_names, read_bounds, signature_of
 
 MAX_PARAMETERS = kernels.MOST_LAW_PARAMETERS
 SAME_VALUE = 1e-9  # relative; NumPy's scalar and array functions differ by rounding
@@ -29,7 +29,6 @@ class Layout(NamedTuple):
     may_move_end: bool  # of the support of y, for a continuous law
     loc: float | None = 0.0  # None where it is free
     scale: float | None = 1.0
-    in_logs: bool = False  # the law is that of the log of the user's y
 
     def support_of_y(self) -> tuple[float, float]:
         """Whatever the free parameters are."""
@@ -44,14 +43,6 @@ class Layout(NamedTuple):
         loc = parameters[self.shapes] if self.loc is None else self.loc
         return loc, parameters[-1] if self.scale is None else self.scale
 
-    def is_positive(self) -> bool:
-        """Whether y is continuous from 0 to infinity."""
-        return not self.discrete and self.support_of_y() == (0, np.inf)
-
-    def observed(self, y: Floats) -> Floats:
-        """The user's values as this law takes them."""
-        return np.log(y) if self.in_logs else y
-
     def contains(self, parameters: Floats) -> bool:
         return bool(((parameters > self.lower) & (parameters < self.upper)).all())
 
@@ -65,35 +56,37 @@ class Law(ABC):
 
     layout: Layout
     name: str
-    guess: Floats | None = None  # the user's
-    _broadcasts: bool | None = None
+    _broadcasts: bool | None = None  # until that is known
 
     @abstractmethod
-    def _broadcast(self, x: Floats, shapes: Floats) -> Any: ...
+    def _broadcast(self, x: Floats, shapes: Floats) -> Any:
+        """The quick call, which may fail or be wrong."""
 
     @abstractmethod
-    def _plain(self, x: Floats, shapes: Floats) -> Floats: ...
+    def _plain(self, x: Floats, shapes: Floats) -> Floats:
+        """The slow and safe call."""
 
     def __call__(self, x: Floats, shapes: Floats) -> Floats:
         if self._broadcasts is False or shapes.shape[1] == 1:
             return self._plain(x, shapes)
         try:
-            values = np.ascontiguousarray(self._broadcast(x.copy(), shapes.copy()), float)
+            values = np.ascontiguousarray(self._broadcast(x, shapes), float)
         except Exception:  # a real fault recurs in the plain call
             values = np.empty(0)
-        if values.shape == (shapes.shape[1], x.shape[-1]) and self._broadcasts:
-            return values
-        if self._broadcasts or values.shape != (shapes.shape[1], x.shape[-1]):
-            self._broadcasts = self._broadcasts or False
-            return self._plain(x, shapes)
+        has_shape = values.shape == (shapes.shape[1], x.shape[-1])
+        if self._broadcasts is None:
+            self._broadcasts = has_shape and self._matches_plain(values, x, shapes)
+        return values if has_shape and self._broadcasts else self._plain(x, shapes)
+
+    def _matches_plain(self, values: Floats, x: Floats, shapes: Floats) -> bool | None:
+        """At the first and the last point. None where one of those has no value to compare."""
         ends = [0, -1]
         plain = self._plain(x if x.ndim == 1 else x[ends], shapes[:, ends])
         finite = np.isfinite(plain)
         if not finite.any(1).all():
-            return self._plain(x, shapes)
+            return None
         gap = np.abs(values[ends] - plain)[finite]
-        self._broadcasts = bool((gap <= SAME_VALUE * (1 + np.abs(plain[finite]))).all())
-        return values if self._broadcasts else self._plain(x, shapes)
+        return bool((gap <= SAME_VALUE * (1 + np.abs(plain[finite]))).all())
 
     @np.errstate(all="ignore")
     def log_density(self, y: Floats, parameters: Floats) -> Floats:
@@ -142,27 +135,6 @@ def read_guess(start: Any, layout: Layout) -> Floats:
     return guess
 
 
-def _read_interval(pair: Any, name: str, size: int) -> tuple[Floats, Floats]:
-    try:
-        low, high = (np.broadcast_to(np.asarray(end, float), size) for end in pair)
-    except (TypeError, ValueError):
-        each = "a number" if size == 1 else f"a number or {size} numbers"
-        raise ValueError(f"{name} must be (low, high), each {each}, not {pair!r}") from None
-    if not (low < high).all():
-        raise ValueError(f"{name} must have low < high, with inf for no limit, not {pair!r}")
-    return low, high
-
-
-def _parameter_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
-    """Those of its positional arguments after the first, as far as it has any."""
-    try:
-        arguments = list(inspect.signature(function).parameters.values())[1:]
-    except ValueError:  # a built-in function
-        arguments = []
-    named = [each.name for each in arguments if each.kind < each.VAR_POSITIONAL][:count]
-    return (*named, *(f"p{j}" for j in range(len(named), count)))
-
-
 class OwnLaw(Law):
     """logpdf(y, *parameters). All of its parameters count as shapes."""
 
@@ -174,32 +146,27 @@ class OwnLaw(Law):
             raise TypeError("a log-density needs start, a rough value for each of its parameters")
         self.function, self.name = function, getattr(function, "__name__", "density").strip("<>")
         count = _limits.integer(np.size(start), "the number of parameters", 1, MAX_PARAMETERS)
-        names = _parameter_names(
-            function, count + (len(fixed) if isinstance(fixed, Mapping) else 0)
-        )
+        total = count + (len(fixed) if isinstance(fixed, Mapping) else 0)
+        names = tuple(parameter_names(signature_of(function), total))
         values = read_fixed(fixed, names, self.name)
         self.fixed = [(at, values[name]) for at, name in enumerate(names) if name in values]
-        everywhere = (-np.inf, np.inf)
-        lower, upper = _read_interval(everywhere if bounds is None else bounds, "bounds", count)
-        low, high = _read_interval(everywhere if support is None else support, "support", 1)
-        ends = (
-            (np.ceil(low.item()), np.floor(high.item())) if discrete else (low.item(), high.item())
-        )
+        lower, upper = read_bounds(bounds, count)
+        low, high = read_bounds(support, 1, "support").ravel().tolist()
+        ends = (np.ceil(low), np.floor(high)) if discrete else (low, high)
         layout = Layout(
             tuple(name for name in names if name not in values), count, tuple(lower), tuple(upper),
             (), ends, discrete, not discrete,
         )  # fmt: skip
-        self.guess = read_guess(start, layout)
-        self.layout = layout._replace(neutral=tuple(self.guess))
+        self.layout = layout._replace(neutral=tuple(read_guess(start, layout)))
 
     def _broadcast(self, x: Floats, shapes: Any) -> Any:
-        arguments = list(shapes)
+        arguments = list(shapes.copy())  # copies, since the function may change its arguments
         for at, value in self.fixed:
             arguments.insert(at, value)
-        return self.function(x, *arguments)
+        return self.function(x.copy(), *arguments)
 
     def _at(self, x: Floats, shapes: Floats) -> Floats:
-        values = np.asarray(self._broadcast(x.copy(), shapes))
+        values = np.asarray(self._broadcast(x, shapes))
         if values.dtype.kind not in "fiu" or values.shape not in (x.shape, ()):
             raise TypeError(
                 f"{self.name} must return a real log-density for each y, of shape {x.shape}, "
@@ -217,8 +184,7 @@ class OwnLaw(Law):
         return values
 
     def check(self, y: Floats) -> None:
-        assert self.guess is not None
-        if not self._at(y, self.guess).ndim:
+        if not self._at(y, np.array(self.layout.neutral)).ndim:
             raise TypeError(f"{self.name} must return a log-density for each y, not one number")
 
     def candidates(self, quartiles: Floats) -> Floats:

@@ -1,8 +1,7 @@
 """`robic.Density`."""
 
-import copy
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from robic._options import Method
 from robic.criteria.base import Criterion, Request
 from robic.errors import COLLAPSED, CONVERGED, INVALID
 from robic.parametric.density.automatic import fit_automatically
+from robic.parametric.density.default_criterion import DensityICB
 from robic.parametric.density.fit import DensityFit, statistics_of
-from robic.parametric.density.judging import DensityICB, LogLaw, judging_power, shows_outliers
 from robic.parametric.density.law import Law, OwnLaw, read_guess
 from robic.parametric.density.sample import Sample
 from robic.parametric.density.search import Search, Trial
+from robic.parametric.inputs import Observations
 from robic.parametric.model import Model, Solution
 from robic.results.origin import Origin
 
@@ -99,7 +99,7 @@ class Density(Model):
                 "law must be a univariate family such as scipy.stats.gamma, or a function "
                 f"logpdf(y, *parameters), not {law!r}"
             )
-        self._law_of_y, layout = self._law, self._law.layout
+        layout = self._law.layout
         self._guess = None if start is None else read_guess(start, layout)
         self.name = self._law.name if name is None else name
         self.names, self.discrete = layout.names, layout.discrete
@@ -109,10 +109,10 @@ class Density(Model):
         return f"Density({self.name}: {', '.join(self.names)})"
 
     def log_unit(self, data: Problem) -> float:
-        return 0.0 if self.discrete or self._law.layout.in_logs else super().log_unit(data)
+        return 0.0 if self.discrete else super().log_unit(data)
 
     def _refusal(self, sample: Sample) -> tuple[int, str] | None:
-        """For data that no parameters can describe."""
+        """A status and its reason, for data that no parameters can describe."""
         size, (low, high) = len(self.names), sample.support
         if not sample.total_weight > size:
             return INVALID, f"too few rows: n = {sample.total_weight:g} for {size} parameters"
@@ -131,39 +131,37 @@ class Density(Model):
         self._law.check(sample.core.y)
         return Search(self._law, self._guess, sample, method, self.log_unit(data))
 
-    def _pilots(self, data: Problem, method: Method) -> Iterator[Search]:
+    def _pilot(self, data: Problem, method: Method) -> Search | None:
         """A search that stands at the automatic fit, if there is one."""
         sample = Sample(data, self._law.layout)
-        if self._refusal(sample) is None:
-            search = self._search(data, sample, method)
-            if (trial := fit_automatically(search)).status == CONVERGED:
-                search.solver.place(trial.position, 1)
-                yield search
-
-    def _in_logs(self) -> "Density":
-        model = copy.copy(self)
-        model._law = LogLaw(self._law)
-        return model
+        if self._refusal(sample) is not None:
+            return None
+        search = self._search(data, sample, method)
+        if (trial := fit_automatically(search)).status != CONVERGED:
+            return None
+        search.solver.place(trial.position, 1)
+        return search
 
     @classmethod
-    @np.errstate(all="ignore")
     def _settled(
         cls, models: Sequence[Any], criteria: tuple[Criterion, ...], data: Problem, method: Method
-    ) -> tuple[Sequence[Model], tuple[Criterion, ...]]:
+    ) -> tuple[Problem, tuple[Criterion, ...]]:
         if not isinstance(default := criteria[0], DensityICB):
-            return models, criteria
-        B = judging_power(pilot for model in models for pilot in model._pilots(data, method))
-        y = data.y[0] if data.weights is None else data.y[0, data.weights[0] > 0]
-        if B < 1 and y.min() > 0 and all(model._law.layout.is_positive() for model in models):
-            logs = [model._in_logs() for model in models]
-            if shows_outliers(pilot for model in logs for pilot in model._pilots(data, method)):
-                return logs, (default.at(1.0),)
-        return models, (default.at(B),)
+            return data, criteria
+
+        def pilots_of(rows: Problem) -> list[Search]:
+            return [pilot for model in models if (pilot := model._pilot(rows, method))]
+
+        assert isinstance(data, Observations)
+        with np.errstate(all="ignore"):
+            data, criterion = default.settle(data, pilots_of)
+        return data, (criterion,)
 
     def _solve(
         self, data: Problem, method: Method, betas: Sequence[float] | None,
         requests: Sequence[Request],
     ) -> list[Solution]:  # fmt: skip
+        """At each beta, or without any at the automatic one."""
         sample = Sample(data, self._law.layout)
         if (refusal := self._refusal(sample)) is not None:
             nothing = np.full(len(self.names), np.nan)
@@ -240,6 +238,6 @@ def _without_blunted_poles(
             )
             for each in solutions:
                 if each.status == CONVERGED:
-                    cast(dict, each.statistics[at])["loss"] = np.inf
+                    each.statistics[at]["loss"] = np.inf
             solutions = [each._replace(reason=each.reason or reason) for each in solutions]
     return solutions

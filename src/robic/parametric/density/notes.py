@@ -23,7 +23,7 @@ def adequacy_notes(fit: "DensityFit") -> list[str]:
     if (share := fit._frequency @ fit.outliers / fit._total_weight) > MANY_OUTLIERS:
         notes.append(f"{share:.0%} of the rows are flagged, so {name} describes only a core")
     with np.errstate(all="ignore"):
-        _, accepted, misfit = fit._solver().describe(sample.summary)
+        _, accepted, misfit = fit._solver().describe(sample.condensed)
     if is_misfit(misfit, accepted.sum()):
         notes.append(
             f"the rows that are not flagged do not follow {name}: the distribution functions "
@@ -31,9 +31,8 @@ def adequacy_notes(fit: "DensityFit") -> list[str]:
         )
     at = sample.weights.argmax()
     if not sample.discrete and sample.weights[at] > max(MANY_TIES * fit._total_weight, 3):
-        value = np.exp(sample.y[at]) if fit._law.layout.in_logs else sample.y[at]
         notes.append(
-            f"{sample.weights[at] / fit._total_weight:.0%} of the rows are tied at {value:g}"
+            f"{sample.weights[at] / fit._total_weight:.0%} of the rows are tied at {sample.y[at]:g}"
         )
     if fit.beta and not np.isfinite(fit._inference.expected).all():
         notes.append(

@@ -9,7 +9,7 @@ from robic._input.problem import Problem
 from robic._typing import Floats, Mask
 from robic.parametric.density.law import Layout
 
-PILOT_ROWS = 64  # quantiles that stand for the sample in the search for a start
+QUANTILE_COUNT = 64  # quantiles that stand for the sample in the search for a start
 MOST_PLAIN_ROWS = 800  # a condensed sample has about 500
 QUARTILES_APART = 1.3489795003921634  # in standard deviations of a normal law
 CORE_REACH = 3.5  # in those, as the shortest half gives them
@@ -31,8 +31,8 @@ def _is_central(values: Floats, least_length: float) -> Mask:
     return np.abs(values - middle) <= CORE_REACH / QUARTILES_APART * max(length, least_length)
 
 
-class Pilot:
-    """Some sorted values of equal weight."""
+class Quantiles:
+    """A few sorted values of equal weight, which stand for the sample or for its core."""
 
     def __init__(self, y: Floats) -> None:
         self.y = y
@@ -47,7 +47,7 @@ class Sample:
     """The distinct values, in order, with their total weights."""
 
     def __init__(self, data: Problem, layout: Layout) -> None:
-        y, weights = layout.observed(data.y[0]), None
+        y, weights = data.y[0], None
         if data.weights is None:
             y = np.sort(y)
         else:
@@ -66,18 +66,18 @@ class Sample:
     @cached_property
     def _quantiles(self) -> Floats:
         y, below = self.y[self.inside], self.weights[self.inside].cumsum()
-        count = min(max(round(min(below[-1], PILOT_ROWS)), len(y)), PILOT_ROWS)
+        count = min(max(round(min(below[-1], QUANTILE_COUNT)), len(y)), QUANTILE_COUNT)
         return y[below.searchsorted((np.arange(count) + 0.5) * (below[-1] / count))]
 
     @cached_property
-    def whole(self) -> Pilot:
+    def whole(self) -> Quantiles:
         """With the extremes, so that a law that covers it covers every row."""
         y = self._quantiles.copy()
         y[0], y[-1] = self.y[self.inside][[0, -1]]
-        return Pilot(y)
+        return Quantiles(y)
 
     @cached_property
-    def core(self) -> Pilot:
+    def core(self) -> Quantiles:
         """Without the values that lie far from the densest half, in y or in log y.
 
         It errs on the narrow side, since a descent widens a law until it meets a gap.
@@ -88,7 +88,7 @@ class Sample:
             both = central & _is_central(np.log(y - low) if low > -np.inf else -np.log(high - y), 0)
             central = both if 2 * both.sum() > len(y) else central
         kept = y[central]
-        return Pilot(kept) if kept[0] < kept[-1] or self.discrete else self.whole
+        return Quantiles(kept) if kept[0] < kept[-1] or self.discrete else self.whole
 
     @cached_property
     def rows(self) -> "kernels.LawRows":
@@ -99,7 +99,7 @@ class Sample:
         return not self.discrete and len(self.y) > MOST_PLAIN_ROWS
 
     @cached_property
-    def few(self) -> tuple[Floats, Floats]:
+    def condensed_values(self) -> tuple[Floats, Floats]:
         """Values and weights that give the sample's own sum for any smooth function."""
         if not self.is_condensed:
             return self.y, self.weights
@@ -108,5 +108,6 @@ class Sample:
         return kernels.condense(self.y, self.weights, middle, spread, *self.support)
 
     @cached_property
-    def summary(self) -> "kernels.LawRows":
-        return kernels.LawRows(*self.few) if self.is_condensed else self.rows
+    def condensed(self) -> "kernels.LawRows":
+        """A small sample is its own."""
+        return kernels.LawRows(*self.condensed_values) if self.is_condensed else self.rows

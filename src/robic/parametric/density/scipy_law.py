@@ -12,8 +12,8 @@ import numpy as np
 from scipy import stats
 
 from robic._typing import Floats
+from robic.parametric.density.formulas import FORMULAS
 from robic.parametric.density.law import Law, Layout, read_fixed
-from robic.parametric.density.tukey import tukey_log_density
 
 UNFIT = {
     "levy_stable": "each value of its density is a numerical integral",
@@ -109,8 +109,12 @@ class ScipyLaw(Law):
             raise ValueError(f"the scale must be positive, not {scale:g}")
         if discrete and loc != round(loc or 0):
             raise ValueError(f"the loc of a discrete law must be a whole number, not {loc:g}")
-        self._template = [fixed.get(name) for name in _shape_names(dist)]
+        self._template = [
+            np.array([[fixed[name]]]) if name in fixed else None for name in _shape_names(dist)
+        ]
         self._hook = "_logpmf" if discrete else "_logpdf"
+        # SciPy's default asks only for positive shapes, which the ranges ensure.
+        self._checks_shapes = _defines(dist, "_argcheck")
         ranges = _ranges(dist, fixed)
         self._trials, low, high = self._valid_trials(ranges, loc is not None)
         self._has_own_ends = bool(np.ptp(np.arctan(low)) or np.ptp(np.arctan(high)))
@@ -137,10 +141,9 @@ class ScipyLaw(Law):
         )  # fmt: skip
 
     def _all_shapes(self, free: Any) -> list[Any]:
+        """The free shapes and the fixed ones, in SciPy's order."""
         remaining = iter(free)
-        return [
-            next(remaining) if value is None else np.array([[value]]) for value in self._template
-        ]
+        return [next(remaining) if value is None else value for value in self._template]
 
     @np.errstate(all="ignore")
     def _valid_trials(
@@ -167,7 +170,7 @@ class ScipyLaw(Law):
 
     def _broadcast(self, x: Floats, shapes: Floats) -> Floats:
         arguments = self._all_shapes(shapes)
-        if arguments and not np.all(self.dist._argcheck(*arguments)):
+        if self._checks_shapes and not np.all(self.dist._argcheck(*arguments)):
             return self._plain(x, shapes)
         return self._masked(x, arguments, getattr(self.dist, self._hook)(x, *arguments))
 
@@ -226,13 +229,19 @@ class ScipyLaw(Law):
         return self.dist(**self.fixed, **dict(zip(self.layout.names, parameters, strict=True)))
 
 
-class TukeyLaw(ScipyLaw):
+class FormulaLaw(ScipyLaw):
+    """One whose log-density is among `FORMULAS`."""
+
     def _plain(self, x: Floats, shapes: Floats) -> Floats:
-        x = np.broadcast_to(x, (shapes.shape[1], x.shape[-1]))
-        return np.ascontiguousarray(tukey_log_density(x, *self._all_shapes(shapes)))
+        values = FORMULAS[type(self.dist)](x, *self._all_shapes(shapes))
+        if len(values) < shapes.shape[1]:  # the shape is fixed, and x is common to all points
+            return values.repeat(shapes.shape[1], 0)
+        return values
 
-    _broadcast = _plain
+    __call__ = _broadcast = _plain
 
+
+class TukeyLaw(FormulaLaw):
     def candidates(self, quartiles: Floats) -> Floats:
         """From a shape of 1 the density jumps at its ends, and mimics the regular laws below 1."""
         found = super().candidates(quartiles)
@@ -241,7 +250,9 @@ class TukeyLaw(ScipyLaw):
 
 @lru_cache(maxsize=256)
 def _remembered(dist: Any, fixed: tuple[tuple[str, float], ...]) -> ScipyLaw:
-    return (TukeyLaw if dist.name == "tukeylambda" else ScipyLaw)(dist, dict(fixed))
+    if type(dist) not in FORMULAS:
+        return ScipyLaw(dist, dict(fixed))
+    return (TukeyLaw if dist.name == "tukeylambda" else FormulaLaw)(dist, dict(fixed))
 
 
 def scipy_law(dist: Any, fixed: Any) -> ScipyLaw:

@@ -42,6 +42,8 @@ def open_solver(law: Law, sample: Sample, gamma: bool, log_unit: float) -> "kern
 
 
 class Search:
+    """The solver stays at its last evaluation, which the checks after a descent rely on."""
+
     def __init__(
         self, law: Law, guess: Floats | None, sample: Sample, method: Method, log_unit: float
     ) -> None:
@@ -55,15 +57,15 @@ class Search:
         return self.solver.parameters(trial.position[:1])[0, 0]
 
     def rows_of(self, trial: Trial) -> "kernels.LawRows":
-        return self.sample.rows if trial.on_all_rows else self.sample.summary
+        return self.sample.rows if trial.on_all_rows else self.sample.condensed
 
     def _descend(self, start: Floats, beta: float, budget: int) -> Trial:
-        rows, levels = self.sample.summary, self._rough_levels
+        rows, levels = self.sample.condensed, self._rough_levels
         return Trial(*self.solver.descend(rows, rows, start, beta, ROUGH, levels, budget), beta)
 
     def _sharpen(self, trial: Trial) -> Trial:
         found = self.solver.descend(
-            self.rows_of(trial), self.sample.summary, trial.position, trial.beta, PRECISE, 2,
+            self.rows_of(trial), self.sample.condensed, trial.position, trial.beta, PRECISE, 2,
             BUDGET, trial.held,
         )  # fmt: skip
         return Trial(*found, trial.beta, trial.on_all_rows)
@@ -97,7 +99,8 @@ class Search:
         return self._lacks_integral(beta)
 
     def _replaces(self, rival: Trial, best: Trial) -> bool:
-        """A tie goes to the later, since the user's own guess is last and orders the labels."""
+        """Whether the rival is the better fit. A tie goes to it, since the user's own guess is
+        tried last, and tells which of a mixture's parts comes first."""
         if rival.irregular != best.irregular:
             # A regular fit must be the better one, and not one whose end was pushed out of sight.
             other, irregular = (best, rival) if rival.irregular else (rival, best)
@@ -114,7 +117,7 @@ class Search:
         losses = []
         for trial in (rival, best):
             self.solver.place(trial.position, 1)
-            losses.append(self.solver.loss(self.sample.summary, JUDGING_POWER))
+            losses.append(self.solver.loss(self.sample.condensed, JUDGING_POWER))
         return bool(losses[0] <= losses[1] + slack)
 
     def _best_from(self, starts: Iterable[Floats], beta: float, best: Trial | None = None) -> Trial:
@@ -128,9 +131,10 @@ class Search:
     def rough_fit(self, beta: float, neighbour: Trial | None = None) -> Trial:
         """From the fit at a nearby beta, if there is a sound one, and else from the starts."""
         layout, best = self.law.layout, None
+        has_one_minimum = layout.shapes < 2 or len(layout.names) < 3  # as a rule
         if neighbour is not None and neighbour.status == CONVERGED and not neighbour.held:
             best = self._best_from([neighbour.position], beta)
-            if best.status == CONVERGED and (layout.shapes < 2 or len(layout.names) < 3):
+            if best.status == CONVERGED and has_one_minimum:
                 return best
         if self.method.start == "given":
             start = self.solver.position(read_guess(self.method.given_theta, layout))
@@ -139,7 +143,9 @@ class Search:
             return self._best_from([self.rough_fit(0.0).position], beta, best)
         starts, is_sound = self._starts_for(beta), best is not None and best.status == CONVERGED
         best = self._best_from(starts.rivals[: 1 if is_sound else None], beta, best)
-        for start in () if best.status == CONVERGED or best.irregular else starts.reserves:
+        if best.status == CONVERGED or best.irregular:
+            return best
+        for start in starts.reserves:
             if (best := self._best_from([start], beta, best)).status == CONVERGED:
                 break
         return best
@@ -153,7 +159,7 @@ class Search:
             self.solver.place(trial.position)
             few, every = (
                 self.solver.loss(rows, trial.beta)
-                for rows in (self.sample.summary, self.sample.rows)
+                for rows in (self.sample.condensed, self.sample.rows)
             )
             if not abs(few - every) < CONDENSING_ERROR * self.sample.total_weight:
                 trial = self._sharpen(trial._replace(on_all_rows=True))

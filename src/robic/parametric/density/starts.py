@@ -10,19 +10,21 @@ from robic._core.backend import kernels
 from robic._typing import Floats
 from robic.errors import INVALID
 from robic.parametric.density.law import Law
-from robic.parametric.density.sample import Pilot, Sample
+from robic.parametric.density.sample import Quantiles, Sample
 
 MOST_LEAPS = 16
 LEAST_GAIN = 0.2  # in log-likelihood per row; Newton's method is quicker from there
 MOVES = np.array([0.7, 2.0, 5.0, 12.0, 30.0, 80.0])  # in the log of a parameter
 LIKELIHOOD_TOLERANCE, LIKELIHOOD_BUDGET = 0.1, 40
+EXTREME_UNIT = 1e8  # of y; the steps of the differences adapt to far more than this
+NO_EFFECT = 1e-6  # in log-likelihood per row
 RUNNERS_UP = 3
 DISTINCT_SHAPES = 1.0  # apart, in some coordinate
 
 
-def _leaps(law: Law, point: Floats, pilot: Pilot) -> Floats:
+def _leaps(law: Law, point: Floats, quantiles: Quantiles) -> Floats:
     """Coordinates that differ from the point in one place, by any order of magnitude."""
-    low, middle, high = pilot.quartiles
+    low, middle, high = quantiles.quartiles
     sizes = np.array([middle, high - low, (high - low) ** 2])
     landmarks = np.concatenate([sizes, 1 / sizes, np.log(np.abs(sizes[:1]))])
     moves = np.concatenate([MOVES, -MOVES])
@@ -47,16 +49,33 @@ def _covers(solver: "kernels.LawSolver", parameters: Floats, sample: Sample) -> 
     """Whether most rows are inliers there."""
     if not _is_law(solver, parameters):
         return False
-    return bool(solver.describe(sample.summary)[1].sum() > sample.total_weight / 2)
+    return bool(solver.describe(sample.condensed)[1].sum() > sample.total_weight / 2)
 
 
-def _leap_towards(law: Law, solver: "kernels.LawSolver", start: Floats, pilot: Pilot) -> Floats:
+def _off_zero(law: Law, solver: "kernels.LawSolver", start: Floats, quantiles: Quantiles) -> Floats:
+    """A parameter at 0 gives its differences no hint of its units. If those of y are extreme, and
+    it shares them, it moves a little way off."""
+    spread = quantiles.quartiles[2] - quantiles.quartiles[0]
+    if 1 / EXTREME_UNIT < spread < EXTREME_UNIT:
+        return start
+    for j in np.flatnonzero(start == 0):
+        pair = np.array([start, start])
+        pair[1, j] = spread / 10
+        before, after = solver.likelihood_losses(quantiles.rows, pair)
+        if law.layout.contains(pair[1]) and NO_EFFECT < abs(after - before) < 1:
+            start = pair[1]
+    return start
+
+
+def _leap_towards(
+    law: Law, solver: "kernels.LawSolver", start: Floats, quantiles: Quantiles
+) -> Floats:
     """Finds the units of the parameters, whatever the start assumed."""
     point = solver.position(start)[0]
     for _ in range(MOST_LEAPS):
-        points = _leaps(law, point, pilot)
+        points = _leaps(law, point, quantiles)
         parameters = solver.parameters(points)[0]
-        losses = solver.likelihood_losses(pilot.rows, parameters)
+        losses = solver.likelihood_losses(quantiles.rows, parameters)
         gains = np.flatnonzero(losses < losses[0] - LEAST_GAIN)
         # Outside its range a formula may still give numbers, and larger ones than any law's.
         lawful = (
@@ -67,13 +86,15 @@ def _leap_towards(law: Law, solver: "kernels.LawSolver", start: Floats, pilot: P
         if (best := next(lawful, None)) is None:
             break
         point, start = points[best], parameters[best]
-    return start
+    return _off_zero(law, solver, start, quantiles)
 
 
-def _likeliest(law: Law, solver: "kernels.LawSolver", start: Floats, pilot: Pilot) -> Floats:
-    """Roughly the pilot's maximum likelihood fit."""
-    leapt = solver.position(_leap_towards(law, solver, start, pilot))
-    rows = kernels.LawRows(pilot.y, np.ones(len(pilot.y)))
+def _likeliest(
+    law: Law, solver: "kernels.LawSolver", start: Floats, quantiles: Quantiles
+) -> Floats:
+    """Roughly the quantiles' maximum likelihood fit."""
+    leapt = solver.position(_leap_towards(law, solver, start, quantiles))
+    rows = kernels.LawRows(quantiles.y, np.ones(len(quantiles.y)))
     for position in (leapt, solver.position(start)):
         status, found, *_ = solver.descend(
             rows, rows, position, 0.0, LIKELIHOOD_TOLERANCE, 2, LIKELIHOOD_BUDGET
@@ -83,11 +104,11 @@ def _likeliest(law: Law, solver: "kernels.LawSolver", start: Floats, pilot: Pilo
     return leapt
 
 
-def _ranked(law: Law, solver: "kernels.LawSolver", pilot: Pilot) -> Floats:
-    candidates = law.candidates(pilot.quartiles)
+def _ranked(law: Law, solver: "kernels.LawSolver", quantiles: Quantiles) -> Floats:
+    candidates = law.candidates(quantiles.quartiles)
     if len(candidates) < 2:
         return candidates
-    return candidates[solver.likelihood_losses(pilot.rows, candidates).argsort(kind="stable")]
+    return candidates[solver.likelihood_losses(quantiles.rows, candidates).argsort(kind="stable")]
 
 
 def _distinct(law: Law, solver: "kernels.LawSolver", ranked: Floats) -> Iterator[Floats]:
@@ -110,13 +131,13 @@ class Starts:
         robust: bool,
     ) -> None:  # fmt: skip
         self.law, self.guess, self.solver, self.sample = law, guess, solver, sample
-        self.pilot = sample.core if robust else sample.whole
-        self.ranked = _ranked(law, solver, self.pilot)
+        self.quantiles = sample.core if robust else sample.whole
+        self.ranked = _ranked(law, solver, self.quantiles)
         self.best = self.ranked[0] if len(self.ranked) else np.array(law.layout.neutral)
-        self.is_matched = law.layout.scale is None  # to the pilot's quartiles already
+        self.is_matched = law.layout.scale is None  # to the quantiles' quartiles already
 
-    def _likeliest(self, pilot: Pilot) -> Floats:
-        return _likeliest(self.law, self.solver, self.best, pilot)
+    def _likeliest(self, quantiles: Quantiles) -> Floats:
+        return _likeliest(self.law, self.solver, self.best, quantiles)
 
     @cached_property
     def _runners_up(self) -> list[Floats]:
@@ -127,9 +148,9 @@ class Starts:
         """All of these are tried. With several shapes the loss may well have several minima."""
         solver = self.solver
         if not self.is_matched:
-            found = [self._likeliest(self.pilot)]
-        elif self.pilot is self.sample.whole:  # its extremes may lie far beyond its quartiles
-            found = [solver.position(_leap_towards(self.law, solver, self.best, self.pilot))]
+            found = [self._likeliest(self.quantiles)]
+        elif self.quantiles is self.sample.whole:  # its extremes may lie far beyond its quartiles
+            found = [solver.position(_leap_towards(self.law, solver, self.best, self.quantiles))]
         else:
             found = [solver.position(self.best)]
         if self.law.layout.shapes > 1:
@@ -141,7 +162,9 @@ class Starts:
     @cached_property
     def reserves(self) -> list[Floats]:
         """For when the rivals fail."""
-        found = [self._likeliest(self.pilot)] if self.is_matched and self.law.layout.shapes else []
-        if self.pilot is not self.sample.whole:
+        found = (
+            [self._likeliest(self.quantiles)] if self.is_matched and self.law.layout.shapes else []
+        )
+        if self.quantiles is not self.sample.whole:
             found.append(self._likeliest(self.sample.whole))
         return found + self._runners_up[RUNNERS_UP - 1 if self.law.layout.shapes > 1 else 0 :]
