@@ -4,23 +4,32 @@
 # The log-density is the binomial's saturated part, less the half-deviances of the 2 x 2 table
 # [[y, m - y], [a, b]], plus what Stirling's formula leaves of the gammas of a, b and a + b.
 
-from libc.math cimport exp, sqrt
+from libc.math cimport INFINITY, exp, sqrt
 
 from families.counts cimport (
     Chances, binomial_saturated, cell_deviance, count_density_unit, logistic
 )
 from families.family cimport (
-    Assessment, Density, Observations, Power, PowerIntegral, assess_against,
+    Assessment, Density, Derivatives, Observations, Power, PowerIntegral, assess_against,
     integral_without_dispersion, set_dispersion_information, without_dispersion,
 )
 from families.interpolated_integral cimport summed_power_integral
+from families.recurred_integral cimport Recurrence, recur
 from families.stirling cimport Scaled, rising_error, stirling_error
 from families.summed_integral cimport CountLaw, Shape
-from simd.lanes cimport clamp, index, splat, vec, vmax, vmin, where_zero
-from simd.vecmath cimport vlog1p
+from simd.lanes cimport clamp, index, splat, vabs, vec, vmax, vmin, where_less, where_zero
+from simd.vecmath cimport vlog, vlog1p
 
 cdef extern from * nogil:
     const double BETABINOMIAL_ETA_RANGE "100.0"  # outside it the log-density is a line in eta
+
+
+cdef struct BetaBinomialStep:
+    vec trials
+    vec p
+    vec q
+    vec a
+    vec b
 
 
 cdef void betabinomial_log_density(const Observations* rows, Density* out) noexcept nogil:
@@ -74,6 +83,43 @@ cdef Shape betabinomial_shape(double eta, double trials, double alpha) noexcept 
     return Shape(trials * p, spread, trials, p < alpha, q < alpha)
 
 
+cdef vec betabinomial_last_count(const Recurrence* rows) noexcept nogil:
+    return rows.trials
+
+
+cdef inline void betabinomial_step(
+    const void* parameters, double count, Derivatives* log
+) noexcept nogil:
+    """With j failures after the step, the ratio is (j + 1) (a + count) / ((count + 1) (b + j))."""
+    cdef const BetaBinomialStep* law = <const BetaBinomialStep*>parameters
+    cdef vec p = law.p, q = law.q, failures = vmax(law.trials - (count + 1), splat(0))
+    cdef vec over_a = splat(1) / (law.a + count), over_b = splat(1) / (law.b + failures)
+    cdef vec a_share = law.a * over_a, a_rest = count * over_a
+    cdef vec b_share = law.b * over_b, b_rest = failures * over_b
+    log.value += vlog((law.a + count) * over_b * (failures + 1) * (1 / (count + 1)))
+    log.eta += a_share * q + b_share * p
+    log.s += a_rest - b_rest
+    log.eta_eta += a_share * q * (a_rest * q - p) + b_share * p * (q - b_rest * p)
+    log.eta_s -= a_share * a_rest * q + b_share * b_rest * p
+    log.s_s += a_share * a_rest - b_share * b_rest
+
+
+cdef void betabinomial_recur(const Recurrence* rows, PowerIntegral* out) noexcept nogil:
+    """It counts the rarer outcome, so that the sums start near the mode and keep their digits."""
+    cdef Recurrence rarer = rows[0]
+    rarer.eta = -vabs(rows.eta)
+    cdef Chances chances = logistic(rarer.eta)
+    cdef vec p = chances.success, q = chances.failure
+    cdef double size = 1 / rows.dispersion
+    cdef BetaBinomialStep law = BetaBinomialStep(rows.trials, p, q, size * p, size * q)
+    cdef vec falls_from = where_less(law.b, splat(1), splat(INFINITY), (rows.trials + 1) * p)
+    recur(&rarer, betabinomial_log_density, betabinomial_step, &law, falls_from, out)
+    cdef vec sign = where_less(splat(0), rows.eta, splat(-1), splat(1))
+    out.log.eta *= sign
+    out.log.eta_s *= sign
+    out.information_eta_s *= sign
+
+
 cdef void betabinomial_log_power_integral(
     const Observations* rows, const Density* density, const Power* power, PowerIntegral* out
 ) noexcept nogil:
@@ -84,6 +130,7 @@ cdef void betabinomial_log_power_integral(
     cdef CountLaw law
     law.shape, law.saturated = betabinomial_shape, binomial_saturated
     law.log_density = betabinomial_log_density
+    law.last_count, law.recur = betabinomial_last_count, betabinomial_recur
     summed_power_integral(
         &law, rows, power.value, -BETABINOMIAL_ETA_RANGE, BETABINOMIAL_ETA_RANGE, out)
 

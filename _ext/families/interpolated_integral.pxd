@@ -6,10 +6,11 @@
 from libc.math cimport INFINITY, M_PI, cos, fabs, log, sqrt
 from libc.string cimport memset
 
+from families.escort cimport MOMENTS
 from families.family cimport Observations, PowerIntegral
-from families.summed_integral cimport MOMENTS, CountLaw, sum_row
+from families.summed_integral cimport CountLaw, sum_group
 from simd.lanes cimport (
-    LANES, index, lane, largest, splat, total, vabs, vec, vmax, vmin, where_less, where_zero
+    LANES, groups_of, index, lane, splat, total, vabs, vec, vmax, vmin, where_less, where_zero
 )
 from sums.rows cimport BLOCK, Memo, at_row
 
@@ -89,14 +90,23 @@ cdef inline void place_interpolant(
 cdef inline void fill_interpolant(
     Interpolant* curve, const CountLaw* law, double dispersion
 ) noexcept nogil:
-    cdef index j
+    cdef PowerIntegral found
+    cdef vec eta, wanted
+    cdef index g, i, j, at, lanes
     for j in range(curve.points):
         curve.nodes[j] = cos(M_PI * (j + 0.5) / curve.points)
         curve.weights[j] = sqrt(1 - curve.nodes[j] * curve.nodes[j]) * (-1 if j % 2 else 1)
-        sum_row(
-            law, curve.power, curve.centre + curve.radius * curve.nodes[j], curve.trials,
-            dispersion, curve.values[j],
-        )
+    memset(&found, 0, sizeof(found))
+    for g in range(groups_of(curve.points)):
+        lanes = min(<index>LANES, curve.points - g * LANES)
+        eta, wanted = splat(curve.centre), splat(0)
+        for at in range(lanes):
+            (<double*>&eta)[at] += curve.radius * curve.nodes[g * LANES + at]
+            (<double*>&wanted)[at] = 1
+        sum_group(law, curve.power, eta, splat(curve.trials), dispersion, wanted, &found)
+        for at in range(lanes):
+            for i in range(MOMENTS):
+                curve.values[g * LANES + at][i] = lane((<vec*>&found)[i], at)
 
 
 cdef inline void interpolate(const Interpolant* curve, vec eta, vec* out) noexcept nogil:
@@ -133,37 +143,13 @@ cdef inline Interpolant* remembered(Memo* memo, double power, Interpolant* spare
     return curve
 
 
-cdef inline void sum_missed_rows(
-    const CountLaw* law, const Interpolant* curve, const Observations* rows, const vec* eta,
-    PowerIntegral* out,
-) noexcept nogil:
-    """A row that repeats the last one takes its sums."""
-    cdef double values[MOMENTS]
-    cdef double last_eta = INFINITY, last_trials = 0
-    cdef vec missed
-    cdef index g, i, j, row
-    for g in range(rows.groups):
-        missed = needs_sum(curve, rows, eta, g)
-        if largest(missed) == 0:
-            continue
-        for j in range(LANES):
-            row = g * LANES + j
-            if lane(missed, j) == 0:
-                continue
-            if at_row(eta, row) != last_eta or trials_at(rows, row) != last_trials:
-                last_eta, last_trials = at_row(eta, row), trials_at(rows, row)
-                sum_row(law, curve.power, last_eta, last_trials, rows.dispersion, values)
-            for i in range(MOMENTS):
-                (<double*>(out + g))[i * LANES + j] = values[i]
-
-
 cdef inline void summed_power_integral(
     const CountLaw* law, const Observations* rows, double power, double lowest, double highest,
     PowerIntegral* out,
 ) noexcept nogil:
     """With eta held between `lowest` and `highest`."""
     cdef vec eta[BLOCK]
-    cdef vec missed = splat(0)
+    cdef vec missed = splat(0), trials = splat(1)
     cdef Interpolant spare
     cdef Interpolant* curve = remembered(rows.memo, power, &spare)
     cdef index g
@@ -178,5 +164,11 @@ cdef inline void summed_power_integral(
             interpolate(curve, eta[g], <vec*>(out + g))
     else:
         memset(out, 0, rows.groups * sizeof(PowerIntegral))
-    if total(missed):
-        sum_missed_rows(law, curve, rows, eta, out)
+    if total(missed) == 0:
+        return
+    for g in range(rows.groups):
+        missed = needs_sum(curve, rows, eta, g)
+        if rows.trials != NULL:
+            trials = rows.trials[g]
+        if total(missed):
+            sum_group(law, power, eta[g], trials, rows.dispersion, missed, out + g)

@@ -7,20 +7,28 @@ from libc.math cimport INFINITY, exp, sqrt
 
 from families.counts cimport cell_deviance, count_density_unit, poisson_saturated
 from families.family cimport (
-    Assessment, Density, Observations, Power, PowerIntegral, assess_against,
+    Assessment, Density, Derivatives, Observations, Power, PowerIntegral, assess_against,
     integral_without_dispersion, set_dispersion_information, without_dispersion,
 )
 from families.interpolated_integral cimport summed_power_integral
+from families.recurred_integral cimport Recurrence, recur
 from families.stirling cimport Scaled, rising_error, stirling_error
 from families.summed_integral cimport CountLaw, Shape
-from simd.lanes cimport index, splat, vec, vmax, vmin
-from simd.vecmath cimport NEAR_INFINITY, vexp, vlog1p
+from simd.lanes cimport index, splat, vec, vmax, vmin, vsqrt
+from simd.vecmath cimport NEAR_INFINITY, vexp, vlog, vlog1p
 
 cdef extern from * nogil:
     # Outside these the log-density and log M are straight lines in eta, to rounding.
     const double NEGBIN_ETA_RANGE "200.0"
     const double NEGBIN_LARGEST_SUMMED_ETA "30.0"  # its tail's counts are still exact doubles
     const double NEGBIN_LARGEST_VALUE "1e100"  # of a count or an eta, so that products are finite
+    const double NEGBIN_TAIL_DEPTH "40.0"  # minus the log of a tail that no moment can feel
+
+
+cdef struct NegbinStep:
+    double alpha
+    vec mean_share  # mu / (1 + alpha mu)
+    vec chance  # 1 / (1 + alpha mu)
 
 
 cdef void negbin_log_density(const Observations* rows, Density* out) noexcept nogil:
@@ -56,6 +64,32 @@ cdef Shape negbin_shape(double eta, double trials, double alpha) noexcept nogil:
     return Shape(mean, max(sqrt(mean * inflation), inflation), INFINITY, alpha > 1, False)
 
 
+cdef vec negbin_last_count(const Recurrence* rows) noexcept nogil:
+    """By Bernstein's inequality."""
+    cdef vec mean = vexp(rows.eta)
+    cdef vec tail = (1 + rows.dispersion * mean) * (NEGBIN_TAIL_DEPTH / rows.exponent)
+    return mean + vsqrt(2 * mean * tail) + tail + 1
+
+
+cdef inline void negbin_step(const void* parameters, double count, Derivatives* log) noexcept nogil:
+    """The ratio of the probabilities is (1 + alpha count) mu / ((count + 1) (1 + alpha mu))."""
+    cdef const NegbinStep* law = <const NegbinStep*>parameters
+    cdef double growth = 1 + law.alpha * count, own = law.alpha * count / growth
+    cdef vec failure = law.alpha * law.mean_share, curvature = failure * law.chance
+    log.value += vlog(law.mean_share * (growth / (count + 1)))
+    log.eta += law.chance
+    log.s += own - failure
+    log.eta_eta -= curvature
+    log.eta_s -= curvature
+    log.s_s += own / growth - curvature
+
+
+cdef void negbin_recur(const Recurrence* rows, PowerIntegral* out) noexcept nogil:
+    cdef vec mean = vexp(rows.eta), chance = splat(1) / (1 + rows.dispersion * mean)
+    cdef NegbinStep law = NegbinStep(rows.dispersion, mean * chance, chance)
+    recur(rows, negbin_log_density, negbin_step, &law, mean, out)
+
+
 cdef vec negbin_saturated(vec y, vec trials) noexcept nogil:
     return poisson_saturated(y)
 
@@ -70,7 +104,7 @@ cdef void negbin_log_power_integral(
     cdef CountLaw law
     cdef index g
     law.shape, law.saturated = negbin_shape, negbin_saturated
-    law.log_density = negbin_log_density
+    law.log_density, law.last_count, law.recur = negbin_log_density, negbin_last_count, negbin_recur
     summed_power_integral(
         &law, rows, power.value, -NEGBIN_ETA_RANGE, NEGBIN_LARGEST_SUMMED_ETA, out)
     for g in range(rows.groups):

@@ -1,13 +1,15 @@
-# One row's power integral, in any family of counts with a dispersion, from its log-density alone.
+# Power integrals in any family of counts with a dispersion.
 #
-# The derivatives of log M are moments of the log-density's derivatives under the escort law. Those
-# sums run over panels of counts, outwards from the mean. A long panel is summed by Gauss's rule for
+# A short law is summed by its recurrence. Any other needs only its log-density: one row's sums then
+# run over panels of counts, outwards from the mean. A long panel is summed by Gauss's rule for
 # sums, so a law of any width costs some tens of panels.
 
-from libc.math cimport INFINITY, exp, fabs, floor, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, floor, sqrt
 
-from families.family cimport Density, Observations
-from simd.lanes cimport LANES, index, largest, splat, total, vec, vmax
+from families.escort cimport MOMENTS, EscortSums, add_term, clear_sums, write_moments
+from families.family cimport Density, Observations, PowerIntegral
+from families.recurred_integral cimport LogDensity, Recurrence
+from simd.lanes cimport LANES, index, lane, largest, splat, total, vec, vmax, where_zero
 from simd.vecmath cimport NEAR_INFINITY, exp_weight
 from sums.rows cimport Saturated
 
@@ -17,7 +19,7 @@ cdef enum:
     NEWTON_STEPS = 4  # take the nodes from an error of 0.01 to rounding
     LONG_PANEL = 2000  # its nodes start within 1e-5, so half as many steps do
     MOST_PANELS = 200  # on each side; 110 reach from the middle of 1e15 trials to both ends
-    MOMENTS = 9  # the fields of `Moments`
+    STEPS_PER_ROW = 128 * NODE_GROUPS  # of a recurrence, which cost about as much as its panels
 
 cdef extern from * nogil:
     # Within these bounds a panel's error is near 1e-12. It is no longer than this many standard
@@ -26,6 +28,8 @@ cdef extern from * nogil:
     const double PANEL_WIDTH "2.5"
     const double EXACT_MARGIN "16.0"  # nearer an end, counts are summed one by one
     const double NEGLIGIBLE "1e-13"  # a panel's share of the sum
+    # A recurrence does not rescale its terms. Up to this, the largest of 1,024 is over 1e-121.
+    const double LARGEST_RECURRED_EXPONENT "40.0"
 
 
 cdef struct Shape:
@@ -40,7 +44,10 @@ cdef struct Shape:
 cdef struct CountLaw:
     Shape (*shape)(double eta, double trials, double dispersion) noexcept nogil
     vec (*saturated)(vec y, vec trials) noexcept nogil  # only its log-density
-    void (*log_density)(const Observations* rows, Density* out) noexcept nogil
+    LogDensity log_density
+    # A count beyond which the escort law has nothing that matters.
+    vec (*last_count)(const Recurrence* rows) noexcept nogil
+    void (*recur)(const Recurrence* rows, PowerIntegral* out) noexcept nogil
 
 
 cdef struct Panel:
@@ -49,32 +56,9 @@ cdef struct Panel:
     vec weight[NODE_GROUPS]
 
 
-cdef struct Moments:
-    # One lane of a `PowerIntegral`, in the same order: log M and its derivatives come first.
-    double value
-    double eta
-    double eta_eta
-    double s
-    double eta_s
-    double s_s
-    double information_eta_eta
-    double information_eta_s
-    double information_s_s
-
-
-cdef struct EscortSums:
-    # Relative to exp(level), which follows the largest term so far. After it come MOMENTS sums:
-    # of the terms, and of the terms times each derivative of the log-density or product of two.
-    double level
-    vec terms
-    vec eta
-    vec s
-    vec eta_squared
-    vec eta_times_s
-    vec s_squared
-    vec eta_eta
-    vec eta_s
-    vec s_s
+cdef struct PanelSums:
+    double level  # the terms are relative to exp(level), which follows the largest so far
+    EscortSums lanes
 
 
 cdef inline void set_panel(Panel* panel, double length) noexcept nogil:
@@ -115,7 +99,7 @@ cdef inline void set_panel(Panel* panel, double length) noexcept nogil:
 
 cdef inline double add_panel(
     const CountLaw* law, const Observations* row, double exponent, const Panel* panel,
-    double first, EscortSums* sums,
+    double first, PanelSums* sums,
 ) noexcept nogil:
     """`row` holds one row's parameters in every lane. Returns the panel's share of the sum."""
     cdef vec y[NODE_GROUPS]
@@ -135,44 +119,19 @@ cdef inline double add_panel(
     if level > sums.level:
         shrink, sums.level = exp(sums.level - level), level
         for i in range(MOMENTS):
-            (&sums.terms)[i] *= shrink
+            (<vec*>&sums.lanes)[i] *= shrink
     for g in range(NODE_GROUPS):
         term = panel.weight[g] * exp_weight(exponent * density[g].log.value - sums.level).value
         added += term
-        sums.eta += term * density[g].log.eta
-        sums.s += term * density[g].log.s
-        sums.eta_squared += term * density[g].log.eta * density[g].log.eta
-        sums.eta_times_s += term * density[g].log.eta * density[g].log.s
-        sums.s_squared += term * density[g].log.s * density[g].log.s
-        sums.eta_eta += term * density[g].log.eta_eta
-        sums.eta_s += term * density[g].log.eta_s
-        sums.s_s += term * density[g].log.s_s
-    sums.terms += added
-    return total(added) / total(sums.terms)
-
-
-cdef inline void write_moments(const EscortSums* sums, double exponent, double* out) noexcept nogil:
-    """The derivatives of log M are means and covariances under the escort law."""
-    cdef double over = 1 / total(sums.terms)
-    cdef double mean_eta = total(sums.eta) * over, mean_s = total(sums.s) * over
-    cdef Moments* moments = <Moments*>out
-    moments.information_eta_eta = -total(sums.eta_eta) * over
-    moments.information_eta_s = -total(sums.eta_s) * over
-    moments.information_s_s = -total(sums.s_s) * over
-    moments.value = sums.level - log(over)
-    moments.eta, moments.s = exponent * mean_eta, exponent * mean_s
-    moments.eta_eta = exponent * (
-        exponent * (total(sums.eta_squared) * over - mean_eta ** 2) - moments.information_eta_eta)
-    moments.eta_s = exponent * (
-        exponent * (total(sums.eta_times_s) * over - mean_eta * mean_s) - moments.information_eta_s)
-    moments.s_s = exponent * (
-        exponent * (total(sums.s_squared) * over - mean_s ** 2) - moments.information_s_s)
+        add_term(&sums.lanes, term, &density[g].log)
+    return total(added) / total(sums.lanes.terms)
 
 
 cdef inline void sum_row(
-    const CountLaw* law, double power, double eta, double trials, double dispersion, double* out
+    const CountLaw* law, double power, double eta, double trials, double dispersion,
+    PowerIntegral* out,
 ) noexcept nogil:
-    """Writes the row's `Moments`."""
+    """By panels. Every lane of `out` gets the result."""
     cdef vec etas[NODE_GROUPS]
     cdef vec sizes[NODE_GROUPS]
     cdef Observations row = Observations(
@@ -181,12 +140,11 @@ cdef inline void sum_row(
     cdef double exponent = 1 + power, width = PANEL_WIDTH * shape.spread / sqrt(exponent)
     cdef double edge, behind, ahead, length, start = floor(shape.mean)
     cdef Panel panel
-    cdef EscortSums sums
+    cdef PanelSums sums
     cdef index i, upwards
     for i in range(NODE_GROUPS):
         etas[i], sizes[i] = splat(eta), splat(trials)
-    for i in range(MOMENTS):
-        (&sums.terms)[i] = splat(0)
+    clear_sums(&sums.lanes)
     sums.level, panel.length = -NEAR_INFINITY, 0
     if start < EXACT_MARGIN:
         start = 0  # whole panels, and one direction
@@ -209,4 +167,34 @@ cdef inline void sum_row(
                 law, &row, exponent, &panel, edge - length if upwards else edge, &sums
             ) < NEGLIGIBLE and not (shape.rises_to_last if upwards else shape.rises_to_first):
                 break
-    write_moments(&sums, exponent, out)
+    for i in range(MOMENTS):
+        (<vec*>&sums.lanes)[i] = splat(total((<vec*>&sums.lanes)[i]))
+    write_moments(&sums.lanes, exponent, out)
+    out.log.value += sums.level
+
+
+cdef inline void sum_group(
+    const CountLaw* law, double power, vec eta, vec trials, double dispersion, vec wanted,
+    PowerIntegral* out,
+) noexcept nogil:
+    """Sets the lanes of `out` in which `wanted` is 1, by whichever way is shorter."""
+    cdef Recurrence rows = Recurrence(1 + power, eta, trials, dispersion, splat(0))
+    cdef PowerIntegral found
+    cdef double last_eta = INFINITY, last_trials = 0
+    cdef index i, j
+    rows.last = where_zero(wanted, splat(0), law.last_count(&rows))
+    if rows.exponent <= LARGEST_RECURRED_EXPONENT and (
+        largest(rows.last) <= STEPS_PER_ROW * total(wanted)
+    ):
+        law.recur(&rows, &found)
+        for i in range(MOMENTS):
+            (<vec*>out)[i] = where_zero(wanted, (<vec*>out)[i], (<vec*>&found)[i])
+        return
+    for j in range(LANES):
+        if lane(wanted, j) == 0:
+            continue
+        if lane(eta, j) != last_eta or lane(trials, j) != last_trials:  # rows often repeat
+            last_eta, last_trials = lane(eta, j), lane(trials, j)
+            sum_row(law, power, last_eta, last_trials, dispersion, &found)
+        for i in range(MOMENTS):
+            (<double*>out)[i * LANES + j] = lane((<vec*>&found)[i], 0)
