@@ -54,6 +54,32 @@ def test_a_cloud_of_a_fifth_of_the_rows():
     assert np.abs(chosen.coef - truth).max() < 0.5
 
 
+def test_a_cloud_that_drags_the_medians():
+    rng, X, eta, truth = sample(200, 6, replicates=20)
+    Y = eta + rng.normal(size=eta.shape)
+    X[:, :70], Y[:, :70] = 3 + 0.3 * X[:, :70], rng.normal(-5, 1, (20, 70))
+    assert relative_risk(X, Y, truth, bad=70) < 1.6
+    assert_allclose(robic.fit(X[0], Y[0]).coef, robic.fit_many(X, Y).coef[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("family", "bad", "shift"),
+    [("exponential", 40, 120), ("exponential", 60, 400), ("poisson", 60, 22)],
+)
+def test_many_far_outliers_do_not_pass_for_dispersion(family, bad, shift):
+    rng, X, eta, truth = sample(200, 2)
+    Y = getattr(rng, family)(np.exp(eta)) + shift * (np.arange(200) < bad)
+    assert set(robic.fit_many(X, Y, family=family).family) == {family}
+    assert relative_risk(X, Y, truth, bad=bad, family=family) < 2
+
+
+def test_gross_overdispersion_in_few_rows_per_coefficient():
+    """The narrow fit finds a core that passes the score test, and rejects the rest."""
+    rng, X, eta, _ = sample(80, 12, level=4, replicates=10)
+    Y = rng.poisson(np.exp(eta) * rng.gamma(3, 1 / 3, eta.shape))
+    assert set(robic.fit_many(X, Y, family="poisson").family) == {"negbin"}
+
+
 def test_rare_binary_events():
     rng, X, eta, truth = sample(500, 3, level=-3.2)
     assert relative_risk(X, rng.binomial(1, expit(eta)), truth, family="binomial") < 1.35

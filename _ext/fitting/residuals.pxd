@@ -6,7 +6,7 @@ from libc.math cimport fabs, log
 
 from objective.gaussian_passes cimport INLIER_BOUND, standard_residual
 from simd.lanes cimport clamp, index, splat, total, vabs, vec, where_less
-from simd.vecmath cimport exp_weight, vexp
+from simd.vecmath cimport NEAR_ZERO, exp_weight, vexp
 from starts.leverage cimport HIGH_LEVERAGE_WEIGHT, LEAST_CLOUD
 from sums.rows cimport Rows, coefficient_count, predict, predict_log_scale_ratio
 
@@ -40,6 +40,7 @@ cdef inline Band empty_band() noexcept nogil:
 
 
 cdef inline vec within(vec residual, double bound, vec value) noexcept nogil:
+    """The value where |residual| is at most the bound, and 0 elsewhere."""
     return where_less(splat(bound), vabs(residual), splat(0), value)
 
 
@@ -57,7 +58,7 @@ cdef inline void add_to_band(Band* band, vec residual, vec weight) noexcept nogi
 
 
 cdef inline double mean_sign(const Band* band) noexcept nogil:
-    """Without its sign, and 1 for no rows."""
+    """The absolute value of the residuals' mean sign; 1 for no rows."""
     return fabs(total(band.sign)) / total(band.weight) if total(band.weight) > 0 else 1
 
 
@@ -68,19 +69,20 @@ cdef inline bint has_gap(const Band* band) noexcept nogil:
 cdef inline bint is_group(const Band* band, const Rows* rows) noexcept nogil:
     """The rows lie beyond a gap, or bunch together, as a tail does not."""
     cdef double weight = total(band.weight)
-    cdef double limit = min(BUNCHED, BUNCHED_PER_SHARE * rows.total_weight / (weight + 1e-300))
+    cdef double limit = min(BUNCHED, BUNCHED_PER_SHARE * rows.total_weight / (weight + NEAR_ZERO))
     return has_gap(band) or (
         weight * total(band.squared_excess) < (1 + limit) * total(band.excess) ** 2)
 
 
 cdef inline double least_cloud(const Rows* rows) noexcept nogil:
+    """The weight of the smallest group that could tilt a fit."""
     return max(TILTING_SHARE * rows.total_weight, LEAST_CLOUD)
 
 
 cdef inline void find_residuals(
     const Rows* rows, const double* coef, const double* scale_theta, vec* out
 ) noexcept nogil:
-    """Of one fit's mean, in the sigmas of a fit that may be another."""
+    """The residuals from the mean at `coef`, in the sigmas of `scale_theta`."""
     cdef vec ratio, inverse_sigma = splat(1 / scale_theta[coefficient_count(rows)])
     cdef index g
     predict(rows, 0, rows.groups, coef, out)
@@ -102,14 +104,17 @@ cdef inline double log_core_scale(
         weight = rows.weight[g] * exp_weight(-0.5 * beta * residual[g] * residual[g]).value
         weights += weight
         squares += weight * residual[g] * residual[g]
-    return log(sigma) + 0.5 * log((1 + beta) * total(squares) / total(weights) + 1e-300)
+    return log(sigma) + 0.5 * log((1 + beta) * total(squares) / total(weights) + NEAR_ZERO)
 
 
 cdef inline bint follows_cloud(
     const Rows* rows, const vec* mallows_weight, const vec* own, const vec* other, double absorbed,
     bint needs_gap,
 ) noexcept nogil:
-    """Whether most of what a fit has `absorbed` of a rival's outliers is a remote group."""
+    """Whether a remote group makes up half of the weight that a fit has `absorbed`.
+
+    That is the weight of its inliers beyond a rival's. `own` and `other` are their residuals.
+    """
     cdef Band band = empty_band()
     cdef vec f, flagged = splat(0)
     cdef index g
@@ -124,7 +129,7 @@ cdef inline bint follows_cloud(
 
 
 cdef inline double extra_squares(const Rows* rows, const vec* own, const vec* other) noexcept nogil:
-    """Of a fit over a rival, on the rival's inliers, in units of the rival's mean square."""
+    """A fit's sum of squares less a rival's, on the rival's inliers and over its mean square."""
     cdef vec f, moved, count = splat(0), squares = splat(0), moved_squares = splat(0)
     cdef index g
     for g in range(rows.groups):
@@ -132,4 +137,4 @@ cdef inline double extra_squares(const Rows* rows, const vec* own, const vec* ot
         count += f
         squares += f * other[g] * other[g]
         moved_squares += f * moved * moved
-    return (total(moved_squares) / (total(squares) + 1e-300) - 1) * total(count)
+    return (total(moved_squares) / (total(squares) + NEAR_ZERO) - 1) * total(count)

@@ -1,7 +1,8 @@
 # Admissibility across beta: a fit is not chosen if another beta of the same model shows it to be
 # captured by a cloud of high leverage, or to have lost its hold on the data.
 
-from fitting.beta_path cimport BetaPath, Trial, restore_basis, start_from_s_estimate
+from fitting.beta_path cimport start_from_s_estimate
+from fitting.path_state cimport BetaPath, Trial, restore_basis
 from fitting.residuals cimport extra_squares, find_residuals, follows_cloud, least_cloud
 from objective.divergences cimport Loss
 from objective.regression cimport descend
@@ -21,17 +22,20 @@ cdef extern from * nogil:
 cdef inline bint is_captured(
     BetaPath* path, const Trial* fit, const Trial* rival, bint needs_gap
 ) noexcept nogil:
-    """For a location-scale family. The rival has the larger beta."""
+    """Whether `fit` follows a remote group that the rival rejects, and is worse on the other rows.
+
+    For a location-scale family. The rival has the larger beta.
+    """
     cdef const Rows* rows = &path.starts.rows
     cdef double absorbed = (fit.inlier_share - rival.inlier_share) * rows.total_weight
-    if absorbed < least_cloud(rows) * (1 - 1e-9):
+    if absorbed < least_cloud(rows) * (1 - 1e-9):  # allows for the rounding of the shares
         return False
     cdef vec* own = path.residuals[0]
     cdef vec* other = path.residuals[1]
     find_residuals(rows, fit.theta, fit.theta, own)
     find_residuals(rows, rival.theta, rival.theta, other)
-    cdef Rows central = mallows_rows(&path.starts.leverage, rows)
-    if not follows_cloud(rows, central.weight, own, other, absorbed, needs_gap):
+    cdef Rows mallows = mallows_rows(&path.starts.leverage, rows)
+    if not follows_cloud(rows, mallows.weight, own, other, absorbed, needs_gap):
         return False
     find_residuals(rows, fit.theta, rival.theta, own)
     return extra_squares(rows, own, other) > CLEAR_TILT * rival.beta * (rows.p + 1)
@@ -54,6 +58,7 @@ cdef inline void reject_captured(BetaPath* path, Trial* first, index count) noex
 
 
 cdef inline void reject_outdone(Trial* first, index count, index p) noexcept nogil:
+    """Outside the location-scale families, each fit meets the one with the least capped loss."""
     cdef const Trial* best = NULL
     cdef index i
     for i in range(count):

@@ -83,6 +83,7 @@ cdef inline void find_knots(
     WeightedValue* items, Knots* knots,
 ) noexcept nogil:
     """Quantiles of the index, without the clear outliers. Equal knots share their mean score."""
+    # The normal distribution function at the scores -2 to 0.
     cdef const double* levels = [0.02275, 0.06681, 0.15866, 0.30854, 0.5]
     cdef double passed = 0, weight = 0, level
     cdef index row, k, first, last, count = 0

@@ -20,8 +20,8 @@ from simd.singles cimport (
 )
 from starts.leverage cimport mallows_rows
 from starts.pilots cimport (
-    LAD_SETTLED, LAD_SMOOTHING, MEDIAN_IN_SIGMAS, MOST_LAD_STEPS, ROUGH_MAD_TO_SIGMA,
-    least_absolute_deviations, least_lad_steps,
+    LAD_SETTLED, LAD_SMOOTHING, LEAST_LAD_SHRINK, MEDIAN_IN_SIGMAS, MOST_LAD_STEPS,
+    ROUGH_MAD_TO_SIGMA, least_absolute_deviations, least_lad_steps,
 )
 from starts.s_estimate cimport (
     APART, CONTESTED, FAST_FALL, MOST_CANDIDATES, MOST_POLISHING_STEPS, PILOTS, QUICK_RESCUES,
@@ -175,7 +175,7 @@ cdef inline void find_pilots(
     cdef index iteration, lane
     for iteration in range(MOST_LAD_STEPS):
         reweigh(team, weighting, theta, &found)
-        shrink = vmin(vmax(2 * found.squares / found.weight, splat(0.1)), splat(1))
+        shrink = vmin(vmax(2 * found.squares / found.weight, splat(LEAST_LAD_SHRINK)), splat(1))
         moving = move(team.width, moving, &found.step, splat(1), shrink, theta, &failed)
         if iteration >= least_lad_steps(team.width):
             moving *= 1 - is_less(splat(LAD_SETTLED), shrink)

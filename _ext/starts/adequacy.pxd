@@ -8,7 +8,8 @@ from libc.math cimport log
 
 from families.family cimport Assessment, Density, Family, Observations
 from objective.passes cimport observe
-from runtime.context cimport Context, poll
+from runtime.context cimport ROW_WORK, Context, poll
+from runtime.quantiles cimport WEIGHT_SLACK
 from simd.lanes cimport index, splat, total, vec, vmin, where_less, where_zero
 from sums.rows cimport BLOCK, Rows, blocks_of, majority, predict
 
@@ -21,11 +22,12 @@ cdef extern from * nogil:
 
 cdef struct Adequacy:
     double capped_loss
-    double comparable_loss  # between a narrow family and its wide one
-    double described  # the weight of the rows under the cap
+    double comparable_loss  # the same with REJECTION_COST, to compare a family with its wide one
+    double inliers  # the weight of the rows under the cap
+    double near_outliers  # the weight of those past it, but under twice the cap
     double information  # of the voting rows, each up to 1; it vanishes as a fit nears separation
-    double log_width  # minus twice the saturated log-likelihood: it grows as n log(variance)
-    double excess  # these two sum the fields of `Assessment` over the described rows
+    double saturated_loss  # minus twice the saturated log-likelihood; grows as n log(variance)
+    double excess  # these two sum the fields of `Assessment` over the inliers
     double excess_variance
 
 
@@ -53,8 +55,8 @@ cdef inline Adequacy measure_adequacy(
     cdef Assessment found[BLOCK]
     cdef Observations seen
     cdef vec f, vote, deviance, zero = splat(0), most = splat(cap)
-    cdef vec capped = zero, comparable = zero, described = zero, information = zero
-    cdef vec saturated = zero, excess = zero, excess_variance = zero
+    cdef vec capped = zero, comparable = zero, inliers = zero, information = zero
+    cdef vec saturated = zero, excess = zero, excess_variance = zero, under_twice = zero
     cdef index block, first, groups, g
     for block in range(blocks_of(rows.groups)):
         first = block * BLOCK
@@ -73,18 +75,19 @@ cdef inline Adequacy measure_adequacy(
             )
             information += vote * vmin(density[g].information, splat(1))
             saturated += f * found[g].saturated
-            described += where_less(deviance, most, f, zero)
+            inliers += where_less(deviance, most, f, zero)
+            under_twice += where_less(found[g].deviance, most + most, f, zero)
             excess += f * where_less(deviance, most, found[g].excess, zero)
             excess_variance += f * where_less(deviance, most, found[g].excess_variance, zero)
-    poll(context, rows.groups * 8 * (rows.p + 100))
+    poll(context, rows.groups * 8 * (rows.p + ROW_WORK))
     return Adequacy(
-        total(capped), total(comparable), total(described), total(information),
-        -2 * total(saturated), total(excess), total(excess_variance),
+        total(capped), total(comparable), total(inliers), total(under_twice - inliers),
+        total(information), -2 * total(saturated), total(excess), total(excess_variance),
     )
 
 
 cdef inline bint describes_minority(const Adequacy* fit, const Rows* rows) noexcept nogil:
-    return fit.described < majority(rows) * (1 - 1e-12)
+    return fit.inliers < majority(rows) * WEIGHT_SLACK
 
 
 cdef inline bint is_outdone(const Adequacy* fit, const Adequacy* other, index p) noexcept nogil:

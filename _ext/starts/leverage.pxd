@@ -7,7 +7,8 @@ from objective.passes cimport observe
 from runtime.context cimport Context, new_vectors, poll
 from runtime.linalg cimport packed
 from runtime.quantiles cimport rough_quantile
-from simd.lanes cimport index, splat, total, vec, vmax, vmin, where_less
+from simd.lanes cimport index, lane, splat, total, vec, vmax, vmin, where_less
+from simd.vecmath cimport NEAR_ZERO
 from sums.rows cimport BLOCK, Rows, blocks_of, majority, predict
 
 cdef extern from * nogil:
@@ -15,6 +16,11 @@ cdef extern from * nogil:
     # its sixth power, which is faster than the square of any residual can grow.
     const double FULL_WEIGHT_DISTANCE "1.5"
     const double HIGH_LEVERAGE_WEIGHT "0.15"  # reached at twice the majority's squared distance
+    const double TYPICAL_SQUARE "1.5"  # of a normal column, in its median distances
+    const double LARGEST_SQUARE "1e290"  # so that multiples of it are finite
+    # Of the squared distance at which the weights fall. A shorter move changes them little, and
+    # is all that chance gives from about 100 rows on.
+    const double LEAST_MOVE "0.008"
     const double INLIER_SQUARE "9.0"  # of a Pearson residual: three standard deviations
     const double LEAST_CLOUD "3.0"  # rows; fewer are not a cloud
 
@@ -23,7 +29,9 @@ cdef struct Leverage:
     const Basis* basis
     vec* mallows_weight  # the rows' weights, shrunk where the predictors are remote
     bint known  # they are those of the current model
-    vec* standardised  # scratch: one group of u
+    bint recentres  # see `mallows_rows`
+    vec* centre  # of the standardised columns, the same in every lane; 0 is their medians
+    vec* standardised  # scratch: one group of those columns
 
 
 cdef struct Rivalry:
@@ -36,41 +44,84 @@ cdef struct Rivalry:
 cdef inline void open_leverage(
     Leverage* leverage, const Basis* basis, index groups, index p
 ) noexcept nogil:
-    leverage.basis = basis
+    leverage.basis, leverage.recentres = basis, False
+    leverage.centre = new_vectors(basis.data.context, p)
     leverage.mallows_weight = new_vectors(basis.data.context, groups)
     leverage.standardised = new_vectors(basis.data.context, p)
 
 
-cdef inline Rows mallows_rows(Leverage* leverage, const Rows* rows) noexcept nogil:
-    """The same rows, with little weight on those whose predictors lie far from the medians."""
-    cdef Context* context = leverage.basis.data.context
+cdef inline void standardise(const Basis* basis, index p, const vec* z, vec* u) noexcept nogil:
+    """Turns one group of the basis back into the standardised columns. u may be z."""
     cdef const double* transform
+    cdef vec rest
+    cdef index i, j
+    for j in range(p):
+        transform, rest = basis.transform + packed(j), z[j]
+        for i in range(j):
+            rest -= transform[i] * u[i]
+        u[j] = rest * (1 / transform[j])
+
+
+cdef inline double weigh_by_distance(Leverage* leverage, const Rows* rows) noexcept nogil:
+    """Sets the Mallows weights about `centre`. Returns the squared distance at which they fall."""
+    cdef Context* context = leverage.basis.data.context
     cdef vec* u = leverage.standardised
     cdef vec* distance = leverage.mallows_weight
-    cdef vec value, ratio
-    cdef index g, i, j
+    cdef vec squares, gap, ratio
+    cdef index g, j
+    for g in range(rows.groups):
+        squares = splat(0)
+        poll(context, 8 * rows.p * rows.p)
+        if not context.stopped:
+            standardise(leverage.basis, rows.p, rows.z + g * rows.stride, u)
+            for j in range(rows.p):
+                gap = u[j] - leverage.centre[j]
+                squares += gap * gap
+        distance[g] = vmin(squares, splat(LARGEST_SQUARE))
+    cdef double edge = FULL_WEIGHT_DISTANCE * rough_quantile(
+        distance, rows.weight, rows.groups, majority(rows), TYPICAL_SQUARE * rows.p, TYPICAL_SQUARE)
+    for g in range(rows.groups):
+        ratio = splat(edge) / vmax(distance[g], splat(edge))
+        ratio *= ratio
+        leverage.mallows_weight[g] = rows.weight[g] * ratio * ratio * ratio
+    return edge
+
+
+cdef inline double move_centre(Leverage* leverage, const Rows* rows) noexcept nogil:
+    """To the predictors' mean under the Mallows weights. Returns the squared length of the move."""
+    cdef vec* centre = leverage.centre
+    cdef vec weight = splat(0), squares = splat(0)
+    cdef index g, j
+    for g in range(rows.groups):
+        weight += leverage.mallows_weight[g]
+        for j in range(rows.p):
+            centre[j] += leverage.mallows_weight[g] * rows.z[g * rows.stride + j]
+    for j in range(rows.p):
+        centre[j] = splat(total(centre[j]) / total(weight))
+    standardise(leverage.basis, rows.p, centre, centre)
+    centre[0] = splat(0)  # the intercept still adds 1 to every squared distance
+    for j in range(rows.p):
+        squares += centre[j] * centre[j]
+    return lane(squares, 0)
+
+
+cdef inline Rows mallows_rows(Leverage* leverage, const Rows* rows) noexcept nogil:
+    """The same rows, with little weight on those whose predictors lie far from the medians.
+
+    A cloud of a third of the rows drags the medians so far that it no longer looks remote. With
+    `recentres`, the distances are then taken again, from the mean of the rows that kept weight.
+    """
     cdef Rows weighted = rows[0]
+    cdef double edge
+    cdef index j
     weighted.weight = leverage.mallows_weight
     if leverage.known:
         return weighted
-    for g in range(rows.groups):
-        value = splat(0)
-        poll(context, 8 * rows.p * rows.p)
-        for j in range(0 if context.stopped else rows.p):
-            transform = leverage.basis.transform + packed(j)
-            ratio = rows.z[g * rows.stride + j]
-            for i in range(j):
-                ratio -= transform[i] * u[i]
-            u[j] = ratio * (1 / transform[j])
-            value += u[j] * u[j]
-        distance[g] = vmin(value, splat(1e290))
-    # In median distances, a normal column's typical square is about 1.5.
-    cdef double usual = FULL_WEIGHT_DISTANCE * rough_quantile(
-        distance, rows.weight, rows.groups, majority(rows), 1.5 * rows.p, 1.5)
-    for g in range(rows.groups):
-        ratio = splat(usual) / vmax(distance[g], splat(usual))
-        ratio *= ratio
-        leverage.mallows_weight[g] = rows.weight[g] * ratio * ratio * ratio
+    for j in range(rows.p):
+        leverage.centre[j] = splat(0)
+    edge = weigh_by_distance(leverage, rows)
+    if leverage.recentres and rows.intercept and move_centre(leverage, rows) > LEAST_MOVE * edge:
+        weigh_by_distance(leverage, rows)
     leverage.known = True
     return weighted
 
@@ -86,7 +137,7 @@ cdef inline void densities_at(
 
 
 cdef inline vec squared_pearson(const Density* row) noexcept nogil:
-    return vmin(row.log.eta * row.log.eta / (row.information + 1e-300), splat(1e100))
+    return vmin(row.log.eta * row.log.eta / (row.information + NEAR_ZERO), splat(1e100))
 
 
 cdef inline Rivalry compare_with_rival(

@@ -2,6 +2,7 @@
 
 from objective.divergences cimport Loss
 from objective.regression cimport descend
+from optimize.trail cimport SAME_POINT, clear_trail, end_descent, is_within
 from runtime.linalg cimport copy
 from runtime.status cimport CONVERGED
 from simd.lanes cimport index
@@ -9,7 +10,6 @@ from starts.adequacy cimport Adequacy, is_outdone
 from starts.search cimport (
     LIKELIHOOD_STARTS, MOST_STARTS, ROUGH, Starts, adequacy_of, admissibility, is_captured_from
 )
-from starts.trail cimport SAME_POINT, clear_trail, end_descent, is_within
 
 
 cdef inline index find_minima(
@@ -24,18 +24,21 @@ cdef inline index find_minima(
     cdef double* theta
     cdef double reached
     cdef index i, place, found = 0, p = starts.rows.p
-    cdef bint known, carried = warm and starts.minimum_count == 1
+    cdef bint is_dropped, carries_minimum = warm and starts.minimum_count == 1
+    cdef index count = starts.count
+    if carries_minimum:
+        count = min(count, <index>LIKELIHOOD_STARTS)
     starts.fit.trail = &starts.trail
     clear_trail(&starts.trail, p)
-    for i in range(min(starts.count, <index>LIKELIHOOD_STARTS) + 1 if carried else starts.count):
+    for i in range(-1 if carries_minimum else 0, count):
         theta = starts.minima + found * (p + 1)
-        if i >= carried:
-            copy(theta, starts.thetas + (i - carried) * (p + 1), p + 1)
-        known = descend(starts.fit, &starts.rows, loss, theta, ROUGH) != CONVERGED
+        if i >= 0:  # otherwise theta is the last beta's minimum already
+            copy(theta, starts.thetas + i * (p + 1), p + 1)
+        is_dropped = descend(starts.fit, &starts.rows, loss, theta, ROUGH) != CONVERGED
         end_descent(&starts.trail)
         for place in range(found):
-            known |= is_within(p, theta, ranked[place], SAME_POINT)
-        if known:
+            is_dropped |= is_within(p, theta, ranked[place], SAME_POINT)
+        if is_dropped:
             continue
         place, reached = found, starts.fit.optimiser.last.loss
         found += 1
@@ -81,6 +84,8 @@ cdef inline index best_minima(
         if is_captured_from(starts, ranked[0], ranked[i]):
             ranked[0], found = ranked[i], 1
             break
-    for i in range(min(found, <index>2)):
-        copy(second if i else best, ranked[i], starts.rows.p + 1)
+    if found > 0:
+        copy(best, ranked[0], starts.rows.p + 1)
+    if found > 1:
+        copy(second, ranked[1], starts.rows.p + 1)
     return min(found, <index>2)

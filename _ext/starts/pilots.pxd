@@ -12,7 +12,7 @@ from objective.passes cimport PassInput
 from objective.regression cimport LEAST_VARIANCE_RATIO
 from optimize.newton cimport MOST_STEPS
 from runtime.linalg cimport solve
-from runtime.quantiles cimport lower_median, rough_quantile
+from runtime.quantiles cimport WEIGHT_SLACK, lower_median, rough_quantile
 from simd.lanes cimport LANES, index, splat, vabs, vec, vmax, vmin
 from sums.products cimport Block, total_at, vector_at
 from sums.rows cimport Rows, at_row, majority, predict
@@ -30,6 +30,7 @@ cdef extern from * nogil:
     # MAD_TO_SIGMA for a rough quantile, which is an upper bound and a tenth too large on average.
     const double ROUGH_MAD_TO_SIGMA "1.35"
     const double LAD_SMOOTHING "0.25"  # in sigmas; nearer residuals get equal, finite weights
+    const double LEAST_LAD_SHRINK "0.1"  # of the scale in one step, lest it overshoot
     const double LAD_SETTLED "0.8"  # the scale has stopped falling once it keeps this share
     const double CLAMPED_SQUARES "1e8"  # a larger mean square may come from clamped residuals
     # If a step leaves less of the squares than this, what is left has lost digits.
@@ -98,7 +99,7 @@ cdef inline void least_absolute_deviations(
         shift(p, theta, model.irls_direction, theta[p])
         # At the right scale the truncated squares average about a half.
         shrink = 2 * sums[total_at(p, TRUNCATED_SQUARES)] / sums[total_at(p, LAD_WEIGHT)]
-        shrink = min(max(shrink, 0.1), 1.0)
+        shrink = min(max(shrink, LEAST_LAD_SHRINK), 1.0)
         theta[p] *= shrink
         if model.context.stopped or not theta[p] > resolution(model, p, theta) or (
             iteration >= least_lad_steps(p) and shrink > LAD_SETTLED
@@ -118,9 +119,8 @@ cdef inline bint set_median_scale(
     predict(rows, 0, rows.groups, theta, scratch)
     for g in range(rows.groups):
         scratch[g] = vmin(vabs(rows.y[g] - scratch[g]), splat(LARGEST_DISTANCE))
-    # The target allows for the rounding of the weights.
     cdef double bound = rough_quantile(
-        scratch, rows.weight, rows.groups, majority(rows) * (1 - 1e-12),
+        scratch, rows.weight, rows.groups, majority(rows) * WEIGHT_SLACK,
         MEDIAN_IN_SIGMAS * theta[p], least,
     )
     theta[p] = least if bound <= least else ROUGH_MAD_TO_SIGMA * bound

@@ -7,9 +7,12 @@ from families.family cimport Family
 from objective.exact_fit cimport (
     FEW_ROWS, MINORITY, NOISELESS, Plane, classify_plane, is_on_few_rows
 )
-from objective.model cimport Model, estimates_dispersion, estimates_scale, pass_input, run_pass
+from objective.model cimport (
+    Model, estimates_dispersion, estimates_scale, pass_input, run_totals_pass
+)
 from objective.passes cimport NEWTON_INLIERS, PassInput
 from objective.regression cimport Regression, descend
+from optimize.trail cimport Trail, open_trail
 from runtime.context cimport Context, new_doubles, new_vectors
 from runtime.linalg cimport copy
 from runtime.status cimport COLLAPSED, CONVERGED, EXACT_FIT, SEPARATED, Status
@@ -22,7 +25,6 @@ from starts.leverage cimport (
 )
 from starts.pilots cimport least_squares, set_median_scale, set_scale_of_outliers
 from starts.s_estimate cimport MOST_CANDIDATES, SSearch, open_s_search, s_estimate
-from starts.trail cimport Trail, open_trail
 from sums.products cimport total_at
 from sums.rows cimport Rows
 
@@ -140,7 +142,7 @@ cdef inline void raise_min_inlier_share(
     if not model.family.spike_prone:
         return
     cdef PassInput at = pass_input(model, model.family, &model.likelihood, theta[rows.p])
-    run_pass(model, rows, theta, model.family.passes.newton, &at, model.spare_sums)
+    run_totals_pass(model, rows, theta, model.family.passes.newton, &at, model.spare_sums)
     cdef double inliers = model.spare_sums[total_at(rows.p, NEWTON_INLIERS)]
     starts.fit.min_inlier_share = max(
         starts.fit.min_inlier_share, KEPT_INLIERS * (inliers - rows.p) / rows.total_weight)
