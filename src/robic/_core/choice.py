@@ -37,12 +37,13 @@ class Choice:
         self.contenders = scores.contenders(method.estimates_dispersion)
         if self.contenders is not None and (extent := candidates.extent) is not None:
             self.contenders = self.contenders._replace(terms=extent.sizes, breadth=extent.breadth)
-        self.penalty = self.contenders and criterion.joint_penalty(self.contenders)
+        self.penalty = None if self.contenders is None else criterion.joint_penalty(self.contenders)
         # (R, M): each model's value at its best beta, standardised.
         self.totals = scores.best if self.penalty is None else scores.best + self.penalty
         self.winner = kernels.best_models(self.totals, scores.rank)
 
     def _of_winner(self, per_model: np.ndarray) -> np.ndarray:
+        """(R, M, ...) becomes (R, ...)."""
         if per_model.shape[1] == 1:
             return per_model[:, 0]
         return per_model[np.arange(len(self.winner)), self.winner]
@@ -64,7 +65,19 @@ class Choice:
     def beta(self) -> Floats:
         if isinstance(self.criterion, AutoBeta):
             return np.where(self.failed, np.nan, self.decision["beta"])
-        return np.where(self.failed, np.nan, np.take(self.criterion.betas, self._beta_index))
+        beta = np.where(self.failed, np.nan, np.take(self.criterion.betas, self._beta_index))
+        if self.scores.refit_beta is None:
+            return beta
+        refit_beta = self._of_winner(self.scores.refit_beta)
+        return np.where(np.isnan(refit_beta), beta, refit_beta)
+
+    @property
+    def overruled_beta(self) -> float | None:
+        """On one data set: the criterion's own beta, if the winner was refitted at another."""
+        refit_beta = self.scores.refit_beta
+        if refit_beta is None or np.isnan(self._of_winner(refit_beta).item()):
+            return None
+        return self.criterion.betas[self._beta_index.item()]
 
     @property
     def decision(self) -> NDArray[np.void]:
@@ -121,6 +134,7 @@ class Choice:
             coef = np.zeros((count, width + 1))
             coef[each, candidates.columns[self.winner]] = self._of_winner(scores.coef)
         else:
+            # Sums each model's weighted coefficients into its columns, for all replicates at once.
             shares = np.where(weights[..., None] > 0, scores.coef, 0) * weights[..., None]
             places = each[..., None] * (width + 1) + candidates.columns % (width + 1)
             sums = np.bincount(places.ravel(), np.nan_to_num(shares).ravel(), count * (width + 1))

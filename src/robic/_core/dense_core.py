@@ -1,0 +1,76 @@
+"""The default selection's guard against a fit that describes only the quiet rows.
+
+Where sigma varies widely, IC_B prefers a large beta whose fit closes in on the rows with little
+noise, and flags the others. If the user left the criterion to robic, such a winner keeps its model
+and its values, but takes the fit of beta="auto". docs/defaults.md states the rule.
+"""
+
+import numpy as np
+
+from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
+from robic._input.problem import Problem
+from robic._options import Method
+from robic._typing import Indices
+from robic.criteria import ICB
+from robic.criteria.base import AUTO_BETA
+from robic.errors import CONVERGED
+
+# The automatic fit's sigma over the winner's. Outliers that both fits reject leave it near 1.
+WIDER = 1.5
+# IC_B per row, in units of the winner's sigma, by which the grid's first fit trails the winner.
+# A fit that is WIDER trails by more, and under 1% of the slides' replicates pay for the check.
+SCREEN_GAP = 0.02
+
+
+def _suspects(choice: Choice) -> Indices:
+    """The replicates whose winning model fits far worse at the mildest beta."""
+    scores, cell = choice.scores, (np.arange(len(choice.winner)), choice.winner)
+    unit = scores.dispersion[cell] ** choice.method.unit_exponent(ICB.B)
+    with np.errstate(invalid="ignore"):  # where every fit failed, or is exact
+        gap = (scores.values[*cell, 0] - scores.best[cell]) * unit
+    return np.flatnonzero(np.isfinite(gap) & (gap > SCREEN_GAP * scores.data.rows))
+
+
+def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int) -> None:
+    """Checks the `rows` of the choice, on which `model` won. `data` holds just those replicates."""
+    scores = choice.scores
+
+    def replace_fits(which: Replicates, _: int, automatic: Choice) -> None:
+        own, decision = automatic.scores, automatic.decision
+        is_core = (
+            (automatic.status == CONVERGED)
+            & (decision["has_variance_trend"] != 0)
+            & (decision["holds_scale"] == 0)
+            & (own.dispersion[:, 0] > WIDER * scores.dispersion[rows[which], model])
+        )
+        if not is_core.any():
+            return
+        if scores.refit_beta is None:
+            scores.refit_beta = np.full(scores.best.shape, np.nan)
+        cell = rows[which][is_core], model
+        scores.coef[*cell, : own.coef.shape[2]] = own.coef[is_core, 0]
+        scores.dispersion[cell] = own.dispersion[is_core, 0]
+        scores.refit_beta[cell] = decision["beta"][is_core]
+
+    one_scale = choice.method._replace(adapts_dispersion=False)
+    winner, everyone = choice.candidates.only(model), slice(0, len(rows))
+    choose_in_chunks(data, everyone, winner, (AUTO_BETA,), one_scale, n_jobs, False, replace_fits)
+
+
+def guarded(deliver: Deliver, data: Problem, method: Method, n_jobs: int) -> Deliver:
+    """`deliver`, after the guard has seen each choice, if it applies to this data and method."""
+    has_one_free_scale = (
+        method.family.location_scale and not method.known_scale and data.scale_x is None
+    )
+    if not (method.guards_dense_core and has_one_free_scale):
+        return deliver
+
+    def check_and_deliver(which: Replicates, number: int, choice: Choice) -> None:
+        if isinstance(choice.criterion, ICB) and len(suspects := _suspects(choice)):
+            replicates, winners = np.arange(len(data.y))[which], choice.winner[suspects]
+            for model in np.unique(winners).tolist():
+                rows = suspects[winners == model]
+                _refit(choice, rows, model, data.replicates(replicates[rows]), n_jobs)
+        deliver(which, number, choice)
+
+    return check_and_deliver
