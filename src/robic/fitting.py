@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from robic._core import parallel, pipeline
-from robic._core.choice import Choice
+from robic._core.choice import Choice, Replicates
 from robic._core.copies import copy_arrays
 from robic._core.pipeline import as_criteria, beta_rule, default_criterion
-from robic._input.problem import Problem, frame_for_formulas, is_formula_list, one_data_set
+from robic._input.data_sets import one_data_set
+from robic._input.formula_arguments import frame_for_formulas, is_formula_list
+from robic._input.problem import Problem
 from robic._options import read_options, takes_options
 from robic.criteria import Criterion
 from robic.criteria.function import CriterionLike
@@ -30,17 +32,19 @@ def _choose(
     progress: bool | str,
     given: dict[str, Any],
 ) -> tuple[Problem, list[Choice]]:
+    """The checked data, and each criterion's choice among linear models. `given` is the options."""
     options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
     method = options.method()
-    choices: Any = [None] * len(criteria)
+    choices: dict[int, Choice] = {}
+
+    def keep(which: Replicates, number: int, choice: Choice) -> None:
+        choices[number] = choice
+
     data = one_data_set(X, y, options, models)
-    pipeline.run(
-        data, models, criteria, method, n_jobs, progress,
-        lambda span, number, choice: choices.__setitem__(number, choice),
-    )  # fmt: skip
+    pipeline.run(data, models, criteria, method, n_jobs, progress, keep)
     # The kernels have freed their workspace by now, so the copy does not raise the peak memory.
     copy_arrays(data, n_jobs)
-    return data, choices
+    return data, [choices[number] for number in range(len(criteria))]
 
 
 def _select_parametric(

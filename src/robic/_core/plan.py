@@ -38,6 +38,8 @@ class Needs(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The kernels' plan, and where each criterion finds its fits in their output."""
+
     kernel: kernels.Plan
     method: Method
     criteria: tuple[Criterion, ...]
@@ -59,14 +61,15 @@ def _automatic_plan(
     points += [Point(beta, 0, True) for beta in method.family.last_resorts]
     adapts = method.adapts_dispersion and method.family.location_scale and not variance_given
     kernel = kernels.Plan(
-        divergence_of(method, trials_given), method.start, points, len(grid), adapts, True
-    )
-    return Plan(
-        kernel, method, (criterion,), (Grid(criterion.betas, slice(0, 1), []),), 1, len(grid)
-    )
+        divergence_of(method, trials_given), method.start, points, grid_size=len(grid),
+        may_model_variance=adapts, screens_family=True,
+    )  # fmt: skip
+    winner = Grid(criterion.betas, slice(0, 1), [])  # the only fit in the output
+    return Plan(kernel, method, (criterion,), (winner,), slots=1, fits=len(grid))
 
 
 def _review(method: Method, betas: tuple[float, ...], criteria: Sequence[Any]) -> str | None:
+    """`Point.review`, for the last point of one grid."""
     users = [criterion for criterion in criteria if criterion.betas == betas]
     if len(betas) > 1:
         return "grid" if any(user.rejects_captured for user in users) else None
@@ -90,6 +93,7 @@ def _plan(
         requests = grids[criterion.betas].requests
         requests += [each for each in dict.fromkeys(criterion.requests) if each not in requests]
 
+    # The kernels take the same number of statistics at every point.
     most = max(len(grid.requests) for grid in grids.values())
     points = []
     for betas, grid in grids.items():
@@ -102,9 +106,11 @@ def _plan(
         points[-1] = points[-1]._replace(review=_review(method, betas, criteria))
     screens = slots == 1 and method.adapts_dispersion and method.family.wide() is not None
     kernel = kernels.Plan(
-        divergence_of(method, trials_given), method.start, points, 0, False, screens
-    )
-    return Plan(kernel, method, criteria, tuple(grids[c.betas] for c in criteria), slots, slots)
+        divergence_of(method, trials_given), method.start, points, grid_size=0,
+        may_model_variance=False, screens_family=screens,
+    )  # fmt: skip
+    own_grids = tuple(grids[criterion.betas] for criterion in criteria)
+    return Plan(kernel, method, criteria, own_grids, slots, fits=slots)
 
 
 def make_plan(method: Method, data: Problem, criteria: tuple[Criterion, ...]) -> Plan:

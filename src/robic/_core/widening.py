@@ -20,6 +20,7 @@ CLEAR_GAIN = 9.0  # in twice a log-likelihood: three standard errors, for the on
 
 
 def applies(data: Problem, method: Method, criterion: Criterion) -> bool:
+    """Whether this call may move to a wider family at all."""
     family = method.family
     if family.has_dispersion or not method.adapts_dispersion or criterion.betas == (0.0,):
         return False
@@ -45,7 +46,11 @@ def _screen_and_confirm(
     progress: bool | str,
     deliver: Deliver,
 ) -> Indices:
-    """Returns the replicates that move. It delivers the narrow fits, and automatic wide ones."""
+    """Returns the replicates that move to the wide family.
+
+    It delivers every narrow fit. Under beta="auto" the wide fits of the comparison are also the
+    ones that were asked for, so it delivers those of the replicates that move.
+    """
     count, is_automatic = len(data.y), criterion == AUTO_BETA
     doubted, narrow_loss = np.empty(count, bool), np.empty(count)
 
@@ -71,7 +76,7 @@ def _screen_and_confirm(
             scores = choice.scores.replicates(gains)
             deliver(moved[-1], number, Choice(choice.method, AUTO_BETA, model, scores))
 
-    if not is_automatic:
+    if not is_automatic:  # the screened fits were at the user's beta
         choose_in_chunks(data, suspects, model, (AUTO_BETA,), method, n_jobs, False, keep_loss)
     choose_in_chunks(
         data, suspects, model, (AUTO_BETA,), _widened(method), n_jobs, progress, confirm

@@ -96,12 +96,14 @@ class Criterion:
     def _check(self) -> None:
         """A user's subclass need not be a dataclass, so nothing may have checked it yet."""
         kind = type(self)
-        if (kind.evaluate is Criterion.evaluate) == (kind.values is Criterion.values):
+        is_users = kind.values is Criterion.values  # robic's own override it
+        if is_users != (kind.evaluate is not Criterion.evaluate):
             raise TypeError(
                 f"{kind.__name__} must define evaluate(self, fits), and derive from "
                 "robic.Criterion itself rather than from one of robic's criteria"
             )
-        if kind.values is Criterion.values and repr(grid := _grid(self.betas)) != repr(self.betas):
+        # By repr, since the grid may be an array, or hold integers that equal the floats.
+        if is_users and repr(grid := _grid(self.betas)) != repr(self.betas):
             if isinstance(kind.betas, property):
                 raise TypeError(f"{kind.__name__}.betas must return a tuple of floats")
             _limits.set_checked(self, betas=grid)
@@ -212,7 +214,7 @@ class AutoBeta(Criterion):
     compares_models = False
 
     def __post_init__(self) -> None:
-        pass
+        """There is no grid to check."""
 
     def values(self, evidence: Evidence) -> None:
         """There is nothing left to choose."""

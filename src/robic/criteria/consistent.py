@@ -6,7 +6,8 @@ import numpy as np
 
 from robic import _limits
 from robic._typing import Floats, Indices
-from robic.criteria.base import DEFAULT_BETAS, Contenders, Evidence, Request
+from robic.criteria.base import DEFAULT_BETAS, Contenders
+from robic.criteria.evidence import Evidence, Request
 from robic.criteria.information import InformationCriterion
 
 SMALL_SEARCH = 20  # terms: all that `all_subsets` can try
@@ -19,7 +20,7 @@ LEAST_SPARE = 0.1  # keeps the charge finite
 
 
 def wide_share(breadth: int, rows: Floats) -> Floats:
-    """Of the charge for a search among `breadth` terms. It rises steadily from 0 to 1."""
+    """The share, from 0 to 1, of the full charge that a search among `breadth` terms pays."""
     excess = max(breadth, 1) / np.maximum(rows / ROWS_PER_TERM, SMALL_SEARCH)
     return np.clip(np.log(excess) / np.log(WIDE_RATIO), 0, 1)
 
@@ -32,7 +33,7 @@ def log_choices(breadth: int, terms: Floats | Indices | int) -> Floats:
 
 
 def _wide_charge(contenders: Contenders, rise: Floats) -> Floats:
-    """For each model of a wide search, in traces of one coefficient."""
+    """What each model of a wide search pays, in traces of one coefficient."""
     parameters, choices = contenders.parameters, log_choices(contenders.breadth, contenders.terms)
     spare = np.maximum(1 - CROWDING * parameters / np.maximum(contenders.rows, 1), LEAST_SPARE)
     return (rise * parameters + 2 * choices) / spare
@@ -98,7 +99,7 @@ class ConsistentICB(InformationCriterion):
         return Request("expected_trace", self.B)
 
     def _rise(self, rows: Floats) -> Floats:
-        """Of the multiplier."""
+        """How far the trace's multiplier lies above 2."""
         surcharge = self.B if self.surcharge is None else self.surcharge
         return np.log(np.maximum(rows, 1)) - 2 + surcharge
 

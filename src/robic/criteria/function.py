@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,9 @@ class _NameOnceStored:
     function: Callable[[Any], float] | None = None
 
     def __call__(self, fit: Any) -> float:
-        return (self.function or self._refuse)(fit)
-
-    def _refuse(self, fit: Any) -> NoReturn:
-        raise ValueError(f"a pickled result keeps only the name of its criterion, {self.name}")
+        if self.function is None:
+            raise ValueError(f"a pickled result keeps only the name of its criterion, {self.name}")
+        return self.function(fit)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return type(self), (self.name,)
@@ -43,7 +42,7 @@ class FitCriterion(Criterion):
     Parameters
     ----------
     function : callable
-        Takes a `Fit` and returns a number. NaN or infinity rules that fit out.
+        Takes a `Fit` and returns a number. NaN or +inf rules that fit out.
     betas : iterable of float, default 0.1, 0.3, ..., 1.9
         The robustness levels to choose among.
 

@@ -9,7 +9,8 @@ from robic import _limits
 from robic._core.backend import kernels
 from robic._options import Method
 from robic._typing import Floats
-from robic.criteria.base import DEFAULT_BETAS, Criterion, Evidence, Request
+from robic.criteria.base import DEFAULT_BETAS, Criterion
+from robic.criteria.evidence import Evidence, Request
 
 
 class InformationCriterion(Criterion):
@@ -38,7 +39,7 @@ class InformationCriterion(Criterion):
         return self.B > 0
 
     def multiplier(self, rows: Any) -> Any:
-        """Of the trace.
+        """What the trace is multiplied by.
 
         Parameters
         ----------

@@ -6,7 +6,8 @@ import numpy as np
 
 from robic._options import Method
 from robic._typing import Floats
-from robic.criteria.base import Criterion, Evidence, Request
+from robic.criteria.base import Criterion
+from robic.criteria.evidence import Evidence, Request
 
 FINE_BETAS = tuple(step / 100 for step in range(101))  # both methods treat beta as continuous
 LARGEST_EXPONENT = 700  # exp of it is finite
@@ -43,7 +44,7 @@ class HScore(Criterion):
     def in_user_units(
         self, values: Floats, method: Method, log_unit: Floats, rows: Floats
     ) -> Floats:
-        """With that factor."""
+        """The values with the factor unit ** -2 restored."""
         with np.errstate(over="ignore"):
             factor = np.exp(np.clip(-2 * log_unit, -LARGEST_EXPONENT, LARGEST_EXPONENT))
             return values * factor[:, None, None]

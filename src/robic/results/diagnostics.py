@@ -30,76 +30,92 @@ UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 LISTED = 5  # items of a list in a message
 
 
+def _listed(items: list[str], count: int) -> str:
+    """The first few of `count` items."""
+    return "; ".join(items[:LISTED]) + ("; ..." if count > LISTED else "")
+
+
 def _frequencies(data: Problem) -> Floats:
     return np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
 
 
-def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
-    weights = np.ones(1) if data.weights is None else np.sort(data.weights[0])
-    weighted, live = data.weights is not None, np.count_nonzero(weights)
-    if code == INVALID and weighted and live <= p < rows:
-        return f"too few rows: only {live} have a positive weight, for p = {p} coefficients"
-    if code == COLLAPSED and weighted and weights[-p:].sum() > rows / 2:
-        return (
-            f"the fit collapsed: the {p} heaviest rows hold most of the weight, and weights are "
-            "frequencies; even them out, or use beta=0"
-        )
+def _why_invalid(data: Problem, rows: float, p: int) -> str:
+    live = np.count_nonzero(_frequencies(data))
     q = 0 if data.scale_x is None else data.scale_x.shape[2]
-    own_scale = (
-        "; a dispersion model collapses where the mean can pass through the few rows that have a "
-        "scale of their own"
-    ) * bool(q)
-    if code == INVALID and q and p < rows <= p + q + 1:
+    if live <= p < rows:
+        return f"too few rows: only {live} have a positive weight, for p = {p} coefficients"
+    if q and p < rows <= p + q + 1:
         return (
             f"too few rows: n = {rows:g} for p = {p} coefficients and {q + 1} of the dispersion "
             "model; use fewer columns in either"
         )
-    if code == INVALID and rows > p:
+    if rows > p:
         return "every column of the model is zero, so there is nothing to fit"
-    if code == INVALID:
+    hint = "" if data.weights is None else "; weights are frequencies, so n is their total"
+    return f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p{hint}"
+
+
+def _dispersion_hint(data: Problem) -> str:
+    if data.scale_x is None or not data.scale_x.shape[2]:
+        return ""
+    return (
+        "; a dispersion model collapses where the mean can pass through the few rows that have a "
+        "scale of their own"
+    )
+
+
+def _why_collapsed(method: Method, data: Problem, rows: float, p: int) -> str:
+    family, weights = method.family, np.sort(_frequencies(data))
+    if data.weights is not None and weights[-p:].sum() > rows / 2:
         return (
-            f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p"
-            + "; weights are frequencies, so n is their total" * weighted
+            f"the fit collapsed: the {p} heaviest rows hold most of the weight, and weights are "
+            "frequencies; even them out, or use beta=0"
         )
-    if code == COLLAPSED and method.known_scale:
+    if method.known_scale:
         return (
             f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}; "
             "try a larger scale, or let it be estimated"
         )
+    if (wide := family.wide()) is not None and not method.adapts_dispersion:
+        return (
+            f"the fit collapsed onto a minority of the rows: they vary more than family="
+            f"{family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
+        )
+    if family.has_dispersion and not isinstance(family, Counts):
+        value, count = tied_response(data.y[0], _frequencies(data))
+        if count > max(TIED_SHARE * rows, p, weights[-1]):
+            remedy = (
+                "use beta='auto' in fit, a lower beta, or a known scale"
+                if family.location_scale
+                else "use a lower beta, or family='exponential', whose alpha is fixed"
+            )
+            return (
+                f"the fit collapsed onto tied responses: {count:g} of {rows:g} are {value:g}; "
+                + remedy
+            )
+        if not family.location_scale:
+            return (
+                "the fit collapsed, with alpha near 0 or onto a minority of the rows "
+                f"(n = {rows:g}, p = {p}); try a lower beta, fewer columns, or "
+                "family='exponential' if the responses have no noise"
+            )
+    return (
+        f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
+        f"try a lower beta, beta='auto', or fewer columns{_dispersion_hint(data)}"
+    )
+
+
+def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
+    """The cause of a status, and a remedy. `p` is the size of the smallest candidate."""
+    if code == INVALID:
+        return _why_invalid(data, rows, p)
+    if code == COLLAPSED:
+        return _why_collapsed(method, data, rows, p)
     if code == CAPTURED:
         return (
             "at this beta the fit follows a cloud of remote rows that a more robust fit rejects; "
             "use beta='auto' or a larger beta, or start='mle' for this minimum"
         )
-    wide = method.family.wide()
-    if code == COLLAPSED and wide is not None and not method.adapts_dispersion:
-        return (
-            f"the fit collapsed onto a minority of the rows: they vary more than family="
-            f"{method.family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
-        )
-    is_continuous = method.family.has_dispersion and not isinstance(method.family, Counts)
-    if code == COLLAPSED and is_continuous:
-        value, count = tied_response(data.y[0], _frequencies(data))
-        if count > max(TIED_SHARE * rows, p, weights[-1]):
-            return (
-                f"the fit collapsed onto tied responses: {count:g} of {rows:g} are {value:g}; "
-                + (
-                    "use beta='auto' in fit, a lower beta, or a known scale"
-                    if method.family.location_scale
-                    else "use a lower beta, or family='exponential', whose alpha is fixed"
-                )
-            )
-    if code == COLLAPSED and is_continuous and not method.family.location_scale:
-        return (
-            f"the fit collapsed, with alpha near 0 or onto a minority of the rows (n = {rows:g}, "
-            f"p = {p}); try a lower beta, fewer columns, or family='exponential' if the responses "
-            "have no noise"
-        )
-    if code == COLLAPSED:
-        return (
-            f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
-            "try a lower beta, beta='auto', or fewer columns"
-        ) + own_scale
     if code == SEPARATED:
         return (
             "the data is separated: some coefficients run to infinity, as when a predictor splits "
@@ -110,7 +126,7 @@ def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
         return "the criterion overflows, or has no finite value, at every fit; try ICB()"
     return (
         "the fit did not converge; try another beta or start, and look for extreme values in X"
-        + own_scale
+        + _dispersion_hint(data)
     )
 
 
@@ -130,8 +146,9 @@ def _separating(data: Problem, candidates: Candidates, method: Method) -> list[s
             if bool(some_above) != bool(some_below):
                 outcome = "successes" if some_above else "zeros"
                 found.append(f"level {level!r} of {name!r} has only {outcome}")
-    used = candidates.predictors(np.unique(candidates.columns[candidates.columns >= 0]))
-    for column in () if found else used:
+    if found:
+        return found
+    for column in candidates.predictors(np.unique(candidates.columns[candidates.columns >= 0])):
         high, low = data.x[0, above, column], data.x[0, below, column]
         varies = min(high.min(), low.min()) < max(high.max(), low.max())
         if varies and (high.min() >= low.max() or high.max() <= low.min()):
@@ -140,6 +157,7 @@ def _separating(data: Problem, candidates: Candidates, method: Method) -> list[s
 
 
 def raise_failure(data: Problem, choice: Choice) -> NoReturn:
+    """For a choice in which no fit is admissible."""
     candidates, method, status = choice.candidates, choice.method, choice.scores.status
     data.check_values(method.family)
     code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
@@ -149,7 +167,7 @@ def raise_failure(data: Problem, choice: Choice) -> NoReturn:
         causes = [f"{name!r} has {count} levels" for name, count in levels.items()]
     message = _why(code, method, data, choice.scores.data.rows.item(), p)
     if causes:
-        message += ". Here " + "; ".join(causes[:LISTED]) + "; ..." * (len(causes) > LISTED)
+        message += ". Here " + _listed(causes, len(causes))
     raise FitError(message, STATUSES[code])
 
 
@@ -176,7 +194,7 @@ def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) 
 
 
 def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]:
-    """The chosen fit, and the models that it could not be compared with."""
+    """Warnings about the chosen fit, and about models that it could not be compared with."""
     linear, data, scores = estimate.linear, estimate.data, choice.scores
     found = []
     if len(choice.candidates.columns) > 1:
@@ -212,10 +230,11 @@ def _separated_rivals(choice: Choice) -> list[str]:
         return []
     is_near = extent.sizes <= extent.sizes[choice.winner.item()] + 1
     (rivals,) = np.nonzero(is_near & (choice.scores.status[0] == SEPARATED).all(1))
+    if not len(rivals):
+        return []
     return [
-        f"the model {model_text(choice.candidates.label(index))} separates the data, so it has no "
-        "finite coefficients and could not be chosen, though it may predict best"
-        for index in rivals[:1]
+        f"the model {model_text(choice.candidates.label(rivals[0]))} separates the data, so it has "
+        "no finite coefficients and could not be chosen, though it may predict best"
     ]
 
 
@@ -241,11 +260,11 @@ def _skipped(candidates: Candidates, status: Codes, rows: float) -> list[str]:
     skipped = np.flatnonzero(status == INVALID)
     if not len(skipped):
         return []
-    listed = "; ".join(
+    models = [
         f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
         for index in skipped[:LISTED]
-    )
+    ]
     return [
         f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
-        f"(n = {rows:g}): {listed}" + "; ..." * (len(skipped) > LISTED)
+        f"(n = {rows:g}): {_listed(models, len(skipped))}"
     ]

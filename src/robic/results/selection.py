@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from robic import _limits
 from robic._core.choice import Choice
 from robic._typing import Floats, Indices, ModelLabel
 from robic.criteria import Averaged, InformationCriterion
@@ -29,7 +30,7 @@ class Selection:
     best : Fit
         The chosen fit. With `Averaged`, the one with the most weight.
     beta : float
-        Its beta.
+        Its beta. That is one of `betas`, unless the default criterion's fit was replaced.
     model_index : int
         Its position in `models`.
     criterion : Criterion
@@ -127,7 +128,7 @@ class Selection:
         """Each column's total weight over the models that hold it, by its name or number."""
         candidates = self._candidates
         schema, width = candidates.schema, len(candidates.all_columns)
-        totals = np.zeros(width + 1)
+        totals = np.zeros(width + 1)  # the table's padding lands in the spare last place
         for columns in candidates.columns.T:
             totals += np.bincount(columns % (width + 1), self.weights, width + 1)
         labels: Any = schema.names or range(schema.width)
@@ -139,7 +140,7 @@ class Selection:
         return f"too few rows (n = {self.best.n:g}, p = {len(self._candidates.model(index))})"
 
     def _why_skipped(self, index: int) -> str:
-        """For some or all of a model's fits."""
+        """The betas at which a model's fit could not be chosen, each with its reason."""
         scores = self._choice.scores
         codes, values = scores.status[0, index], scores.values[0, index]
         if codes[0] == INVALID:
@@ -156,7 +157,10 @@ class Selection:
         )  # fmt: skip
 
     def _differences(self, order: Indices) -> Floats:
-        """Converted as if there were no rows, since their constant can swamp a difference."""
+        """Of these models' values from the best, in the user's units.
+
+        They are converted as if there were no rows, whose constant could swamp a difference.
+        """
         choice, totals = self._choice, self._choice.totals[:, order]
         best = choice.totals.item(self.model_index)
         with np.errstate(invalid="ignore"):
@@ -179,6 +183,8 @@ class Selection:
             and skipped: the betas that were not admissible, and why.
         """
         scores, totals = self._choice.scores, self._choice.totals[0]
+        top = None if top is None else _limits.integer(top, "top", 0)
+        # Exact fits all have the value -inf, and the smallest of them wins.
         order = np.lexsort((np.where(totals == -np.inf, scores.rank[0], 0), totals))[:top]
         at, found = scores.beta_index[0, order], totals[order] < np.inf
         codes = np.where(found, scores.status[0, order, at], scores.status[0, order].min(1))
@@ -205,21 +211,25 @@ class Selection:
         Report
             It prints as text, and shows as HTML in a notebook.
         """
-        count = len(self._candidates)
+        count, table = len(self._candidates), self.table(top)
+        if not any(table["skipped"]):
+            table = Table({name: table[name] for name in table if name != "skipped"})
         parts: list[str | Table] = [
             f"Chosen: {model_text(self.model)}, at beta {self.beta:g}",
             f"{self.best.family}, {self.best._describe_state()}",
-            self.table(top),
+            table,
         ]
         if count > top:
             skipped = int((self._choice.totals == np.inf).sum())
-            parts.append(f"These are the best {top}; {skipped} were skipped. table() lists all.")
+            others = f"; {skipped} were skipped" if skipped else ""
+            parts.append(f"These are the best {top}{others}. table() lists all.")
         if count > 1 and isinstance(self.model, tuple):
             totals = self.inclusion
+            parts.append("Each column's total weight, over the models that hold it:")
             if len(totals) > SHOWN_COLUMNS:
                 held = sorted(filter(totals.get, totals), key=totals.__getitem__, reverse=True)
                 totals = {name: totals[name] for name in held[:SHOWN_COLUMNS]}
-                parts.append("The columns with the most weight; inclusion has all.")
+                parts[-1] = "The columns whose models have the most weight; inclusion has all:"
             parts.append(Table(column=list(map(str, totals)), total_weight=list(totals.values())))
         parts += [f"Note: {note}." for note in self.best.notes]
         return Report(f"Selection by {type(self.criterion).__name__} among {count:,} models", parts)
