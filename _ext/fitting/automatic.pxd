@@ -39,7 +39,8 @@ cdef struct Decision:
     double comparable_loss  # see `Adequacy`; infinite without a fit
     bint doubts_family  # a wide family is worth trying
     bint holds_scale  # sigma is not estimated, since it would collapse onto ties
-    bint has_variance_trend  # the fit with one sigma shows one...
+    double outlier_share  # of the rows, by the best fit with one sigma, if that was estimated
+    bint has_variance_trend  # that fit shows one...
     bint models_variance  # ...and the fit that was kept follows it
     Knots knots
 
@@ -147,7 +148,9 @@ cdef inline Status settle_location_scale(
 
     cdef Trial* chosen = choose_by_residuals(path, grid)
     if estimates_scale(&path.model) and not path.varies:
-        decision.has_variance_trend = chosen != NULL and find_trend(path, chosen, &chooser.trend)
+        if chosen != NULL:
+            decision.outlier_share = 1 - chosen.inlier_share
+            decision.has_variance_trend = find_trend(path, chosen, &chooser.trend)
         if (chosen != mildest or decision.has_variance_trend) and (
             find_tied_value(path, strongest, chooser.items, &tied_value)
         ):

@@ -15,10 +15,13 @@ from robic.criteria import ICB
 from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED
 
-# The automatic fit's sigma over the winner's. Outliers that both fits reject leave it near 1.
-WIDER = 1.5
+# The automatic fit's sigma over the winner's. Outliers that both fits reject leave it near 1, and
+# a cloud that the automatic fit leans towards can raise it to 1.7.
+WIDER = 1.75
+# Noise that unequal has long tails. A fit with fewer outliers is wide since it absorbed a group.
+LEAST_OUTLIER_SHARE = 0.02
 # IC_B per row, in units of the winner's sigma, by which the grid's first fit trails the winner.
-# A fit that is WIDER trails by more, and under 1% of the slides' replicates pay for the check.
+# A fit that is WIDER trails by more, and few others pay for the check.
 SCREEN_GAP = 0.02
 
 
@@ -40,6 +43,7 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
         is_core = (
             (automatic.status == CONVERGED)
             & (decision["has_variance_trend"] != 0)
+            & (decision["outlier_share"] > LEAST_OUTLIER_SHARE)
             & (decision["holds_scale"] == 0)
             & (own.dispersion[:, 0] > WIDER * scores.dispersion[rows[which], model])
         )
@@ -47,6 +51,7 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
             return
         if scores.refit_beta is None:
             scores.refit_beta = np.full(scores.best.shape, np.nan)
+            scores.best_dispersion = scores.dispersion.copy()
         cell = rows[which][is_core], model
         scores.coef[*cell, : own.coef.shape[2]] = own.coef[is_core, 0]
         scores.dispersion[cell] = own.dispersion[is_core, 0]

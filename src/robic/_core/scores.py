@@ -50,9 +50,10 @@ class Scores:
     trend: Floats | None = None  # like `coef`: the index that an automatic variance model follows
     scale_coef: Floats | None = None  # (R, M, columns): the user's; NaN without a variance model
     coefficient_trace: Floats | None = None  # where the criterion asks for it
-    # (R, M): where not NaN, `coef` and `dispersion` are those of a fit at this beta instead of the
-    # best one. See dense_core.py.
+    # Set by dense_core.py. Where the first is not NaN, `coef` and `dispersion` are those of a fit
+    # at that beta; the second keeps the dispersion at the best beta.
     refit_beta: Floats | None = None
+    best_dispersion: Floats | None = None
 
     def per_model(self) -> dict[str, NDArray]:
         """The arrays whose first axes are (R, M)."""

@@ -42,9 +42,8 @@ class Origin(NamedTuple):
             )
         if self.overruled_beta is not None:
             notes.append(
-                f"the noise is unequal, and at beta {self.overruled_beta:g}, which ICB chose, the "
-                "fit describes only the quiet rows; so this is the model's fit at beta='auto'; "
-                "criterion=ICB() keeps ICB's own"
+                f"the noise is unequal, and ICB's fit at beta {self.overruled_beta:g} describes "
+                "only the quiet rows, so this one has beta='auto'; criterion=ICB() keeps the first"
             )
         if self.holds_scale:
             notes.append("the scale is held at that of the untied rows, or it would collapse to 0")

@@ -1,6 +1,7 @@
 """The outcome of a choice among models on one data set."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from robic._core.choice import Choice
 from robic._typing import Floats, Indices, ModelLabel
 from robic.criteria import Averaged, InformationCriterion
 from robic.criteria.base import AUTO_BETA
+from robic.criteria.evidence import Request
 from robic.errors import CONVERGED, INVALID, STATUSES, Status
 from robic.models import Models
 from robic.results.fit import Fit
@@ -107,6 +109,15 @@ class Selection:
         """
         return self._predictor.predict(X, offset, trials)
 
+    def _statistics(self, request: Request) -> Mapping[str, float]:
+        """At the beta and sigma that the criterion chose, even if `best` has replaced that fit."""
+        beta, dispersions = self._choice.overruled_beta, self._choice.scores.best_dispersion
+        if beta is None or dispersions is None:
+            return self.best._statistics(request)
+        assert isinstance(self.best, LinearFit)
+        dispersion = dispersions.item(self.model_index)
+        return replace(self.best._estimate, beta=beta, dispersion=dispersion).statistics(request)
+
     @cached_property
     def weights(self) -> Floats:
         """Each model's share of the evidence, (models,): what `Averaged` gives this criterion."""
@@ -119,8 +130,7 @@ class Selection:
         if choice.contenders is not None:
             unit = choice.contenders.unit()
         else:
-            statistics = self.best._statistics(averaged.unit_request)
-            unit = np.array(statistics["coefficient_trace"])
+            unit = np.array(self._statistics(averaged.unit_request)["coefficient_trace"])
         return averaged.averaging_weights(choice.totals, choice.winner, unit)[0]
 
     @property
