@@ -47,8 +47,19 @@ def _choose(
     return data, [choices[number] for number in range(len(criteria))]
 
 
+def _fit_parametric(
+    X: Any, y: Any, model: "Model", rule: Criterion, n_jobs: int, given: dict[str, Any]
+) -> Fit:
+    from robic.parametric.selection import fit_quietly
+
+    parallel.check_n_jobs(n_jobs)  # the user's function holds the GIL, so there is one thread
+    found = fit_quietly(X, y, model, rule, read_options("fit", given))
+    for message in found._origin.warnings:
+        warn(message)
+    return found
+
+
 def _select_parametric(
-    call: str,
     X: Any,
     y: Any,
     models: "Sequence[Model]",
@@ -58,8 +69,8 @@ def _select_parametric(
 ) -> Sequence[Selection]:
     from robic.parametric.selection import select_quietly
 
-    parallel.check_n_jobs(n_jobs)  # the user's function holds the GIL, so there is one thread
-    selections = select_quietly(X, y, models, criteria, read_options(call, given))
+    parallel.check_n_jobs(n_jobs)
+    selections = select_quietly(X, y, models, criteria, read_options("select", given))
     for selection in selections:
         for message in selection.best._origin.warnings:
             warn(message)
@@ -143,8 +154,8 @@ def fit(
     if is_formula_list(X) and len(X) > 1:
         raise TypeError("fit takes one formula; robic.select chooses among several")
     if model is not None:
-        models, rule = one_parametric(model), beta_rule(beta)
-        return _select_parametric("fit", X, y, models, (rule,), n_jobs, options)[0].best
+        (model,) = one_parametric(model)
+        return _fit_parametric(X, y, model, beta_rule(beta), n_jobs, options)
     data, (choice,) = _choose("fit", X, y, None, (beta_rule(beta),), n_jobs, False, options)
     return best_fit(data, choice, options.get("family", "gaussian"))
 
@@ -205,7 +216,7 @@ def select(
     criteria = as_criteria(default_criterion(models) if criterion is None else criterion)
     parallel.check_progress(progress)
     if parametric := as_parametric(models):
-        selections = _select_parametric("select", X, y, parametric, criteria, n_jobs, options)
+        selections = _select_parametric(X, y, parametric, criteria, n_jobs, options)
     else:
         if is_formula_list(models):
             X, y, models = models, frame_for_formulas(X, y, models), None

@@ -8,8 +8,8 @@ from robic import _limits
 from robic._options import Method
 from robic._typing import Floats, Indices
 from robic.criteria.base import Contenders, Criterion
-from robic.criteria.evidence import Evidence, Request
 from robic.criteria.consistent import ConsistentICB
+from robic.criteria.evidence import Evidence, Request
 from robic.criteria.information import InformationCriterion
 
 
