@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.transforms import offset_copy
 
-from robic.parametric.curve_fit import CurveFit
+from robic.parametric.curve import CurveFit
 from robic.results import Fit, Fits, Selection
 from robic.results.linear_fit import LinearFit
 from robic.results.text import printable

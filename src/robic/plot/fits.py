@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from robic._input.problem import Problem
 from robic._typing import Floats, Indices
-from robic.parametric.curve_fit import CurveFit
+from robic.parametric.curve import CurveFit
 from robic.parametric.density import DensityFit
 from robic.plot.canvas import (
     LINE_POINTS,

@@ -16,7 +16,7 @@ from robic._core.solve import fit_models
 from robic._typing import Floats, ModelLabel
 from robic.criteria import FixedBeta
 from robic.errors import EXACT_FIT
-from robic.parametric.curve_fit import CurveFit
+from robic.parametric.curve import CurveFit
 from robic.parametric.density import DensityFit
 from robic.plot.canvas import (
     GUIDE,
