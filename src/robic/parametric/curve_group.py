@@ -15,7 +15,7 @@ from robic.families.gaussian import OUTLIER_BOUND
 
 MOST_ROWS_PER_PARAMETER = 15  # with more, the linear model's rule finds such a group itself
 REJECTED = 2.5  # in S-scales, which a fifth of outliers make about 1.4 sigmas
-LEVEL = 0.03  # of Bonferroni's bound
+LEVEL = 0.03  # of Bonferroni's bound; 0.1 finds hardly more, and costs skewed noise more
 
 
 class Group(NamedTuple):
@@ -33,25 +33,28 @@ class Group(NamedTuple):
 
         It is the F test for a shift in each of its rows, times the number of such groups.
         """
-        from scipy.special import fdtrc
-
         accepted = abs(residuals) <= OUTLIER_BOUND * sigma
-        n, m = self.frequency.sum(), self.frequency @ self.rows
+        n, m = self.frequency.sum(), float(self.frequency @ self.rows)
         if self.frequency @ (accepted & self.rows) < m / 2:
             return False
-        cost = self.frequency[accepted] @ residuals[accepted] ** 2 - self.other_squares
+        from scipy.special import fdtrc  # slow to import
+
+        cost = float(self.frequency[accepted] @ residuals[accepted] ** 2) - self.other_squares
         chance = fdtrc(m, self.other_dof, max(cost, 0) / m / self.other_sigma**2)
-        groups = math.exp(math.lgamma(n + 1) - math.lgamma(m + 1) - math.lgamma(n - m + 1))
-        return bool(chance * groups * 2 ** (1 - m) < LEVEL)  # the last for the common sign
+        # Of the ways to choose the rows, times the chance that their signs agree.
+        log_groups = math.lgamma(n + 1) - math.lgamma(m + 1) - math.lgamma(n - m + 1)
+        log_groups += (1 - m) * math.log(2)
+        return bool(np.log(chance) + log_groups < math.log(LEVEL))
 
 
 def find_group(residuals: Floats, scale: float, frequency: Floats, p: int) -> Group | None:
     """From the residuals of the search's fit, and their S-scale."""
+    if (n := frequency.sum()) > MOST_ROWS_PER_PARAMETER * p:
+        return None
     rejected = abs(residuals) > REJECTED * scale
-    n, m = frequency.sum(), frequency @ rejected
-    if n > MOST_ROWS_PER_PARAMETER * p or m < 2 or n - m - p < 2:
+    if (m := frequency @ rejected) < 2 or n - m - p < 2:
         return None
     if abs(frequency @ (np.sign(residuals) * rejected)) < m * (1 - 1e-9):
-        return None
-    squares = frequency[~rejected] @ residuals[~rejected] ** 2
+        return None  # they lie on both sides
+    squares = float(frequency[~rejected] @ residuals[~rejected] ** 2)
     return Group(rejected, frequency, squares, n - m - p) if squares > 0 else None
