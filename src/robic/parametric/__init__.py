@@ -1,9 +1,6 @@
 """Models given by the user's own function: curves and densities.
 
 `model` says what such a model provides, and `choice` runs the criteria over some of them.
-A curve's fit runs through the files that are named after it:
-
-    function -> rows -> starts -> path along beta -> roles of the parameters -> fit
 """
 
 from robic.parametric.curve import Curve

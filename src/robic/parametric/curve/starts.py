@@ -7,8 +7,8 @@ import numpy as np
 from robic._typing import Floats, Mask
 from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED, EXACT_FIT
-from robic.parametric.curve_rows import CurveRows, Minimum
-from robic.parametric.curve_tangent import Tangent
+from robic.parametric.curve.rows import CurveRows, Minimum
+from robic.parametric.curve.tangent import Tangent
 from robic.results.adequacy import TIED_SHARE, tied_response
 
 LEAST_TELLING_ROWS = 12  # of the sample, for each parameter; with fewer the search takes all rows

@@ -13,18 +13,16 @@ from robic._typing import Floats
 from robic.criteria.base import FixedBeta, Request
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED
 from robic.parametric.arguments import parameter_names, read_bounds, signature_of
-from robic.parametric.curve_fit import CurveDetails, CurveFit
-from robic.parametric.curve_function import CurveFunction, arranged
-from robic.parametric.curve_path import fit_along, fit_automatically
-from robic.parametric.curve_roles import examine
-from robic.parametric.curve_rows import CurveRows, Minimum
-from robic.parametric.curve_starts import CurveStarts
+from robic.parametric.curve.fit import CurveDetails, CurveFit
+from robic.parametric.curve.function import CurveFunction, arranged
+from robic.parametric.curve.identification import examine
+from robic.parametric.curve.path import fit_along, fit_automatically
+from robic.parametric.curve.rows import CurveRows, Minimum
+from robic.parametric.curve.starts import CurveStarts
 from robic.parametric.model import Model, Solution
 from robic.results.adequacy import TIED_SHARE, tied_response
 from robic.results.fit import Fit
 from robic.results.origin import Origin
-
-__all__ = ["Curve", "CurveFit"]
 
 MAX_PARAMETERS = 200  # the exact Hessian takes their square in calls of the function
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robic._typing import Floats, Mask
-from robic.parametric.curve_rows import CurveRows, Minimum
+from robic.parametric.curve.rows import CurveRows, Minimum
 
 # A column is matched by others that leave less of its squared length. This is looser than the
 # kernels' ALIASED_SHARE, so that what they find is found here too.

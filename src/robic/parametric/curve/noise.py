@@ -12,7 +12,7 @@ from robic._typing import Floats
 from robic.criteria import FixedBeta
 from robic.errors import CONVERGED
 from robic.families.gaussian import OUTLIER_BOUND
-from robic.parametric.curve_tangent import Tangent
+from robic.parametric.curve.tangent import Tangent
 
 TREND_QUANTILE = 2.6  # normal, at the 0.5% level: equal noise seldom switches
 LEAST_TREND = 0.15  # the standard deviation of log sigma over the rows; a smaller one does no harm

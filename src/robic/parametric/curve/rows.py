@@ -13,9 +13,9 @@ from robic._input.problem import Problem
 from robic._options import LARGEST_SCALE, SMALLEST_SCALE, Method
 from robic._typing import Floats, Indices
 from robic.criteria.base import Request
-from robic.parametric.curve_function import CurveFunction, arranged
-from robic.parametric.curve_noise import NoiseTrend
-from robic.parametric.curve_tangent import Tangent
+from robic.parametric.curve.function import CurveFunction, arranged
+from robic.parametric.curve.noise import NoiseTrend
+from robic.parametric.curve.tangent import Tangent
 from robic.parametric.inputs import orientation_of
 
 SAMPLE_ROWS = 800  # a search need only find the basin, and these pin it to a tenth of sigma

@@ -7,11 +7,11 @@ import numpy as np
 from robic._typing import Floats
 from robic.criteria.base import AUTO_BETA
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT
-from robic.parametric.curve_group import find_group
-from robic.parametric.curve_noise import NoiseTrend, find_trend, is_borne_out
-from robic.parametric.curve_rows import CurveRows, Minimum
-from robic.parametric.curve_starts import CurveStarts
-from robic.parametric.curve_tangent import Tangent
+from robic.parametric.curve.near_outliers import find_group
+from robic.parametric.curve.noise import NoiseTrend, find_trend, is_borne_out
+from robic.parametric.curve.rows import CurveRows, Minimum
+from robic.parametric.curve.starts import CurveStarts
+from robic.parametric.curve.tangent import Tangent
 
 # Sigma at a beta, over that of the tangent model. Beyond it, the curve has bent to the outliers.
 SWALLOWED = 1.3

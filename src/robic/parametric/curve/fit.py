@@ -16,10 +16,10 @@ from robic._options import Method
 from robic._typing import Floats, Mask
 from robic.criteria.base import Request
 from robic.errors import STATUSES
-from robic.parametric.curve_adequacy import CurveAdequacy
-from robic.parametric.curve_function import CurveFunction, arranged
-from robic.parametric.curve_roles import Identification
-from robic.parametric.curve_rows import CurveRows, Minimum
+from robic.parametric.curve.adequacy import CurveAdequacy
+from robic.parametric.curve.function import CurveFunction, arranged
+from robic.parametric.curve.identification import Identification
+from robic.parametric.curve.rows import CurveRows, Minimum
 from robic.parametric.inputs import orientation_of
 from robic.parametric.model import Solution, refuse
 from robic.results.dependence import score_root
@@ -32,7 +32,7 @@ from robic.results.origin import Origin
 from robic.results.tails import responses_of
 
 if TYPE_CHECKING:
-    from robic.parametric.curve import Curve
+    from robic.parametric.curve.model import Curve
 
 
 class CurveDetails(NamedTuple):
