@@ -279,6 +279,12 @@ def test_clean_samples_with_a_pole_keep_their_rows():
     assert_array_equal(robic.select_many(None, samples, [LOGNORMAL, GAMMA, WEIBULL]).n, 60)
 
 
+def test_zeros_beside_a_pole_keep_their_warning():
+    y = np.append(draw(stats.gamma(0.3), 200), [-1.0] + [0.0] * 40)
+    with pytest.warns(robic.FitWarning, match="outside the support"):
+        assert robic.select(None, y, [GAMMA, WEIBULL]).best.n == 241
+
+
 def test_the_default_b_shrinks_only_for_a_pole():
     y = draw(stats.gamma(0.3), 400)
     selection = robic.select(None, y, [Density(stats.norm), LOGNORMAL, GAMMA])

@@ -62,9 +62,10 @@ def _group_beyond_gap(sample: Sample, side: int, most: float) -> Mask | None:
     Gaps widen towards an extreme by chance, so each is multiplied by the root of the weight beyond
     it. That finds small groups and large ones alike; the weight itself would miss the small.
     """
-    total, y = sample.total_weight, sample.y[::-side]  # from the extreme inwards
-    beyond, gaps = sample.weights[::-side].cumsum()[:-1], abs(np.diff(np.log(y)))
-    gaps = np.where(np.isfinite(gaps) & (beyond <= total / 2), gaps, 0)
+    positive = sample.y > 0
+    y, weights = sample.y[positive][::-side], sample.weights[positive][::-side]  # extremes first
+    total, beyond = weights.sum(), weights.cumsum()[:-1]
+    gaps = np.where(beyond <= total / 2, abs(np.diff(np.log(y))), 0)
     is_usable = (beyond > 1 + CHANCE_OUTLIERS * total) & (beyond <= most)
     sizes = np.where(is_usable, np.sqrt(beyond) * gaps, 0)
     if not sizes.any():
@@ -72,7 +73,7 @@ def _group_beyond_gap(sample: Sample, side: int, most: float) -> Mask | None:
     at, spacings = sizes.argmax(), beyond * gaps  # which are alike in an exponential tail
     typical = (spacings.sum() - spacings[at]) / (total / 2 - 1)
     is_clear = spacings[at] > CLEAR_GAP[side] * (1 + FEW_ROWS / total) * typical
-    return side * sample.y >= side * y[at] if is_clear else None
+    return positive & (side * sample.y >= side * y[at]) if is_clear else None
 
 
 def _flagged_by_best(pilots: list[Search], y: Floats, weights: Floats) -> Mask:
