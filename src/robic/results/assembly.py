@@ -48,6 +48,8 @@ def estimate_of(data: Problem, choice: Choice) -> Estimate:
     dispersion = scores.dispersion.item(model)
     if isinstance(choice.criterion, AutoBeta):
         beta = choice.decision["beta"].item()
+    elif scores.refit_beta is not None:
+        beta = choice.beta.item()
     if _holds_scale(choice):
         method = method._replace(known_scale=dispersion * linear.spread.item())
     rows, log_unit, _ = scores.data.numbers.item()
@@ -69,7 +71,10 @@ def _quiet_fit(data: Problem, choice: Choice, named_family: str) -> LinearFit:
             f"the search ended at max_size={extent.kept + extent.most}, so a larger model may be "
             "better; raise max_size to see"
         )
-    origin = Origin(choice.criterion, named_family, _holds_scale(choice), warnings, tuple(remarks))
+    origin = Origin(
+        choice.criterion, named_family, _holds_scale(choice), warnings, tuple(remarks),
+        choice.overruled_beta,
+    )  # fmt: skip
     return LinearFit(estimate, data.reader(), STATUSES[status], origin)
 
 
