@@ -104,7 +104,7 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     values = selection.values[best][:, order]
     values[~np.isfinite(values)] = np.nan
     names = _model_names([selection._candidates.label(index) for index in best])
-    if len(order) == 1:
+    if len(order) == 1 and len(best) > 1:
         _rank_models(ax, values[:, 0], names)
         ax.set(xlabel=type(selection.criterion).__name__)
         legend(ax)
