@@ -1,4 +1,4 @@
-"""Prints the tables of docs/defaults.md: `robic.fit`'s defaults on real and on simulated data."""
+"""Prints the tables of docs/defaults.md: the defaults on real and on simulated data."""
 
 import warnings
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from sklearn.model_selection import KFold
 import robic
 
 DRAWS = 1000
+FOLDS = KFold(5, shuffle=True, random_state=0)
+CRITERIA = None, robic.ICB()  # the default of `select`, and the published rule
 
 
 def shipped(name):
@@ -57,7 +59,7 @@ def cross_validate(y, X, family="gaussian", trials=None):
     y, X, rng = y.to_numpy(float), X.to_numpy(float), np.random.default_rng(0)
     # Predictions by the default and by maximum likelihood; then by both after the spoiling.
     predicted, bounds = np.empty((4, len(y))), np.empty((len(y), 2))
-    for train, test in KFold(5, shuffle=True, random_state=0).split(X):
+    for train, test in FOLDS.split(X):
         old, new = (None, None) if trials is None else (trials[train], trials[test])
         fits = [
             robic.fit(X[train], response, beta=beta, family=family, trials=old)
@@ -72,6 +74,32 @@ def cross_validate(y, X, family="gaussian", trials=None):
     shares = np.mean((bounds[:, 0] <= y) & (y <= bounds[:, 1])), whole.outliers.mean()
     described = "{} × {}".format(*X.shape), whole.family
     return *described, *map("{:.2f}".format, ratios), *map("{:.1%}".format, shares)
+
+
+def compare_selections(y, X):
+    """The held-out errors, coverage and share flagged of `select`: by default, and by `ICB()`."""
+    y, X = y.to_numpy(float), X.to_numpy(float)
+    # Predictions by the two, and by least squares.
+    predicted, covered = np.empty((3, len(y))), np.empty((2, len(y)))
+    for train, test in FOLDS.split(X):
+        fits = [robic.select(X[train], y[train], None, rule).best for rule in CRITERIA]
+        for number, fit in enumerate(fits):
+            low, high = fit.predict_interval(X[test]).T
+            covered[number, test] = (low <= y[test]) & (y[test] <= high)
+        fits.append(robic.fit(X[train], y[train], beta=0))
+        predicted[:, test] = [fit.predict(X[test]) for fit in fits]
+    rmse = np.sqrt(np.square(predicted - y).mean(1))
+    flagged = [robic.select(X, y, None, rule).best.outliers.mean() for rule in CRITERIA]
+    columns = (".2f", rmse[:2] / rmse[2]), (".1%", covered.mean(1)), (".1%", flagged)
+    return [f"{ours:{style}} ({published:{style}})" for style, (ours, published) in columns]
+
+
+def count_replaced_fits(name):
+    """How often the default selection leaves `ICB()`'s fit, on a scenario with equal noise."""
+    scenario = robic.scenarios.NAMED[name]()
+    x, Y = scenario.draw(np.random.default_rng(0), 10 * DRAWS)
+    ours, published = (robic.select_many(x, Y, scenario.models, rule).beta for rule in CRITERIA)
+    return f"{name}: {np.sum(ours != published)} of {len(Y)} fits replaced"
 
 
 def mixed_poisson(alpha):
@@ -150,11 +178,13 @@ SOUND = [
     Case("Gaussian", 100, 3, percent=25, shift=5),
     Case("Gaussian", 100, 3, percent=35, shift=12),
     Case("Gaussian", 200, 4, percent=20, x=4, y=-5),
+    Case("Gaussian", 200, 6, percent=35, x=3, y=-5),
     Case("Poisson", 100, 3),
     Case("Poisson", 15, 2),
     Case("Poisson", 100, 20),
     Case("Poisson", 500, 3, intercept=-3),
     Case("Poisson", 100, 3, percent=10, shift=40),
+    Case("Poisson", 200, 3, percent=30, shift=25),
     Case("Poisson", 200, 4, percent=10, x=-4, y=30),
     Case("Counts with α = 0.5", 300, 2, intercept=2),
     Case("Counts with α = 0.1", 200, 2, intercept=6),
@@ -164,6 +194,7 @@ SOUND = [
     Case("Binary", 400, 3, intercept=0, percent=5, x=8, y=0),
     Case("500 trials with α = 0.04", 200, 2, intercept=0),
     Case("Exponential", 100, 5),
+    Case("Exponential", 200, 3, percent=30, shift=500),
     Case("Exponential", 200, 4, percent=5, x=-4, y=30),
     Case("Gamma with α = 0.1", 100, 2),
 ]
@@ -172,10 +203,12 @@ HARD = [
     Case("Gaussian", 50, 3, percent=20, shift=6),
     Case("Skewed noise", 100, 3),
     Case("Gaussian", 200, 4, percent=40, x=4, y=-5),
+    Case("Gaussian", 200, 2, percent=40, x=3, y=-5),
     Case("Poisson", 100, 3, percent=20, shift=12),
     Case("Poisson", 200, 3, percent=20, y=0),
     Case("Binary", 400, 3, intercept=0, percent=10, x=5, y=0),
     Case("Exponential", 200, 3, percent=20, shift=100),
+    Case("Exponential", 50, 3, percent=30, shift=500),
 ]
 
 
@@ -189,6 +222,13 @@ if __name__ == "__main__":
     print_row("Table", "n × k", "Fitted as", *errors, "Coverage", "Flagged")
     for name, y, X, options in real_tables():
         print_row(f"`{name}`", *cross_validate(y, X, **options))
+    print()
+    print_row("Table", "RMSE", "Coverage", "Flagged")
+    for name, y, X, options in real_tables():
+        if not options:
+            print_row(f"`{name}`", *compare_selections(y, X))
+    for name in ("shift", "heavy", "leverage"):
+        print(count_replaced_fits(name))
     for cases in (SOUND, HARD):
         print()
         print_row("Law", "Bad rows", "n × k", "Risk", "Coverage", "Refused")

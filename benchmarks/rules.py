@@ -12,13 +12,16 @@ RULES = {
     "Expected": robic.ICB(penalty="expected"),
     "ConsistentICB()": robic.ConsistentICB(),
     "Averaged()": robic.Averaged(),
+    "ConsistentICB(0.5)": robic.ConsistentICB(0.5),
 }
 
 
 def measure(name, test):
+    """Each rule's share with the true degree, and 1000 times its excess risk with its error."""
     scenario = scenarios.NAMED[name](test=test)
     table = robic.simulate(scenario, scenario.models, RULES, replicates=REPLICATES).summary()
-    return np.array(table["true_model"]), 1000 * (np.array(table["pmse"]) - scenario.noise**2)
+    risk = np.array(table["pmse"]) - scenario.noise**2
+    return table["true_model"], 1000 * risk, 1000 * np.array(table["pmse_mcse"])
 
 
 def geometric_mean(values):
@@ -26,14 +29,18 @@ def geometric_mean(values):
 
 
 def compare_rules():
-    hits, uniform = np.array([measure(name, "uniform") for name in SIX]).transpose(1, 0, 2)
-    train = np.array([measure(name, "train")[1] for name in SIX])
+    hits, uniform, _ = np.stack([measure(name, "uniform") for name in SIX], 1)
+    _, train, error = np.stack([measure(name, "train") for name in SIX], 1)
     print("| |", " | ".join(RULES), "|")
     for name, *cells in zip(SIX, hits, uniform, train, strict=True):
         texts = [f"{h:.2f} / {u:.2f} / {t:.1f}" for h, u, t in zip(*cells, strict=True)]
         print(f"| {name} |", " | ".join(texts), "|")
     print("true degree over shift, clean and leverage:", hits[[0, 1, 5]].mean(0).round(3))
     print("risk over ICB's, x as in training:", geometric_mean(train / train[:, :1]).round(3))
+    relative = error / train
+    print(
+        f"that risk's relative error: median {np.median(relative):.0%}, most {relative.max():.0%}"
+    )
 
 
 def compare_divergences():
@@ -47,6 +54,8 @@ def compare_divergences():
     table = result.summary()
     shown = ("contamination", "divergence", "scale", "scale_mcse", "pmse", "pmse_mcse")
     print(robic.Table({name: table[name] for name in shown}))
+    dpd, gamma = (np.array(table.where(divergence=name)["pmse"]) for name in ("dpd", "gamma"))
+    print(f"largest relative difference in PMSE: {np.abs(dpd / gamma - 1).max():.2%}")
 
 
 if __name__ == "__main__":
