@@ -236,6 +236,53 @@ def test_bad_replicates_do_not_spoil_a_batch(models):
     assert_array_equal(picks.coef[0], picks.coef[4])
 
 
+def scale_mixture(seed=0):
+    """The noise grows more than a hundredfold along the first column."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(size=(300, 2))
+    return X, 1 + 2 * X[:, 0] + 0.05 * np.exp(5 * X[:, 0] ** 3) * rng.normal(size=300)
+
+
+@pytest.mark.parametrize("models", [None, robic.nested(), robic.stepwise()], ids=str)
+def test_the_default_does_not_settle_on_the_quiet_rows(models):
+    X, y = scale_mixture()
+    default, published = (robic.select(X, y, models, rule) for rule in (None, robic.ICB()))
+    new_X, new_y = scale_mixture(seed=1)
+    low, high = np.stack([each.best.predict_interval(new_X).T for each in (default, published)], 1)
+    coverage = ((low <= new_y) & (new_y <= high)).mean(1)
+    assert coverage[0] > coverage[1] + 0.05
+    assert any("quiet rows" in note for note in default.best.notes)
+    automatic = robic.fit(X[:, list(default.model)], y, dispersion=False)
+    assert default.beta == automatic.beta < published.beta
+    assert_allclose([*default.coef, default.best.scale], [*automatic.coef, automatic.scale])
+    assert_allclose(default.best.stderr, automatic.stderr)
+    assert default.model == published.model and default.criterion == robic.ICB()
+    assert_array_equal(default.values, published.values)
+    assert_allclose(default.weights, published.weights)
+
+
+def test_the_default_of_a_batch_is_that_of_single_selections():
+    X, y = scale_mixture()
+    even = 1 + X[:, 1] + np.random.default_rng(1).normal(size=300)
+    Y = np.array([even, y, even + 9 * (np.arange(300) < 75), -3 * y])
+    batch = robic.select_many(X, Y, robic.nested())
+    published = robic.select_many(X, Y, robic.nested(), robic.ICB())
+    assert (batch.beta != published.beta).tolist() == [False, True, False, True]
+    for r, y in enumerate(Y):
+        one = robic.select(X, y, robic.nested()).best
+        assert (batch.beta[r], batch[r].notes) == (one.beta, one.notes)
+        assert_allclose(batch.coef[r, : len(one.coef)], one.coef, rtol=1e-5)
+        assert_allclose(batch.stderr[r, : len(one.coef)], one.stderr, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["shift", "heavy", "leverage"])
+def test_outliers_alone_leave_the_default_as_published(name):
+    scenario = robic.scenarios.NAMED[name]()
+    x, Y = scenario.draw(np.random.default_rng(0), 300)
+    default, published = (robic.select_many(x, Y, scenario.models, r) for r in (None, robic.ICB()))
+    assert_array_equal(default.coef, published.coef)
+
+
 def test_an_empty_batch():
     picks = robic.select_many(np.empty((0, 30, 1)), np.empty((0, 30)), DEGREES)
     assert (picks.coef.shape, picks.values.shape, picks.status.shape) == ((0, 6), (0, 5, 10), (0,))

@@ -28,6 +28,7 @@ class Method(NamedTuple):
     adapts_dispersion: bool  # dispersion="auto", where nothing else that was given forbids it
     start: str  # "robust", "mle" or "given"
     given_theta: tuple[float, ...] = ()  # the start, where it is "given"
+    guards_dense_core: bool = False  # the criterion was left to robic: see _core/dense_core.py
 
     @property
     def estimates_dispersion(self) -> bool:

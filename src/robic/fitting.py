@@ -31,10 +31,13 @@ def _choose(
     n_jobs: int,
     progress: bool | str,
     given: dict[str, Any],
+    has_default_criterion: bool = False,
 ) -> tuple[Problem, list[Choice]]:
     """The checked data, and each criterion's choice among linear models. `given` is the options."""
     options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
     method = options.method()
+    if has_default_criterion:
+        method = method._replace(guards_dense_core=True)
     choices: dict[int, Choice] = {}
 
     def keep(which: Replicates, number: int, choice: Choice) -> None:
@@ -192,7 +195,8 @@ def select(
     criterion : a criterion, or a dict of them, optional
         By default `ICB()`, or with `sparse()`, `ExtendedICB()`. Among densities the default allows
         for a pole. Any function of a `Fit` is a criterion too, and is minimised. The criteria of a
-        dict share the fits.
+        dict share the fits. Where unequal noise leads the default to a fit of the quiet rows
+        alone, `best` is the chosen model at beta="auto"; a criterion that is given is not checked.
     progress : bool or "auto", default "auto"
         "auto" shows a bar for long searches in a terminal or notebook.
     n_jobs, **options
@@ -221,7 +225,9 @@ def select(
         if is_formula_list(models):
             X, y, models = models, frame_for_formulas(X, y, models), None
         models = None if models is None else as_models(models)
-        data, choices = _choose("select", X, y, models, criteria, n_jobs, progress, options)
+        data, choices = _choose(
+            "select", X, y, models, criteria, n_jobs, progress, options, criterion is None
+        )
         named = options.get("family", "gaussian")
         selections = [Selection(best_fit(data, each, named), each, models) for each in choices]
     if not isinstance(criterion, Mapping):

@@ -10,18 +10,18 @@ import numpy as np
 from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
 from robic._input.problem import Problem
 from robic._options import Method
-from robic._typing import Indices
+from robic._typing import Floats, Indices, Mask
 from robic.criteria import ICB
 from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED
 
 # The automatic fit's sigma over the winner's. Outliers that both fits reject leave it near 1, and
-# a cloud that the automatic fit leans towards can raise it to 1.7.
-WIDER = 1.75
+# a cloud that the automatic fit leans towards can raise it to nearly 2.
+WIDER = 2.0
 # Noise that unequal has long tails. A fit with fewer outliers is wide since it absorbed a group.
 LEAST_OUTLIER_SHARE = 0.02
 # IC_B per row, in units of the winner's sigma, by which the grid's first fit trails the winner.
-# A fit that is WIDER trails by more, and few others pay for the check.
+# A fit that is twice as wide mostly trails by more, and few others pay for the check.
 SCREEN_GAP = 0.02
 
 
@@ -29,9 +29,21 @@ def _suspects(choice: Choice) -> Indices:
     """The replicates whose winning model fits far worse at the mildest beta."""
     scores, cell = choice.scores, (np.arange(len(choice.winner)), choice.winner)
     unit = scores.dispersion[cell] ** choice.method.unit_exponent(ICB.B)
-    with np.errstate(invalid="ignore"):  # where every fit failed, or is exact
+    with np.errstate(invalid="ignore", over="ignore"):  # where every fit failed, or is exact
         gap = (scores.values[*cell, 0] - scores.best[cell]) * unit
     return np.flatnonzero(np.isfinite(gap) & (gap > SCREEN_GAP * scores.data.rows))
+
+
+def _shows_core(automatic: Choice, winning_scale: Floats) -> Mask:
+    """Where the automatic fit of the same model shows that the winner has closed in on a core."""
+    decision = automatic.decision
+    return (
+        (automatic.status == CONVERGED)
+        & (decision["holds_scale"] == 0)
+        & (decision["has_variance_trend"] != 0)
+        & (decision["outlier_share"] > LEAST_OUTLIER_SHARE)
+        & (automatic.scores.dispersion[:, 0] > WIDER * winning_scale)
+    )
 
 
 def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int) -> None:
@@ -39,14 +51,8 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
     scores = choice.scores
 
     def replace_fits(which: Replicates, _: int, automatic: Choice) -> None:
-        own, decision = automatic.scores, automatic.decision
-        is_core = (
-            (automatic.status == CONVERGED)
-            & (decision["has_variance_trend"] != 0)
-            & (decision["outlier_share"] > LEAST_OUTLIER_SHARE)
-            & (decision["holds_scale"] == 0)
-            & (own.dispersion[:, 0] > WIDER * scores.dispersion[rows[which], model])
-        )
+        own = automatic.scores
+        is_core = _shows_core(automatic, scores.dispersion[rows[which], model])
         if not is_core.any():
             return
         if scores.refit_beta is None:
@@ -55,7 +61,7 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
         cell = rows[which][is_core], model
         scores.coef[*cell, : own.coef.shape[2]] = own.coef[is_core, 0]
         scores.dispersion[cell] = own.dispersion[is_core, 0]
-        scores.refit_beta[cell] = decision["beta"][is_core]
+        scores.refit_beta[cell] = automatic.beta[is_core]
 
     one_scale = choice.method._replace(adapts_dispersion=False)
     winner, everyone = choice.candidates.only(model), slice(0, len(rows))
@@ -63,11 +69,8 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
 
 
 def guarded(deliver: Deliver, data: Problem, method: Method, n_jobs: int) -> Deliver:
-    """`deliver`, after the guard has seen each choice, if it applies to this data and method."""
-    has_one_free_scale = (
-        method.family.location_scale and not method.known_scale and data.scale_x is None
-    )
-    if not (method.guards_dense_core and has_one_free_scale):
+    """`deliver`, after the guard has seen each choice, where there is one sigma to estimate."""
+    if not method.family.location_scale or method.known_scale or data.scale_x is not None:
         return deliver
 
     def check_and_deliver(which: Replicates, number: int, choice: Choice) -> None:

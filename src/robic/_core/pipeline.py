@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from robic import _limits
-from robic._core import widening
+from robic._core import dense_core, widening
 from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
 from robic._core.chunks import threads_for
 from robic._core.plan import make_plan
@@ -116,6 +116,8 @@ def run_search(
     deliver: Deliver,
 ) -> None:
     """As `run`, for a table of candidates or a stepwise search."""
+    if method.guards_dense_core:
+        deliver = dense_core.guarded(deliver, data, method, n_jobs)
     if len(criteria) == 1:
         _run_alike(data, search, criteria, method, n_jobs, progress, deliver)
         return

@@ -114,8 +114,9 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     for name, curve in zip(names, values, strict=True):
         label = f"{name} (off the scale)" if np.fmin.reduce(curve) > ceiling else name
         series += ax.plot(selection.betas[order], curve, ".-", label=label)
-    chosen = selection.values[selection.model_index, selection.betas == selection.beta][0]
-    series += ax.plot(selection.beta, chosen, "ko", fillstyle="none", ms=11, label="chosen")
+    beta = selection._choice.overruled_beta or selection.beta
+    chosen = selection.values[selection.model_index, selection.betas == beta][0]
+    series += ax.plot(beta, chosen, "ko", fillstyle="none", ms=11, label="chosen")
     if (least := np.fmin.reduce(values, None)) < ceiling < np.fmax.reduce(values, None):
         margin = rcParams["axes.ymargin"] * (ceiling - least)
         ax.set_ylim(least - margin, ceiling + margin)
