@@ -5,7 +5,8 @@ try:
 except ImportError as error:
     raise ImportError("robic.sklearn needs robic's 'sklearn' extra: scikit-learn") from error
 
+from robic.sklearn.classifier import DivergenceClassifier
 from robic.sklearn.covariance import DivergenceCovariance
-from robic.sklearn.linear import DivergenceClassifier, DivergenceRegressor
+from robic.sklearn.regressor import DivergenceRegressor
 
 __all__ = ["DivergenceClassifier", "DivergenceCovariance", "DivergenceRegressor"]
