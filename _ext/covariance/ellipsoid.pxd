@@ -11,10 +11,11 @@ from libc.string cimport memset
 from covariance.points cimport Columns
 from runtime.context cimport Context, new_doubles
 from runtime.linalg cimport copy, dot, factor, packed
-from simd.lanes cimport index, splat, vec
+from simd.lanes cimport index, inlined, splat, vec
 
 cdef enum:
     TOGETHER = 4  # groups whitened at once, which hides the latency of each one's sum
+    COLUMNS_AT_ONCE = 2  # their sums then fill the 16 registers of AVX2
 
 cdef extern from * nogil:
     const double FLAT_NOISE "0.5"  # a coordinate of z with this much rounding is nothing else
@@ -61,33 +62,54 @@ cdef inline double log_determinant(const Ellipsoid* shape) noexcept nogil:
     return result
 
 
+cdef inline inlined whiten_columns(
+    index count, const double* whitening, index first, vec** z, vec* length
+) noexcept nogil:
+    """In place: `count` columns from `first` on, of TOGETHER groups. They share each load of z."""
+    cdef vec value[COLUMNS_AT_ONCE][TOGETHER]
+    cdef index c, i, k
+    for c in range(count):
+        for i in range(TOGETHER):
+            value[c][i] = splat(0)
+    for k in range(first):
+        for i in range(TOGETHER):
+            for c in range(count):
+                value[c][i] += whitening[packed(first + c) + k] * z[i][k]
+    for c in range(count - 1, -1, -1):
+        for i in range(TOGETHER):
+            for k in range(c + 1):
+                value[c][i] += whitening[packed(first + c) + first + k] * z[i][first + k]
+        for i in range(TOGETHER):  # only now, since the last group may stand in for several
+            z[i][first + c] = value[c][i]
+            length[i] += value[c][i] * value[c][i]
+
+
 cdef inline void whiten(
     const Ellipsoid* shape, const vec* x, index groups, vec* z, vec* distance
 ) noexcept nogil:
     """Each group of z gets p + 1 columns: ones, and then the coordinates."""
-    cdef const double* row
     cdef vec* out[TOGETHER]
-    cdef vec value[TOGETHER]
+    cdef const vec* source[TOGETHER]
     cdef vec length[TOGETHER]
-    cdef index team, first, g, i, j, k, p = shape.p
+    cdef vec centre
+    cdef index team, first, g, i, j, p = shape.p
     for team in range((groups + TOGETHER - 1) // TOGETHER):
         first = team * TOGETHER
         for i in range(TOGETHER):
             g = min(first + i, groups - 1)
-            out[i] = z + g * (p + 1) + 1
+            out[i], source[i] = z + g * (p + 1) + 1, x + g * p
             z[g * (p + 1)], length[i] = splat(1), splat(0)
-            for j in range(p):
-                out[i][j] = x[g * p + j] - shape.location[j]
-        for j in range(p - 1, -1, -1):
-            row = shape.whitening + packed(j)
+        for j in range(p):
+            centre = splat(shape.location[j])
             for i in range(TOGETHER):
-                value[i] = splat(0)
-            for k in range(j + 1):
-                for i in range(TOGETHER):
-                    value[i] += row[k] * out[i][k]
-            for i in range(TOGETHER):
-                out[i][j] = value[i]
-                length[i] += value[i] * value[i]
+                out[i][j] = source[i][j] - centre
+        # From the last column back, since each needs the earlier ones as they were.
+        j = p
+        while j >= COLUMNS_AT_ONCE:
+            j -= COLUMNS_AT_ONCE
+            whiten_columns(COLUMNS_AT_ONCE, shape.whitening, j, out, length)
+        if j:
+            whiten_columns(1, shape.whitening, 0, out, length)
         for i in range(TOGETHER):
             distance[min(first + i, groups - 1)] = length[i]
 
