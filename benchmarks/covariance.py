@@ -1,7 +1,12 @@
-"""Prints the tables of docs/covariance.md: the loss under clouds, and the level of the flags."""
+"""Prints the tables of docs/covariance.md: the loss under clouds, and the shares flagged."""
+
+import warnings
 
 import numpy as np
+import statsmodels.api as sm
 from scipy.stats import chi2
+from sklearn import datasets
+from sklearn.covariance import MinCovDet
 
 import robic
 
@@ -10,6 +15,8 @@ CLOUD_SHARE = 0.2
 # The distance of the cloud's centre, in radii of the 99% ellipsoid, and its standard deviation.
 CLOUDS = [(radii, spread) for radii in (1.5, 2, 5) for spread in (0.1, 1, 3)]
 SAMPLES = (20, 2), (40, 2), (25, 5), (100, 5), (60, 20), (400, 20)
+SCIKIT_LEARN_TABLES = "diabetes", "iris", "wine", "breast_cancer"
+STATSMODELS_TABLES = "ccard", "fair", "modechoice", "star98"
 
 
 def mean_loss(location, covariance):
@@ -59,8 +66,22 @@ def print_levels(rng):
     print_table(["Clean data", *(f"{n} × {p}" for n, p in SAMPLES)], [flagged, covered])
 
 
+def print_real_tables():
+    tables = {name: getattr(datasets, f"load_{name}")().data for name in SCIKIT_LEARN_TABLES}
+    for name in STATSMODELS_TABLES:
+        tables[name] = getattr(sm.datasets, name).load_pandas().data.to_numpy(float)
+    ours, theirs = ["`robic.covariance`"], ["`MinCovDet`"]
+    with warnings.catch_warnings(action="ignore"):
+        for X in tables.values():
+            distances = MinCovDet(random_state=0).fit(X).dist_
+            ours.append(f"{100 * robic.covariance(X).outliers.mean():.0f}")
+            theirs.append(f"{100 * np.mean(distances > chi2.isf(0.0027, X.shape[1])):.0f}")
+    print_table(["Rows flagged, %", *tables], [ours, theirs])
+
+
 if __name__ == "__main__":
     generator = np.random.default_rng(2024)
     print_losses(generator, 20)
     print_losses(generator, 100)
     print_levels(generator)
+    print_real_tables()

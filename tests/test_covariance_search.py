@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
+from sklearn.datasets import load_wine
 from support import DATA
 
 import robic
@@ -41,6 +42,13 @@ def test_the_loss_is_near_that_of_the_good_rows(p, replicates, share, radii, spr
     clouds, back = robic.covariance_many(X @ mixing), np.linalg.inv(mixing)
     ideal = mean_loss(X[:, bad:].mean(1), np.array([np.cov(x[bad:].T) for x in X]))
     assert mean_loss(clouds.location @ back, back.T @ clouds.covariance @ back) < 1.4 * ideal
+
+
+def test_a_cloud_that_overlaps_the_bulk_is_cut_off_at_a_shallow_valley():
+    X, bad = with_cloud(np.random.default_rng(0), (200, 200, 2), 0.2, 1.5, 1)
+    clouds = robic.covariance_many(X)
+    ideal = mean_loss(X[:, bad:].mean(1), np.array([np.cov(x[bad:].T) for x in X]))
+    assert mean_loss(clouds.location, clouds.covariance) < 1.6 * ideal
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
@@ -98,6 +106,56 @@ def test_skewed_and_discrete_tables_keep_their_rows():
         cloud = robic.covariance(np.loadtxt(DATA / f"real/{name}.csv", delimiter=",", skiprows=1))
         assert cloud.status == "converged"
         assert cloud.outliers.mean() < 0.03
+
+
+def test_a_table_of_three_groups_is_not_reduced_to_its_densest_part():
+    assert robic.covariance(load_wine().data).outliers.mean() < 0.1
+
+
+def test_two_near_groups_of_similar_size_are_both_fitted():
+    X, _ = with_cloud(np.random.default_rng(0), (300, 2), 0.42, 1.8, 1)
+    assert_allclose(robic.covariance(X).covariance, np.cov(X.T), rtol=0.3, atol=0.2)
+
+
+@pytest.mark.parametrize("p", [2, 5, 15])
+@pytest.mark.parametrize("radii", [1.5, 2])
+def test_a_separate_third_of_the_rows_is_rejected(p, radii):
+    X, bad = with_cloud(np.random.default_rng(p), (5, 600, p), 1 / 3, radii, 1)
+    assert (robic.covariance_many(X).outliers[:, :bad].mean(1) > 0.8).all()
+
+
+@pytest.mark.parametrize("share", [0, 0.25])
+def test_a_skewed_table_keeps_its_tail_but_not_a_cloud(share):
+    rng, bad = np.random.default_rng(0), int(share * 500)
+    X = rng.lognormal(size=(500, 6))
+    X[:bad] = rng.normal(-12, 1, (bad, 6))
+    outliers = robic.covariance(X).outliers
+    assert outliers[:bad].all() and outliers[bad:].mean() < 0.2
+
+
+def test_amounts_that_are_mostly_zero_are_no_plane():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))
+    X[:, 2] = rng.uniform(0, 10, 400) * (rng.random(400) < 0.35)
+    cloud = robic.covariance(X)
+    assert cloud.status == "converged" and "tied in x2" in cloud.notes[0]
+    assert cloud.covariance[2, 2] > 0.5 * X[:, 2].var()
+
+
+def test_one_level_of_an_interaction_is_no_plane():
+    X, level = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) < 110
+    cloud = robic.covariance(np.c_[X, level, level * X[:, 0]])
+    assert cloud.status == "converged" and cloud.outliers.mean() < 0.05
+
+
+@pytest.mark.parametrize(("n", "copies"), [(100, 15), (100, 40), (4000, 800)])
+def test_copies_of_one_row_inside_the_bulk_are_set_aside(n, copies):
+    X = np.random.default_rng(0).normal(size=(n, 3))
+    X[:copies] = 0.3
+    cloud = robic.covariance(X)
+    assert_array_equal(cloud.set_aside, np.arange(n) < copies)
+    assert_allclose(cloud.covariance, robic.covariance(X[copies:]).covariance, atol=1e-7)
+    assert not cloud.outliers[:copies].any()
 
 
 @pytest.mark.parametrize("share", [0.03, 0.1, 0.45])

@@ -9,6 +9,7 @@ cimport covariance.estimator as estimators
 cimport covariance.information as information
 cimport covariance.moments as scatter_moments
 cimport covariance.points as point_sets
+from covariance.automatic cimport fit_automatically
 from design.dataset cimport Dataset, bounded_size
 from fitting.batch cimport Stack, replicate_of
 from objective.divergences cimport Loss, make_loss
@@ -79,10 +80,15 @@ cdef void store_findings(
 ) noexcept nogil:
     cdef const point_sets.Points* points = &estimator.points
     cdef index i, n = estimator.data.n
+    cdef char* set_aside = out.set_aside + replicate * n
     for i in range(points.p):
         out.discrete[replicate * points.p + i] = estimator.moments.columns.discrete[i]
-    for i in range(n if estimator.sets_aside else 0):
-        out.set_aside[replicate * n + i] = at_row(points.member, i) < at_row(points.weight, i)
+    if estimator.sets_aside:
+        for i in range(n):
+            set_aside[i] = at_row(points.member, i) < at_row(points.weight, i)
+    if estimator.has_point_mass:
+        for i in range(n):
+            set_aside[i] |= at_row(estimator.point_mass, i) > 0
 
 
 def fit_covariances(
@@ -108,8 +114,9 @@ def fit_covariances(
         <char*>address_of(result.captured), <char*>address_of(result.discrete),
         <char*>address_of(result.set_aside),
     )
-    for i in range(0 if automatic else replicates * slots):
-        out.beta[i] = betas[i % slots]
+    if not automatic:
+        for i in range(replicates * slots):
+            out.beta[i] = betas[i % slots]
 
     cdef Host host = Host(None, check)
     cdef estimators.Estimator estimator
@@ -121,11 +128,11 @@ def fit_covariances(
             if slot % slots == 0 and not host.context.stopped:
                 estimator.data.x = replicate_of(&rows, replicate)
                 estimator.data.weight = replicate_of(&frequencies, replicate)
-                estimators.load_estimator(&estimator, absent_weight)
+                estimators.load_estimator(&estimator, absent_weight, automatic)
             if host.context.stopped:
                 break
             if automatic:
-                status = estimators.fit_automatically(&estimator)
+                status = fit_automatically(&estimator)
             elif from_mle or out.beta[slot] == 0:
                 status = estimators.fit_from_mle(&estimator, out.beta[slot])
             else:
@@ -215,15 +222,15 @@ cdef class FittedRows:
         hessians, products = empty((self.replicates, k, k)), empty((self.replicates, k, k))
         cdef double* hessian = <double*>address_of(hessians)
         cdef double* product = <double*>address_of(products)
-        cdef information.Informer informer
+        cdef information.Information info
         with nogil:
-            information.open_informer(&informer, &self.moments, &self.points)
+            information.open_information(&info, &self.moments, &self.points)
             for replicate in range(self.replicates):
                 if self.load(replicate):
-                    informer.fitting = make_loss(gamma, betas[replicate], NULL)
-                    informer.judging = make_loss(gamma, powers[replicate], NULL)
+                    info.fitting = make_loss(gamma, betas[replicate], NULL)
+                    info.judging = make_loss(gamma, powers[replicate], NULL)
                     information.take_information(
-                        &informer, &self.shape, hessian + replicate * k * k,
+                        &info, &self.shape, hessian + replicate * k * k,
                         product + replicate * k * k)
         self.host.finish()
         return hessians, products

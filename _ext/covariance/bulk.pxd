@@ -2,6 +2,8 @@
 # until it meets a gap. The rows beyond the gap are "detached". A long tail has no gap, so the bulk
 # takes it in.
 #
+# The "edge" is the squared distance beyond which hardly any normal row lies.
+#
 # `concentrate` and `grow` work within a `pool`, and return False if a majority lies on a plane.
 
 from libc.math cimport INFINITY, log, pow, sqrt

@@ -8,7 +8,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, log, sqrt
 from libc.string cimport memset
 
-from covariance.points cimport Columns
+from covariance.columns cimport Columns
 from runtime.context cimport Context, new_doubles
 from runtime.linalg cimport copy, dot, factor, packed
 from simd.lanes cimport index, inlined, splat, vec
@@ -156,7 +156,9 @@ cdef inline void blur_discrete_columns(
     cdef const double* whitening = shape.whitening
     cdef index i, j, k
     for k in range(shape.p):
-        for i in range(k, shape.p if columns.discrete[k] else 0):
+        if not columns.discrete[k]:
+            continue
+        for i in range(k, shape.p):
             for j in range(k, i + 1):
                 scatter[packed(i) + j] += (
                     DISCRETE_BLUR * DISCRETE_BLUR * whitening[packed(i) + k]

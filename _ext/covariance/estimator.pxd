@@ -1,37 +1,23 @@
-# The fit of one data set, at a given beta or at the automatic one.
+# The state of the fit of one data set, and the fits at a given beta.
 
-from libc.math cimport expm1, isnan, log, round, sqrt
+from libc.math cimport isnan
 
 from covariance.bulk cimport outer_edge
+from covariance.columns cimport describe_columns
 from covariance.descent cimport FINE_STEP, Target, descend
-from covariance.ellipsoid cimport (
-    Ellipsoid, copy_ellipsoid, kullback_leibler, open_ellipsoid, set_unit_sphere
-)
+from covariance.ellipsoid cimport Ellipsoid, copy_ellipsoid, open_ellipsoid, set_unit_sphere
 from covariance.moments cimport Moments, open_moments
 from covariance.points cimport (
-    FARTHEST, LEAST_CLOUD, Points, describe_columns, draw_sample, independent_members, load_points,
-    open_points, open_source, sample_size, set_majority, weight_inside,
+    FARTHEST, LEAST_CLOUD, Points, draw_sample, load_points, open_points, open_source, sample_size,
+    set_majority, weight_inside,
 )
-from covariance.repetition cimport mean_repetition
+from covariance.repetition cimport Repeats, count_repeats, has_point_mass, remove_copies
 from covariance.search cimport Search, find_bulk, open_search
 from design.dataset cimport Dataset, locate_predictors
-from runtime.context cimport Context, allocate
-from runtime.linalg cimport packed
+from runtime.context cimport Context, allocate, new_vectors
 from runtime.quantiles cimport WeightedValue
 from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, RUNNING, Status
-from simd.lanes cimport LANES, index
-
-cdef enum:
-    HALVINGS = 3  # of the automatic beta, before it gives way to 0
-
-cdef extern from * nogil:
-    const double AUTOMATIC_EFFICIENCY "0.92"  # of the covariance's shape, on normal data
-    # Beyond this the rows near the centre so outweigh the rest that a few can take over.
-    const double LARGEST_BETA_TIMES_P "2.5"
-    # Of the Kullback-Leibler loss that sampling causes anyway.
-    const double HARMLESS_SHARE "0.1"
-    const double STRAY_ROWS "3.0"  # so few may be a normal tail, and may cause as much loss again
-    const double ROUGH_SHARE "0.05"  # of the sampling error: enough to compare two fits
+from simd.lanes cimport LANES, index, vec
 
 
 cdef struct Estimator:
@@ -41,6 +27,8 @@ cdef struct Estimator:
     Moments moments
     Search search
     WeightedValue* sorted_rows  # of the sample
+    bint has_point_mass
+    vec* point_mass  # the weights of its rows, which the points then lack
     bint gamma
     double reach  # of the standardised values
     Status bulk_status  # RUNNING until the search has run
@@ -67,29 +55,45 @@ cdef inline void open_estimator(
     open_search(&estimator.search, &estimator.moments, sample, estimator.points.groups)
     estimator.sorted_rows = <WeightedValue*>allocate(
         context, sample.groups * LANES, sizeof(WeightedValue))
+    estimator.point_mass = new_vectors(context, estimator.points.groups)
     open_ellipsoid(&estimator.bulk, context, p)
     open_ellipsoid(&estimator.rival, context, p)
     open_ellipsoid(&estimator.fit, context, p)
 
 
-cdef inline void load_estimator(Estimator* estimator, double absent_weight) noexcept nogil:
-    """`absent_weight` is that of rows which are left out, but count against a majority."""
+cdef inline Repeats survey_points(Estimator* estimator, double absent_weight) noexcept nogil:
+    """Sets all that follows from the weights: the majority, the sample, ties and copies."""
     cdef Points* points = &estimator.points
     cdef Points* sample = estimator.search.sample
     cdef index n = estimator.data.n
-    locate_predictors(&estimator.data)
-    estimator.reach = load_points(points, &estimator.data)
-    estimator.bulk_status = INVALID
-    if isnan(estimator.reach) or not points.total_weight > 0 or estimator.data.context.stopped:
-        return
-    estimator.bulk_status = RUNNING
     set_majority(points, absent_weight)
     if sample != points:
         draw_sample(sample, points, n, sample_size(n, points.p))
     describe_columns(&estimator.moments.columns, &estimator.data, sample)
-    sample.repetition = mean_repetition(sample, estimator.sorted_rows, estimator.moments.mean)
+    cdef Repeats repeats = count_repeats(sample, estimator.sorted_rows, estimator.moments.mean)
+    sample.repetition = repeats.typical
     if sample != points:
-        points.repetition = max(sample.repetition, points.total_weight / n)
+        points.repetition = max(repeats.typical, points.total_weight / n)
+    return repeats
+
+
+cdef inline void load_estimator(
+    Estimator* estimator, double absent_weight, bint removes_point_mass
+) noexcept nogil:
+    """`absent_weight` is that of rows which are left out, but count against a majority."""
+    cdef Points* points = &estimator.points
+    locate_predictors(&estimator.data)
+    estimator.reach = load_points(points, &estimator.data)
+    estimator.bulk_status, estimator.has_point_mass = INVALID, False
+    if isnan(estimator.reach) or not points.total_weight > 0 or estimator.data.context.stopped:
+        return
+    estimator.bulk_status = RUNNING
+    cdef Repeats repeats = survey_points(estimator, absent_weight)
+    if removes_point_mass and has_point_mass(estimator.search.sample, &repeats):
+        estimator.has_point_mass = True
+        absent_weight += remove_copies(
+            points, repeats.commonest.value, estimator.point_mass, estimator.moments.mean)
+        survey_points(estimator, absent_weight)
 
 
 cdef inline bint has_solid_bulk(Estimator* estimator) noexcept nogil:
@@ -144,60 +148,3 @@ cdef inline bint is_captured(const Estimator* estimator) noexcept nogil:
     cdef double taken = (
         weight_inside(points, points.weight, bound) - weight_inside(points, points.member, bound))
     return detached >= LEAST_CLOUD * points.total_weight and taken > 0.5 * detached
-
-
-cdef inline double mild_beta(index p) noexcept nogil:
-    """The shape's efficiency is (1 + beta^2 / (1 + 2 beta)) ** -(p / 2 + 2). To three places."""
-    cdef double excess = expm1(-log(AUTOMATIC_EFFICIENCY) / (0.5 * p + 2))
-    cdef double beta = min(excess + sqrt(excess * (1 + excess)), LARGEST_BETA_TIMES_P / p)
-    return round(1000 * beta) / 1000
-
-
-cdef inline bint stays_by_rival(
-    Estimator* estimator, double tolerance, double allowed_loss
-) noexcept nogil:
-    return descend_fit(estimator, tolerance) == CONVERGED and kullback_leibler(
-        &estimator.rival, &estimator.fit, estimator.moments.mean) < allowed_loss
-
-
-cdef inline Status fit_unswayed(Estimator* estimator) noexcept nogil:
-    """The fit to all the rows, unless the detached ones sway it; then the fit to the bulk."""
-    cdef Points* points = &estimator.points
-    cdef double sampling_loss = 0.5 * (points.p + packed(points.p)) / independent_members(points)
-    cdef double rough = ROUGH_SHARE * sqrt(sampling_loss), harmless = HARMLESS_SHARE * sampling_loss
-    cdef Status status
-    if points.total_weight - points.member_weight <= STRAY_ROWS * points.repetition:
-        harmless = sampling_loss
-    copy_ellipsoid(&estimator.fit, &estimator.bulk)
-    estimator.sets_aside = points.member_weight < points.total_weight
-    if estimator.sets_aside and estimator.beta:
-        status = descend_fit(estimator, rough)
-        if status != CONVERGED:
-            return status
-        copy_ellipsoid(&estimator.rival, &estimator.fit)
-        estimator.sets_aside = False
-        # A rough fit may still be creeping towards the cloud, so the fine one is checked too.
-        if stays_by_rival(estimator, rough, harmless) and stays_by_rival(
-            estimator, FINE_STEP, harmless
-        ):
-            return CONVERGED
-        estimator.sets_aside = True
-        copy_ellipsoid(&estimator.fit, &estimator.rival)
-    return descend_fit(estimator, FINE_STEP)
-
-
-cdef inline Status fit_automatically(Estimator* estimator) noexcept nogil:
-    """At a mild beta, which is lowered if the fit collapses, or closes in on a column's ties."""
-    cdef Status status
-    estimator.beta, estimator.sets_aside = mild_beta(estimator.points.p), False
-    if not has_solid_bulk(estimator):
-        return estimator.bulk_status
-    for _ in range(HALVINGS + 1):
-        status = fit_unswayed(estimator)
-        if status == CONVERGED or (
-            status == EXACT_FIT and not estimator.moments.columns.any_discrete
-        ):
-            return status
-        estimator.beta *= 0.5
-    estimator.beta = 0
-    return fit_unswayed(estimator)

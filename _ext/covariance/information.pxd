@@ -14,7 +14,9 @@ from libc.math cimport M_SQRT2
 from libc.string cimport memset
 
 from covariance.ellipsoid cimport Ellipsoid
-from covariance.moments cimport Moments, Summer, add_chunk, measure, open_summer, whiten_chunk
+from covariance.moments cimport (
+    ChunkSums, Moments, add_chunk, measure, open_chunk_sums, whiten_chunk
+)
 from covariance.points cimport Points
 from families.family cimport Density, PowerIntegral
 from objective.divergences cimport Loss, Terms, chain_rule, likelihood_terms
@@ -35,10 +37,10 @@ cdef extern from * nogil:
     const double LARGEST_COORDINATE "1e50"
 
 
-cdef struct Informer:
+cdef struct Information:
     Moments* moments
     Points* points
-    Summer summer  # of the gradients of d
+    ChunkSums chunks  # of the gradients of d
     Loss fitting
     Loss judging
     index first  # group of the current block
@@ -47,18 +49,20 @@ cdef struct Informer:
     double* s_gradient
 
 
-cdef inline void open_informer(Informer* informer, Moments* moments, Points* points) noexcept nogil:
+cdef inline void open_information(
+    Information* info, Moments* moments, Points* points
+) noexcept nogil:
     cdef index j, p = points.p, k = p + packed(p)
-    informer.moments, informer.points = moments, points
-    moments.summer.capacity = min(moments.summer.capacity, <index>BLOCK)
-    open_summer(&informer.summer, moments.context, moments.summer.capacity, k, False)
-    informer.hessian_sums = new_sums(moments.context, k)
-    informer.product_sums = new_sums(moments.context, k)
-    informer.s_gradient = new_doubles(moments.context, k)
+    info.moments, info.points = moments, points
+    moments.chunks.capacity = min(moments.chunks.capacity, <index>BLOCK)
+    open_chunk_sums(&info.chunks, moments.context, moments.chunks.capacity, k, False)
+    info.hessian_sums = new_sums(moments.context, k)
+    info.product_sums = new_sums(moments.context, k)
+    info.s_gradient = new_doubles(moments.context, k)
     if not moments.context.stopped:
-        memset(informer.s_gradient, 0, k * sizeof(double))
+        memset(info.s_gradient, 0, k * sizeof(double))
         for j in range(p):
-            informer.s_gradient[p + packed(j) + j] = -0.5
+            info.s_gradient[p + packed(j) + j] = -0.5
 
 
 cdef inline Terms normal_terms(const Loss* loss, index p, vec distance) noexcept nogil:
@@ -80,14 +84,14 @@ cdef inline Terms normal_terms(const Loss* loss, index p, vec distance) noexcept
 cdef inline void fill_hessian(
     const void* parameters, const Rows* rows, Block* block
 ) noexcept nogil:
-    cdef const Informer* informer = <const Informer*>parameters
-    cdef const Points* points = informer.points
+    cdef const Information* info = <const Information*>parameters
+    cdef const Points* points = info.points
     cdef Terms own
     cdef vec weight
     cdef index g
     for g in range(block.groups):
-        weight = points.weight[informer.first + g]
-        own = normal_terms(&informer.fitting, points.p, points.distance[informer.first + g])
+        weight = points.weight[info.first + g]
+        own = normal_terms(&info.fitting, points.p, points.distance[info.first + g])
         block.matrix_weight[g] = weight * own.h_eta_eta
         block.border_weight[g], block.vector_weight[g] = weight * own.h_eta_scale, splat(0)
         block.totals[IN_S_TWICE] += weight * own.h_scale_scale
@@ -98,15 +102,15 @@ cdef inline void fill_hessian(
 cdef inline void fill_products(
     const void* parameters, const Rows* rows, Block* block
 ) noexcept nogil:
-    cdef const Informer* informer = <const Informer*>parameters
-    cdef const Points* points = informer.points
+    cdef const Information* info = <const Information*>parameters
+    cdef const Points* points = info.points
     cdef Terms own, judge
     cdef vec weight
     cdef index g
     for g in range(block.groups):
-        weight = points.weight[informer.first + g]
-        own = normal_terms(&informer.fitting, points.p, points.distance[informer.first + g])
-        judge = normal_terms(&informer.judging, points.p, points.distance[informer.first + g])
+        weight = points.weight[info.first + g]
+        own = normal_terms(&info.fitting, points.p, points.distance[info.first + g])
+        judge = normal_terms(&info.judging, points.p, points.distance[info.first + g])
         block.matrix_weight[g], block.vector_weight[g] = weight * own.score * judge.score, splat(0)
         block.border_weight[g] = 0.5 * weight * (
             own.score * judge.scale_score + own.scale_score * judge.score)
@@ -153,22 +157,22 @@ cdef inline void unpack(const double* sums, const double* s, index k, double* ou
 
 
 cdef inline void take_information(
-    Informer* informer, const Ellipsoid* shape, double* hessian, double* products
+    Information* info, const Ellipsoid* shape, double* hessian, double* products
 ) noexcept nogil:
     """n H, and the symmetric part of n G."""
-    cdef Moments* moments = informer.moments
-    cdef double* sums = informer.hessian_sums
+    cdef Moments* moments = info.moments
+    cdef double* sums = info.hessian_sums
     cdef index i, p = shape.p, k = p + packed(p)
-    informer.first = 0
-    while informer.first < informer.points.groups and not moments.context.stopped:
-        whiten_chunk(moments, informer.points, shape, informer.first)
-        set_distance_gradients(&moments.summer.rows, &informer.summer.rows)
-        add_chunk(&informer.summer, fill_hessian, informer, sums, informer.first == 0)
+    info.first = 0
+    while info.first < info.points.groups and not moments.context.stopped:
+        whiten_chunk(moments, info.points, shape, info.first)
+        set_distance_gradients(&moments.chunks.rows, &info.chunks.rows)
+        add_chunk(&info.chunks, fill_hessian, info, sums, info.first == 0)
         add_chunk(
-            &informer.summer, fill_products, informer, informer.product_sums, informer.first == 0)
-        informer.first += moments.summer.capacity
-    unpack(sums, informer.s_gradient, k, hessian)
-    unpack(informer.product_sums, informer.s_gradient, k, products)
+            &info.chunks, fill_products, info, info.product_sums, info.first == 0)
+        info.first += moments.chunks.capacity
+    unpack(sums, info.s_gradient, k, hessian)
+    unpack(info.product_sums, info.s_gradient, k, products)
     for i in range(k):
         hessian[i * k + i] += (
             2 * sums[total_at(k, SLOPE_IN_D)] if i < p else 0.5 * sums[total_at(k, SLOPE_IN_S)])

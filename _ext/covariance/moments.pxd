@@ -4,10 +4,11 @@
 
 from libc.string cimport memset
 
+from covariance.columns cimport Columns
 from covariance.ellipsoid cimport (
     FLAT_NOISE, Ellipsoid, blur_discrete_columns, largest_noise, noise, reshape, whiten
 )
-from covariance.points cimport Columns, Points, sample_size
+from covariance.points cimport Points, sample_size
 from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
 from runtime.linalg cimport packed
 from simd.lanes cimport LANES, groups_of, index, splat, vec
@@ -25,18 +26,18 @@ cdef extern from * nogil:
     const double RESOLVED "1e6"  # a pivot this far under its second moment has lost six digits
 
 
-cdef struct Summer:
+cdef struct ChunkSums:
     # Adds up weighted products of the columns of z, over one chunk of rows after another.
     Sweeper sweeper
     Rows rows  # one chunk
     index capacity  # in groups
-    double* chunk_sums
+    double* part  # the sums of one chunk
 
 
 cdef struct Moments:
     Context* context
     Columns columns
-    Summer summer
+    ChunkSums chunks
     double* sums
     # Of z, from the last pass.
     double weight
@@ -51,32 +52,33 @@ cdef struct Weighting:
     double beta
 
 
-cdef inline void open_summer(
-    Summer* summer, Context* context, index capacity, index width, bint intercept
+cdef inline void open_chunk_sums(
+    ChunkSums* chunks, Context* context, index capacity, index width, bint intercept
 ) noexcept nogil:
-    memset(&summer.rows, 0, sizeof(Rows))
-    summer.rows.p = summer.rows.stride = width
-    summer.rows.intercept, summer.capacity = intercept, capacity
-    summer.rows.z = new_vectors(context, capacity * width + TILE_COLUMNS)
-    summer.chunk_sums = new_sums(context, width)
-    open_sweeper(&summer.sweeper, context, capacity, width)
+    memset(&chunks.rows, 0, sizeof(Rows))
+    chunks.rows.p = chunks.rows.stride = width
+    chunks.rows.intercept, chunks.capacity = intercept, capacity
+    chunks.rows.z = new_vectors(context, capacity * width + TILE_COLUMNS)
+    chunks.part = new_sums(context, width)
+    open_sweeper(&chunks.sweeper, context, capacity, width)
 
 
 cdef inline void add_chunk(
-    Summer* summer, Fill fill, const void* parameters, double* sums, bint fresh
+    ChunkSums* chunks, Fill fill, const void* parameters, double* sums, bint fresh
 ) noexcept nogil:
     cdef index i
     sweep(
-        &summer.sweeper, &summer.rows, NULL, fill, parameters,
-        sums if fresh else summer.chunk_sums)
-    for i in range(0 if fresh else sums_groups(summer.rows.p)):
-        (<vec*>sums)[i] += (<vec*>summer.chunk_sums)[i]
+        &chunks.sweeper, &chunks.rows, NULL, fill, parameters,
+        sums if fresh else chunks.part)
+    if not fresh:
+        for i in range(sums_groups(chunks.rows.p)):
+            (<vec*>sums)[i] += (<vec*>chunks.part)[i]
 
 
 cdef inline void open_moments(Moments* moments, Context* context, index n, index p) noexcept nogil:
     """A chunk holds the whole of the search's sample."""
     moments.context = context
-    open_summer(&moments.summer, context, groups_of(sample_size(n, p)), p + 1, True)
+    open_chunk_sums(&moments.chunks, context, groups_of(sample_size(n, p)), p + 1, True)
     moments.sums, moments.scatter = new_sums(context, p + 1), new_doubles(context, packed(p))
     moments.mean, moments.squares = new_doubles(context, p), new_doubles(context, p)
     moments.columns.rounding = new_doubles(context, p)
@@ -86,8 +88,8 @@ cdef inline void open_moments(Moments* moments, Context* context, index n, index
 cdef inline void whiten_chunk(
     Moments* moments, Points* points, const Ellipsoid* shape, index first
 ) noexcept nogil:
-    cdef Rows* rows = &moments.summer.rows
-    rows.groups = min(moments.summer.capacity, points.groups - first)
+    cdef Rows* rows = &moments.chunks.rows
+    rows.groups = min(moments.chunks.capacity, points.groups - first)
     if not moments.context.stopped:
         whiten(shape, points.x + first * points.p, rows.groups, rows.z, points.distance + first)
         poll(moments.context, rows.groups * LANES * (packed(points.p) + 10))
@@ -98,7 +100,7 @@ cdef inline void measure(Moments* moments, Points* points, const Ellipsoid* shap
     cdef index first = 0
     while first < points.groups:
         whiten_chunk(moments, points, shape, first)
-        first += moments.summer.capacity
+        first += moments.chunks.capacity
 
 
 cdef inline void fill_weights(
@@ -112,8 +114,9 @@ cdef inline void fill_weights(
     for g in range(block.groups):
         block.matrix_weight[g] = weight[g]
         block.border_weight[g] = block.vector_weight[g] = splat(0)
-    for g in range(block.groups if rate else 0):
-        block.matrix_weight[g] *= exp_weight(rate * distance[g]).value
+    if rate:
+        for g in range(block.groups):
+            block.matrix_weight[g] *= exp_weight(rate * distance[g]).value
 
 
 cdef inline void take_moments(
@@ -125,11 +128,11 @@ cdef inline void take_moments(
     cdef Weighting weighting
     cdef index i, j, first = 0
     while first < points.groups:
-        if not measured or points.groups > moments.summer.capacity:
+        if not measured or points.groups > moments.chunks.capacity:
             whiten_chunk(moments, points, shape, first)
         weighting = Weighting(weight + first, points.distance + first, beta)
-        add_chunk(&moments.summer, fill_weights, &weighting, moments.sums, first == 0)
-        first += moments.summer.capacity
+        add_chunk(&moments.chunks, fill_weights, &weighting, moments.sums, first == 0)
+        first += moments.chunks.capacity
 
     moments.weight = sums[0]
     cdef double share = 1 / sums[0]

@@ -1,14 +1,14 @@
 # The rows of one multivariate data set, standardised and laid out for vector code, and the sample
-# of them that the search uses.
+# of them that the search uses. A "spread" is the unit of a standardised column, about its MAD. A
+# "pool" is an array like `weight`, with 0 for the rows that are out of the running.
 
-from libc.float cimport DBL_EPSILON
-from libc.math cimport NAN, fabs, trunc
+from libc.math cimport NAN, trunc
 from libc.string cimport memset
 
 from design.dataset cimport Array, Dataset, open_probes, read_group, read_live
 from design.scaling cimport design_column
 from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
-from runtime.quantiles cimport QUANTILE_RATIO, rough_quantile, weight_within
+from runtime.quantiles cimport quantile, weight_within
 from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, clamp, groups_of, index, largest, splat, total, vabs, vec, vmax, where_less, where_zero
@@ -19,7 +19,6 @@ cdef enum:
     # The search need only tell the bulk from what lies apart, which these many rows do.
     LEAST_SAMPLE = 1536
     SAMPLE_PER_COLUMN = 40
-    BISECTIONS = 5  # narrow a rough quantile to 0.6%, a small part of the spread of distances
 
 cdef extern from * nogil:
     const double FARTHEST "1e100"  # in spreads; values stop here, so that distances are finite
@@ -27,12 +26,6 @@ cdef extern from * nogil:
     const double LEAST_CLOUD "0.05"  # of the rows; fewer can stand apart by chance
     const double SUM_SLACK "0.999999999"  # sums of fractional weights can fall short by rounding
     const double OVER_HALF "0.500001"  # even after that slack, under any weights
-    # In spreads. A column that was computed from others is off by some hundreds of roundings.
-    const double LEAST_ROUNDING "1e-12"
-    const double CENTRE_ROUNDINGS "8.0"  # of a large centre, which every value carries
-    # A column is discrete if this share of the rows has its median, and of the others...
-    const double MEDIAN_SHARE "0.3"
-    const double NEXT_LEVEL_SHARE "0.125"  # ...this share is exactly one spread from it
 
 
 cdef struct Points:
@@ -47,12 +40,6 @@ cdef struct Points:
     vec* distance  # squared, from the ellipsoid that was last measured
     vec* member  # `weight` in the rows that are being fitted, and 0 in the others
     double member_weight
-
-
-cdef struct Columns:
-    double* rounding  # of each column's values, in spreads
-    bint* discrete
-    bint any_discrete
 
 
 cdef inline index sample_size(index n, index p) noexcept nogil:
@@ -139,30 +126,6 @@ cdef inline void draw_sample(
         sample.total_weight)
 
 
-cdef inline void describe_columns(
-    Columns* columns, const Dataset* data, const Points* points
-) noexcept nogil:
-    cdef vec size, at_median, at_next
-    cdef double others
-    cdef index g, j
-    columns.any_discrete = False
-    for j in range(points.p):
-        columns.rounding[j] = LEAST_ROUNDING + min(
-            CENTRE_ROUNDINGS * DBL_EPSILON * fabs(data.scaling.centre[j]) / data.scaling.spread[j],
-            1.0)
-        at_median = at_next = splat(0)
-        for g in range(points.groups):
-            size = vabs(points.x[g * points.p + j])
-            at_median += where_zero(size, points.weight[g], splat(0))
-            at_next += where_less(
-                vabs(size - 1), splat(columns.rounding[j]), points.weight[g], splat(0))
-        others = points.total_weight - total(at_median)
-        columns.discrete[j] = (
-            total(at_median) >= MEDIAN_SHARE * points.total_weight
-            and total(at_next) >= max(NEXT_LEVEL_SHARE * others, 2.0))
-        columns.any_discrete |= columns.discrete[j]
-
-
 cdef inline double independent_members(const Points* points) noexcept nogil:
     return points.member_weight / points.repetition
 
@@ -181,24 +144,9 @@ cdef inline double weight_inside(
     return weight_within(points.distance, pool, points.groups, bound)
 
 
-cdef inline double quantile(
-    const vec* values, const vec* weight, index groups, double target, double guess
-) noexcept nogil:
-    """Just over the least squared distance that has `target` of the weight within it."""
-    cdef double middle, high = rough_quantile(values, weight, groups, target, guess, LEAST_DISTANCE)
-    cdef double low = high / QUANTILE_RATIO
-    for _ in range(BISECTIONS):
-        middle = 0.5 * (low + high)
-        if weight_within(values, weight, groups, middle) >= target:
-            high = middle
-        else:
-            low = middle
-    return high
-
-
 cdef inline double majority_bound(const Points* points, const vec* pool) noexcept nogil:
     """The distance that has a majority of the rows within it, all from the pool."""
-    return quantile(points.distance, pool, points.groups, points.majority, points.p)
+    return quantile(points.distance, pool, points.groups, points.majority, points.p, LEAST_DISTANCE)
 
 
 cdef inline void select_members(Points* points, const vec* pool, double bound) noexcept nogil:

@@ -8,10 +8,10 @@
 from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memset
 
-from covariance.points cimport LEAST_CLOUD, LEAST_DISTANCE, Points, quantile, weight_inside
+from covariance.points cimport LEAST_CLOUD, LEAST_DISTANCE, Points, weight_inside
 from runtime.context cimport Context, new_doubles, new_vectors, poll
 from runtime.linalg cimport copy, dot
-from runtime.quantiles cimport rough_quantile
+from runtime.quantiles cimport quantile, rough_quantile
 from simd.lanes cimport (
     LANES, index, lane, largest, splat, total, vabs, vec, vmax, vmin, where_less, where_zero
 )
@@ -59,7 +59,7 @@ cdef struct Pursuit:
     const vec* z  # the pool's whitened rows, as `whiten` lays them out
     vec* length  # of each row of the pool, squared
     vec* projection
-    vec* pull  # each row's share in the next direction
+    vec* multiplier  # of each row, for `mean_multiple_of_z`
     double* direction
     double* start
     double* turned
@@ -72,7 +72,7 @@ cdef inline void open_pursuit(Pursuit* pursuit, Context* context, Points* points
     pursuit.context, pursuit.points = context, points
     pursuit.length = new_vectors(context, points.groups)
     pursuit.projection = new_vectors(context, points.groups)
-    pursuit.pull = new_vectors(context, points.groups)
+    pursuit.multiplier = new_vectors(context, points.groups)
     pursuit.direction = new_doubles(context, points.p)
     pursuit.start, pursuit.turned = new_doubles(context, points.p), new_doubles(context, points.p)
     pursuit.narrow.direction = new_doubles(context, points.p)
@@ -86,12 +86,12 @@ cdef inline void project(Pursuit* pursuit, const double* direction) noexcept nog
     predict(&rows, 0, pursuit.points.groups, direction, pursuit.projection)
 
 
-cdef inline void average_pull(Pursuit* pursuit, double* out) noexcept nogil:
-    """The mean of pull times z."""
+cdef inline void mean_multiple_of_z(Pursuit* pursuit, double* out) noexcept nogil:
+    """Over the pool, with each row times its multiplier."""
     cdef index j, p = pursuit.points.p, groups = pursuit.points.groups
     cdef double share = 1 / pursuit.pool_weight
     memset(out, 0, p * sizeof(double))
-    add_column_sums(pursuit.pull, pursuit.z + 1, p + 1, p, groups, out)
+    add_column_sums(pursuit.multiplier, pursuit.z + 1, p + 1, p, groups, out)
     for j in range(p):
         out[j] *= share
     poll(pursuit.context, 8 * LANES * groups * p)
@@ -116,9 +116,9 @@ cdef inline bint turn(Pursuit* pursuit, Contrast contrast) noexcept nogil:
     for g in range(pursuit.points.groups):
         t = pursuit.projection[g]
         clamped = vmin(vmax(t, low), high)
-        pursuit.pull[g] = pursuit.pool[g] * clamped
+        pursuit.multiplier[g] = pursuit.pool[g] * clamped
         slope += where_zero(vabs(t - clamped), pursuit.pool[g], splat(0))
-    average_pull(pursuit, pursuit.turned)
+    mean_multiple_of_z(pursuit, pursuit.turned)
     cdef double mean_slope = total(slope) / pursuit.pool_weight
     for j in range(p):
         pursuit.turned[j] -= mean_slope * pursuit.direction[j]
@@ -200,8 +200,8 @@ cdef inline void judge_bulk(Pursuit* pursuit) noexcept nogil:
 cdef inline void aim_at_row(Pursuit* pursuit, double share) noexcept nogil:
     """At the row that has this share of the pool nearer to the centre."""
     cdef index g, i, j, p = pursuit.points.p, groups = pursuit.points.groups
-    cdef vec top = splat(0), bound = splat(
-        quantile(pursuit.length, pursuit.pool, groups, share * pursuit.pool_weight, p))
+    cdef vec top = splat(0), bound = splat(quantile(
+        pursuit.length, pursuit.pool, groups, share * pursuit.pool_weight, p, LEAST_DISTANCE))
     for g in range(groups):
         top = vmax(where_less(bound, pursuit.length[g], top, pursuit.length[g]), top)
     cdef double length = largest(top)
@@ -250,10 +250,10 @@ cdef inline void pursue(Pursuit* pursuit) noexcept nogil:
     memset(pursuit.split.direction, 0, points.p * sizeof(double))
     for g in range(points.groups):
         pursuit.length[g] = where_zero(pursuit.pool[g], splat(0), points.distance[g])
-        pursuit.pull[g] = pursuit.pool[g] * pursuit.length[g]
+        pursuit.multiplier[g] = pursuit.pool[g] * pursuit.length[g]
     # The vector of skewness points along most clouds. So does any row of a tight one, and those
     # rows are all about equally long: one of a few evenly spaced quantiles falls among them.
-    average_pull(pursuit, pursuit.direction)
+    mean_multiple_of_z(pursuit, pursuit.direction)
     follow_start(pursuit)
     for row in range(rows):
         if pursuit.split.cost < OBVIOUS_SPLIT:

@@ -62,7 +62,7 @@ cdef inline void open_search(
     search.moments, search.sample = moments, sample
     search.pool = new_vectors(moments.context, sample.groups)
     open_pursuit(&search.pursuit, moments.context, sample)
-    search.pursuit.pool, search.pursuit.z = search.pool, moments.summer.rows.z
+    search.pursuit.pool, search.pursuit.z = search.pool, moments.chunks.rows.z
     open_ellipsoid(&search.whole, moments.context, sample.p)
     open_ellipsoid(&search.trial, moments.context, sample.p)
     open_ellipsoid(&search.core, moments.context, sample.p)
@@ -174,21 +174,30 @@ cdef inline Outcome peel_sample(Search* search) noexcept nogil:
     return outcome
 
 
+cdef inline void apply_cuts(
+    Search* search, Points* points, double least_weight, bint only_deep
+) noexcept nogil:
+    """Sets `uncut`, by the cuts that leave at least this weight. Overwrites the members."""
+    cdef index i, size = points.groups * sizeof(vec)
+    memcpy(search.uncut, points.weight, size)
+    for i in range(search.cut_count):
+        if only_deep and not search.cuts[i].is_deep:
+            continue
+        apply_cut(&search.cuts[i], points, search.uncut)
+        if points.member_weight >= least_weight:
+            memcpy(search.uncut, points.member, size)
+
+
 cdef inline bint find_bulk(Search* search, Points* points, Ellipsoid* bulk) noexcept nogil:
     """The bulk becomes the members of all the points. False if it lies on a plane."""
-    cdef index i, size = points.groups * sizeof(vec)
     if peel_sample(search) == PLANE:
         copy_ellipsoid(bulk, &search.trial)
         return False
 
-    memcpy(search.uncut, points.weight, size)
-    for i in range(search.cut_count):
-        apply_cut(&search.cuts[i], points, search.uncut)
-        if points.member_weight >= points.majority:
-            memcpy(search.uncut, points.member, size)
+    apply_cuts(search, points, points.majority, False)
     # Rows that were peeled off with a cloud, but belong to the bulk, now come back.
     copy_ellipsoid(bulk, &search.whole)
-    memset(points.member, 0, size)
+    memset(points.member, 0, points.groups * sizeof(vec))
     points.member_weight = search.pool_weight / search.sample.total_weight * points.total_weight
     if not grow(search.moments, points, search.uncut, bulk, 1):
         return False

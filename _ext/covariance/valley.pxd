@@ -2,22 +2,23 @@
 #
 # Distances cannot separate a cloud that overlaps the bulk's outer shell, but its own direction
 # can. A mixture of two normal laws is fitted to the projection by EM, which also turns the
-# direction to Fisher's discriminant. The cut stands if the second mode is clear.
+# direction to Fisher's discriminant. The cut stands if there is a second mode.
 
 from libc.math cimport INFINITY, exp, log, sqrt
 
+from covariance.columns cimport Columns
 from covariance.ellipsoid cimport DISCRETE_BLUR, Ellipsoid
-from covariance.points cimport (
-    LEAST_CLOUD, Columns, Points, project_points, select_members, weight_inside
+from covariance.points cimport LEAST_CLOUD, Points, project_points, select_members, weight_inside
+from covariance.projections cimport (
+    Pursuit, mean_multiple_of_z, measure_along, normalise, project
 )
-from covariance.projections cimport Pursuit, average_pull, measure_along, normalise, project
 from runtime.linalg cimport dot, packed
 from simd.lanes cimport index, splat, total, vabs, vec, vmax, where_less
 from simd.vecmath cimport exp_weight, vlog1p
 
 cdef enum:
     MOST_EM_STEPS = 40
-    HALVINGS = 30  # of the span between the two centres, to find the cut
+    BISECTIONS = 30  # of the span between the two centres, to find the cut
 
 cdef extern from * nogil:
     const double STILL "1e-5"  # a rise of the mean log-likelihood that ends EM
@@ -30,8 +31,10 @@ cdef extern from * nogil:
     const double LEAST_EVIDENCE "7.0"
     const double EVIDENCE_PER_COLUMN "5.0"
     # Of the cloud's peak. A fifth of the rows, with the bulk's spread, pass from 3.5 sigma on.
-    const double VALLEY_HEIGHT "0.75"
-    const double COUNTED_HEIGHT "0.8"  # the same for counts of rows, which are noisy
+    const double DEEP_VALLEY "0.75"
+    # Of the rows. A larger mode behind a shallow valley is mostly the shoulder of a skewed law.
+    const double LARGEST_SHALLOW_CLOUD "0.25"
+    const double COUNT_NOISE "0.05"  # what a height from counts of rows may be too large by
     const double NEARBY "0.5"  # times the bulk's variance: a window narrower than its valley
     const double NEAREST_CUT "2.0"  # in the bulk's sigma; a nearer one would take its tail too
 
@@ -51,6 +54,7 @@ cdef struct Cut:
     # The bulk has normal'x <= offset.
     double* normal
     double offset
+    bint is_deep  # a shallower valley is trusted only beside a bulk that looks normal
 
 
 cdef inline double log_peak(const Component* part) noexcept nogil:
@@ -82,7 +86,7 @@ cdef inline double blur_along(const Columns* columns, const double* normal, inde
 
 
 cdef inline void fit_components(const Pursuit* pursuit, double blur, Mixture* out) noexcept nogil:
-    """The M step. `pull` holds each row's weight in the cloud."""
+    """The M step. `multiplier` holds each row's weight in the cloud."""
     cdef Component* part
     cdef vec weight, weights, values, squares, offset
     cdef index g, which
@@ -90,7 +94,7 @@ cdef inline void fit_components(const Pursuit* pursuit, double blur, Mixture* ou
         part = &out.cloud if which else &out.bulk
         weights = values = squares = splat(0)
         for g in range(pursuit.points.groups):
-            weight = pursuit.pull[g] if which else pursuit.pool[g] - pursuit.pull[g]
+            weight = pursuit.multiplier[g] if which else pursuit.pool[g] - pursuit.multiplier[g]
             offset = pursuit.projection[g]
             weights += weight
             values += weight * offset
@@ -114,7 +118,7 @@ cdef inline double assign_rows(Pursuit* pursuit, const Mixture* mixture) noexcep
         in_cloud = cloud_peak - cloud_rate * offset * offset
         odds = exp_weight(-vabs(in_cloud - in_bulk)).value
         chance = where_less(in_bulk, in_cloud, splat(1), odds) / (1 + odds)
-        pursuit.pull[g] = pursuit.pool[g] * chance
+        pursuit.multiplier[g] = pursuit.pool[g] * chance
         likelihood += pursuit.pool[g] * (vmax(in_bulk, in_cloud) + vlog1p(odds))
     return total(likelihood) / pursuit.pool_weight
 
@@ -123,7 +127,7 @@ cdef inline double boundary(const Mixture* mixture) noexcept nogil:
     """The point between the centres at which both components are equally likely."""
     cdef double middle, low = mixture.bulk.centre, high = mixture.cloud.centre
     cdef double lead = log_peak(&mixture.bulk) - log_peak(&mixture.cloud)
-    for _ in range(HALVINGS):
+    for _ in range(BISECTIONS):
         middle = 0.5 * (low + high)
         if fall(&mixture.bulk, middle) - fall(&mixture.cloud, middle) < lead:
             low = middle
@@ -138,14 +142,16 @@ cdef inline double weight_near(Pursuit* pursuit, double place, double variance) 
     return weight_inside(pursuit.points, pursuit.pool, NEARBY * variance)
 
 
-cdef inline bint is_valley(Pursuit* pursuit, const Mixture* mixture, double place) noexcept nogil:
-    """The rows must agree with the mixture, which also finds a valley in a broad shoulder."""
+cdef inline double valley_height(
+    Pursuit* pursuit, const Mixture* mixture, double place
+) noexcept nogil:
+    """Over the cloud's peak. The rows are counted too, since a broad shoulder fools the mixture."""
     cdef double variance = mixture.bulk.variance
-    return (
-        place - mixture.bulk.centre > NEAREST_CUT * sqrt(variance)
-        and 2 * exp(-fall(&mixture.cloud, place)) < VALLEY_HEIGHT
-        and weight_near(pursuit, place, variance)
-        < COUNTED_HEIGHT * weight_near(pursuit, mixture.cloud.centre, variance))
+    cdef double counted = weight_near(pursuit, place, variance)
+    counted /= weight_near(pursuit, mixture.cloud.centre, variance)
+    if not counted < INFINITY:
+        return INFINITY
+    return max(2 * exp(-fall(&mixture.cloud, place)), counted - COUNT_NOISE)
 
 
 cdef inline bint find_cut(
@@ -157,10 +163,10 @@ cdef inline bint find_cut(
     cdef index g, p = whole.p
     project(pursuit, pursuit.split.direction)
     for g in range(pursuit.points.groups):
-        pursuit.pull[g] = where_less(
+        pursuit.multiplier[g] = where_less(
             splat(pursuit.split.place), pursuit.projection[g], pursuit.pool[g], splat(0))
     for _ in range(MOST_EM_STEPS):
-        average_pull(pursuit, pursuit.direction)
+        mean_multiple_of_z(pursuit, pursuit.direction)
         if not normalise(pursuit.direction, p) or pursuit.context.stopped:
             return False
         project(pursuit, pursuit.direction)
@@ -173,11 +179,16 @@ cdef inline bint find_cut(
     cdef double place = boundary(&mixture)
     cut.offset = place + dot(cut.normal, whole.location, p)
     # One normal law, of variance 1, has a mean log-likelihood of -1/2.
-    return (
+    if not (
         pursuit.pool_weight / pursuit.points.repetition * (2 * likelihood + 1)
         > (LEAST_EVIDENCE + EVIDENCE_PER_COLUMN * p) / mixture.bulk.share
         and LEAST_CLOUD < mixture.cloud.share < mixture.bulk.share
-        and is_valley(pursuit, &mixture, place))
+        and place - mixture.bulk.centre > NEAREST_CUT * sqrt(mixture.bulk.variance)
+    ):
+        return False
+    cdef double height = valley_height(pursuit, &mixture, place)
+    cut.is_deep = height < DEEP_VALLEY
+    return cut.is_deep or (height < 1 and mixture.cloud.share < LARGEST_SHALLOW_CLOUD)
 
 
 cdef inline void apply_cut(const Cut* cut, Points* points, const vec* pool) noexcept nogil:

@@ -3,7 +3,7 @@
 fitting         the public calls
 solve, choice   run the kernels, and apply a criterion
 solutions       what they give: `Estimates` of full rank, or the normals of a `Plane`
-result, batch   what the user gets, with `metric`'s distances, `cutoffs` and `notes`
+result, batch   what the user gets, with `metric`'s distances, `cutoffs`, `notes` and a `summary`
 """
 
 from robic.multivariate.batch import Covariances

@@ -13,7 +13,7 @@ from robic._typing import Floats, Mask
 from robic.criteria.base import Criterion
 from robic.errors import CONVERGED, EXACT_FIT, STATUSES, FitError
 from robic.multivariate.result import Covariance, correlation_of, location_interval
-from robic.multivariate.solutions import Solutions, one_replicate, without
+from robic.multivariate.solutions import Solutions, one_replicate, with_nan
 from robic.results.batch import count_statuses
 
 
@@ -35,7 +35,7 @@ class Covariances:
     ) -> None:
         self._data, self._solutions, self._exact = data, solutions, exact
         self._rule = rule._for_results()
-        self._fits = fits = without(solutions.estimates, solutions.status != CONVERGED)
+        self._fits = fits = with_nan(solutions.estimates, solutions.status != CONVERGED)
         self.location = self._with_exact(fits.location, lambda cloud: cloud.location)
         self.covariance = self._with_exact(fits.covariance, lambda cloud: cloud.covariance)
         self.beta = self._with_exact(fits.beta, lambda cloud: cloud.beta)

@@ -14,7 +14,7 @@ from robic.criteria.base import Criterion, FixedBeta
 from robic.criteria.evidence import Request
 from robic.errors import CAPTURED, CONVERGED, EXACT_FIT, INVALID
 from robic.multivariate.result import Covariance
-from robic.multivariate.solutions import Solutions, one_replicate, without
+from robic.multivariate.solutions import Solutions, one_replicate, with_nan
 
 MEASURES = "empirical_trace", "expected_trace"
 
@@ -27,7 +27,7 @@ def check_criterion(rule: Criterion) -> None:
         )
 
 
-class GridEvidence:
+class CovarianceEvidence:
     """The `Evidence` of one model's fits along a grid. Arrays are (replicates, 1, betas).
 
     The square root of the covariance's determinant stands for sigma.
@@ -35,7 +35,7 @@ class GridEvidence:
 
     def __init__(self, data: Problem, grid: Sequence[Solutions], method: Method) -> None:
         self._data, self._grid, self.method = data, grid, method
-        self._fits = [without(point.estimates, point.status != CONVERGED) for point in grid]
+        self._fits = [with_nan(point.estimates, point.status != CONVERGED) for point in grid]
         self._statistics: dict[Request, NDArray[np.void]] = {}
         own_units, p = np.stack([fits.log_unit for fits in self._fits], 1)[:, None], data.x.shape[2]
         self.rows = self._fits[0].frequencies.sum(1)[:, None, None]
@@ -71,7 +71,7 @@ def choose(
     if criterion.rejects_captured:
         has_free_fit = ((status == CONVERGED) & ~captured).any(1, keepdims=True)
         status[captured & has_free_fit] = CAPTURED
-    evidence: Any = GridEvidence(data, grid, method)
+    evidence: Any = CovarianceEvidence(data, grid, method)
     values: Any = criterion.values(evidence)
     values = np.where((status == CONVERGED) & (values[:, 0] < np.inf), values[:, 0], np.nan)
     # A beta that closes in on the ties of a discrete column has found no plane.

@@ -9,8 +9,10 @@ from robic import _limits
 from robic._core import parallel
 from robic._core.pipeline import beta_rule
 from robic._input.arrays import as_frame, to_floats, wrapped
-from robic._input.problem import Problem, many_data_sets, one_data_set
+from robic._input.data_sets import many_data_sets, one_data_set
+from robic._input.problem import Problem
 from robic._options import Method, Options
+from robic._typing import Floats
 from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT, INVALID, STATUSES, FitError, warn
 from robic.multivariate.batch import Covariances
@@ -73,6 +75,17 @@ def _failure(data: Problem, status: int, rule: Criterion, method: Method) -> Fit
     return FitError(f"there is no covariance{at}: {reason}", STATUSES[status])
 
 
+def _check_range(of_free_columns: Floats, whole: Floats) -> None:
+    """The two covariances differ in an exact fit, whose other columns may have no variance."""
+    # Python's floats are faster on so few numbers, and overflow without a warning.
+    least = min(of_free_columns.diagonal().tolist(), default=1.0)
+    if not (least > LEAST_VARIANCE and sum(whole.diagonal().tolist()) < 1 / LEAST_VARIANCE):
+        raise ValueError(
+            f"a column's variance is outside the range of {LEAST_VARIANCE:g} to "
+            f"{1 / LEAST_VARIANCE:g} that a covariance matrix can hold; rescale X"
+        )
+
+
 def fit_rows(data: Problem, rule: Criterion, method: Method) -> Covariance:
     """With no more rows than columns, the result is the plane through them."""
     _check_size(data.x, rule)
@@ -85,14 +98,7 @@ def fit_rows(data: Problem, rule: Criterion, method: Method) -> Covariance:
     if solution.status[0] != CONVERGED:
         raise _failure(data, solution.status[0], rule, method)
     cloud = Covariance(data, solution, plane, rule)
-    least = min(solution.estimates.covariance[0].diagonal().tolist(), default=1.0)
-    if not (
-        least > LEAST_VARIANCE and sum(cloud.covariance.diagonal().tolist()) < 1 / LEAST_VARIANCE
-    ):
-        raise ValueError(
-            f"a column's variance is outside the range of {LEAST_VARIANCE:g} to "
-            f"{1 / LEAST_VARIANCE:g} that a covariance matrix can hold; rescale X"
-        )
+    _check_range(solution.estimates.covariance[0], cloud.covariance)
     if plane is not None:
         warn("; ".join(cloud._plane_notes()))
     return cloud
@@ -115,7 +121,8 @@ def covariance(
         More rows than columns, and at most 500 columns.
     beta : float, "auto" or a criterion, default "auto"
         The robustness level; 0 gives the mean and the maximum likelihood covariance. "auto" takes
-        a level that suits p, and sets aside a detached cloud of rows if that would sway the fit.
+        a level that suits p, sets aside a separate cloud or many copies of one row, and takes in
+        the tail of a skewed table.
         A criterion such as `ICB()`, or a function of a `Covariance`, chooses from its grid.
     divergence : {"dpd", "gamma"}, default "dpd"
     start : {"robust", "mle"}, default "robust"

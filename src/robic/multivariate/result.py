@@ -16,11 +16,10 @@ from robic.multivariate.cutoffs import THREE_SIGMA, shape_efficiency
 from robic.multivariate.metric import Metric, cholesky_factor
 from robic.multivariate.plane import Plane
 from robic.multivariate.solutions import Solutions
-from robic.results.fit import checked_level, describe_outliers
+from robic.multivariate.summary import summarise
+from robic.results.fit import checked_level
 from robic.results.inference import t_quantile
 from robic.results.tables import Report, Table
-
-SHOWN_CORRELATIONS = 10  # columns; a wider table does not fit on a line
 
 
 def correlation_of(covariance: Floats) -> Floats:
@@ -192,7 +191,7 @@ class Covariance:
 
     @property
     def set_aside(self) -> Mask:
-        """Which rows beta="auto" left out of the fit, (n,): a cloud that would have swayed it."""
+        """Which rows beta="auto" left out of the fit, (n,): a near cloud, or copies of one row."""
         return self._fit.set_aside[0].copy()
 
     @property
@@ -307,6 +306,10 @@ class Covariance:
             high=high, scale=np.sqrt(self.covariance.diagonal()),
         )  # fmt: skip
 
+    @property
+    def _flagged_share(self) -> float:
+        return float(self._frequencies @ self.outliers / self.n)
+
     def _plane_notes(self) -> list[str]:
         if self._plane is None:
             return []
@@ -329,11 +332,11 @@ class Covariance:
             *notes.row_notes(
                 float(self._frequencies @ self.set_aside),
                 fitted @ in_tail / fitted.sum(),
-                self._frequencies @ self.outliers / self._frequencies.sum(),
+                self._flagged_share,
             ),
         ]
 
-    def _describe_choice_of_beta(self) -> str:
+    def _origin_of_beta(self) -> str:
         if self._solution.values is not None:
             return f"chosen by {type(self._rule).__name__}"
         return "chosen automatically" if self._rule == AUTO_BETA else "as given"
@@ -353,28 +356,7 @@ class Covariance:
         Report
             It prints as text, and shows as HTML in a notebook.
         """
-        level, names = checked_level(level), self.names
-        scale = np.sqrt(self.covariance.diagonal())
-        tables: list[str | Table] = [Table(column=names, location=self.location, scale=scale)]
-        if len(names) <= SHOWN_CORRELATIONS:
-            correlations = Table(zip(names, self.correlation.round(3), strict=True))
-            tables = [
-                self.table(level),
-                f"Intervals are at {100 * level:g}%. Correlations:",
-                Table({"": names} | correlations),
-            ]
-        return Report(
-            f"Location and covariance: {self.divergence}, n = {self.n:g}, p = {len(names)}",
-            [
-                f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), "
-                + self._describe_choice_of_beta(),
-                f"status {self.status}, {self._frequencies @ self.outliers / self.n:.1%} of rows "
-                f"flagged beyond a distance of {self.cutoff:.3g}",
-                *tables,
-                describe_outliers(self.outlier_labels),
-                *(f"Note: {note}." for note in self.notes),
-            ],
-        )
+        return summarise(self, checked_level(level), self._flagged_share, self._origin_of_beta())
 
     def __repr__(self) -> str:
         return repr(self.summary())

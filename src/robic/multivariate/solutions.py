@@ -42,8 +42,8 @@ def one_replicate(data: Problem, solutions: Solutions, replicate: int) -> tuple[
     return data, joined([solutions], data, one)
 
 
-def without(estimates: Estimates, dropped: Mask) -> Estimates:
-    """With NaN for the fits of some replicates."""
+def with_nan(estimates: Estimates, dropped: Mask) -> Estimates:
+    """In place of the fits of the `dropped` replicates."""
     return replace(
         estimates,
         location=np.where(dropped[:, None], np.nan, estimates.location),
