@@ -145,6 +145,35 @@ def test_weights_are_frequencies_and_a_zero_hides_any_value():
     assert_allclose(weighted.coef, repeated.coef, rtol=1e-6)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_copies_of_a_row_are_no_evidence_for_a_term(family):
+    rng = np.random.default_rng(3)
+    X, counts = rng.normal(size=(100, 400)), rng.integers(1, 5, 100)
+    eta = 1.5 + 0.6 * (X[:, 3] - X[:, 9])
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.normal(eta, 0.3)
+    assert robic.select(X, y, SPARSE, weights=counts, family=family).model == (3, 9)
+    assert robic.select(X.repeat(counts, 0), y.repeat(counts), SPARSE, family=family).model == (
+        3,
+        9,
+    )
+
+
+def test_a_table_of_frequencies_counts_in_full():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (5000, 6))
+    y = rng.random(5000) < expit(0.3 * (X[:, 1] - X[:, 4]))
+    table, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    found = robic.select(table[:, :6], table[:, 6], SPARSE, weights=counts, family="binomial")
+    assert found.model == (1, 4)
+
+
+def test_rare_events_on_repeated_patterns_count_in_full():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (10_000, 11))
+    y = rng.random(10_000) < expit(-5.3 + 1.2 * X[:, 4])
+    assert robic.select(X, y, SPARSE, family="binomial").model == (4,)
+
+
 def test_kept_terms_and_groups_are_in_every_model_or_whole():
     chosen = robic.select(*wide(), robic.sparse(keep=[200, 3], groups=[[0, 100, 101]]))
     assert chosen.model == (0, 1, 3, 6, 10, 100, 101, 200)

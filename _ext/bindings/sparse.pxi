@@ -39,4 +39,4 @@ def propose_supports(
         search_sparse(
             &search, &data, data.x, width, &terms, most_columns, &shortlist, &host.context)
     host.finish()
-    return values, supports, bool(data.unusable), search.screen.scans
+    return values, supports, bool(data.unusable)

@@ -1,6 +1,6 @@
 # The local search from a lasso solution: drop the terms that do not pay their way, add the best
-# absent ones, and go on while that helps. It undoes the lasso's shrinkage and its false entries,
-# and lets outliers stand out that only the full model exposes.
+# absent ones, and go on while that helps (a "climb"). It undoes the lasso's shrinkage and its
+# false entries, and lets outliers stand out that only the full model exposes.
 
 from libc.math cimport INFINITY
 
@@ -137,8 +137,8 @@ cdef inline void distrust_remote_rows(Submodel* model, index first, double remot
             model.response.score[g] *= trusted
 
 
-cdef inline bint grow(Exchange* search, index barred) noexcept nogil:
-    """Adds the absent term with the best score, whether or not it pays. False if there is none."""
+cdef inline bint add_best_term(Exchange* search, index barred) noexcept nogil:
+    """Adds the absent term with the best score, even if it does not pay. False if there is none."""
     cdef Submodel* model = &search.fit.model
     cdef Screen* screen = search.screen
     cdef double gain, best_merit = -INFINITY
@@ -172,7 +172,7 @@ cdef inline void climb(Exchange* search) noexcept nogil:
             return
         before = search.value
         for _ in range(LOOKAHEAD):
-            if not grow(search, -1):
+            if not add_best_term(search, -1):
                 break
         prune(search)
 
@@ -209,7 +209,9 @@ cdef inline void replace_term(Exchange* search, index position) noexcept nogil:
         search.stays[i] = i != position
     keep_terms(model, search.stays, 1)
     settle(search)
-    if grow(search, term) and search.value < search.best_value + charge_for(search, term):
+    if add_best_term(search, term) and (
+        search.value < search.best_value + charge_for(search, term)
+    ):
         climb(search)
 
 
@@ -230,4 +232,4 @@ cdef inline void survey_neighbours(Exchange* search) noexcept nogil:
     copy_fit(model, &search.best)
     settle(search)
     for _ in range(NEIGHBOURING_SIZES):
-        grow(search, -1)
+        add_best_term(search, -1)

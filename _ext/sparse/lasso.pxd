@@ -109,8 +109,20 @@ cdef inline double update_coordinate(
     return fabs(move)
 
 
-cdef inline void descend(Lasso* lasso) noexcept nogil:
-    """At the present weights. The first penalty is the one at which a column would just enter."""
+cdef inline double first_penalty(const Lasso* lasso, double weight) noexcept nogil:
+    """One step under the penalty at which the first column would enter."""
+    cdef const Submodel* model = &lasso.model
+    cdef double score, penalty = 0
+    cdef index j
+    for j in range(model.fixed, model.width):
+        if lasso.spread[j] > 0:
+            score = fabs(inner(model, column_at(model, j), model.response.score))
+            penalty = max(penalty, PENALTY_RATIO * score / (lasso.spread[j] * sqrt(weight)))
+    return penalty
+
+
+cdef inline void coordinate_descent(Lasso* lasso) noexcept nogil:
+    """At the present weights."""
     cdef Submodel* model = &lasso.model
     cdef double weight = sum_of(model, model.response.weight), largest_move
     cdef bint is_quadratic = model.table.data.family.location_scale
@@ -120,11 +132,8 @@ cdef inline void descend(Lasso* lasso) noexcept nogil:
         lasso.threshold = 0
         return
     measure_columns(lasso, weight)
-    for j in range(model.fixed, model.width if lasso.penalty == 0 else 0):
-        if lasso.spread[j] > 0:
-            lasso.penalty = max(lasso.penalty, PENALTY_RATIO * fabs(
-                inner(model, column_at(model, j), model.response.score)
-            ) / (lasso.spread[j] * sqrt(weight)))
+    if lasso.penalty == 0:
+        lasso.penalty = first_penalty(lasso, weight)
     lasso.threshold = lasso.penalty * sqrt(weight)
     for _ in range(MOST_SWEEPS if is_quadratic else MOST_SWEEPS // 2):
         largest_move = 0
@@ -162,7 +171,7 @@ cdef inline void begin_path(Lasso* lasso, double remote) noexcept nogil:
     guard_rows(lasso, remote)
     for _ in range(FIRST_REWEIGHINGS):
         reweigh_model(model, True)
-        descend(lasso)
+        coordinate_descent(lasso)
 
 
 cdef inline void advance_path(Lasso* lasso, Screen* screen) noexcept nogil:
@@ -177,6 +186,6 @@ cdef inline void advance_path(Lasso* lasso, Screen* screen) noexcept nogil:
     guard_rows(lasso, screen.remote)
     for _ in range(REWEIGHINGS):
         reweigh_model(model, True)
-        descend(lasso)
+        coordinate_descent(lasso)
     measure_terms(lasso)
     keep_terms(model, lasso.strength, 1e-300)

@@ -49,7 +49,7 @@ cdef struct Response:
     double loss  # about -2 log-likelihood, with a bounded share from each row
 
 
-cdef struct Moments:
+cdef struct RowSums:
     # Sums over the rows, with their frequencies.
     double rows
     double kept  # of the robustness weights, which the next two also carry
@@ -95,7 +95,7 @@ cdef inline double least_dispersion(const Dataset* data) noexcept nogil:
     return 0 if data.family.discrete else LEAST_GAMMA_ALPHA
 
 
-cdef inline Moments weigh_rows(Response* response) noexcept nogil:
+cdef inline RowSums weigh_rows(Response* response) noexcept nogil:
     cdef const Family* family = response.data.family
     cdef const Rows* rows = &response.data.rows
     cdef Density density[BLOCK]
@@ -132,17 +132,17 @@ cdef inline Moments weigh_rows(Response* response) noexcept nogil:
                 - 2 * assessed[i].saturated)
         first += BLOCK
     poll(response.data.context, 200 * response.data.n)
-    return Moments(total(count), total(kept), total(pearson), total(size), total(loss))
+    return RowSums(total(count), total(kept), total(pearson), total(size), total(loss))
 
 
-cdef inline double median_ratio(const Response* response, const Moments* sums) noexcept nogil:
+cdef inline double median_ratio(const Response* response, const RowSums* sums) noexcept nogil:
     return rough_quantile(
         response.deviance, response.frequency, response.data.rows.groups, 0.5 * sums.rows,
         MEDIAN_DEVIANCE, 1e-30) / MEDIAN_DEVIANCE
 
 
 cdef inline double variance_ratio(
-    const Response* response, const Moments* sums, index coefficients, bint by_median
+    const Response* response, const RowSums* sums, index coefficients, bint by_median
 ) noexcept nogil:
     """The variance that the rows show, over the one that they were weighed with."""
     if not sums.kept > LEAST_KEPT_SHARE * sums.rows:
@@ -156,7 +156,7 @@ cdef inline double variance_ratio(
         PATH_VARIANCE_CAP if by_median else REFIT_VARIANCE_CAP))
 
 
-cdef inline double rescale(Response* response, const Moments* sums, double ratio) noexcept nogil:
+cdef inline double rescale(Response* response, const RowSums* sums, double ratio) noexcept nogil:
     """Multiplies the variance by `ratio`, within its bounds. Returns the ratio that it reached."""
     cdef const Dataset* data = response.data
     cdef double before = response.dispersion, least = least_dispersion(data), size
@@ -171,7 +171,7 @@ cdef inline double rescale(Response* response, const Moments* sums, double ratio
     return (1 + response.dispersion * size) / (1 + before * size)
 
 
-cdef inline double gaussian_loss(const Moments* sums, double beta, double sigma) noexcept nogil:
+cdef inline double gaussian_loss(const RowSums* sums, double beta, double sigma) noexcept nogil:
     """The gamma-divergence on a log scale, where a useless column lowers it by a chi-squared."""
     cdef double calibration = pow(1 + 2 * beta, 1.5) / (1 + beta) ** 2
     return 2 * sums.rows * calibration * (
@@ -184,7 +184,7 @@ cdef inline double reweigh(Response* response, index coefficients, bint by_media
     With `by_median` the dispersion resists outliers that the weights have yet to find.
     """
     cdef const Family* family = response.data.family
-    cdef Moments sums
+    cdef RowSums sums
     cdef double ratio = 1
     for _ in range(MOST_RESCALINGS):
         sums = weigh_rows(response)

@@ -20,7 +20,6 @@ cdef extern from * nogil:
 cdef struct Screen:
     const WideTable* table
     double remote  # cells beyond this many spreads are distrusted
-    index scans  # so far
     index listed
     index[LONGEST_LIST] terms  # the best first
     double[LONGEST_LIST] merits
@@ -32,7 +31,7 @@ cdef struct Screen:
 
 cdef inline void open_screen(Screen* screen, const WideTable* table) noexcept nogil:
     cdef Context* context = table.data.context
-    screen.table, screen.scans = table, 0
+    screen.table = table
     screen.score = <float*>allocate(context, table.rows, sizeof(float))
     screen.weight = <float*>allocate(context, table.rows, sizeof(float))
     screen.statistics = <float*>allocate(context, table.panels * PANEL, sizeof(float))
@@ -67,7 +66,6 @@ cdef inline bint scan(Screen* screen, const Submodel* model) noexcept nogil:
     for g in range(model.groups):
         narrow(screen.score + g * LANES, flushed((score[g] - mean * weight[g]) * sqrt(share)))
         narrow(screen.weight + g * LANES, flushed(weight[g] * share))
-    screen.scans += 1
     for_each_slab(
         model.context, scan_slab, screen, (screen.table.panels - 1) // screen.slab_panels + 1,
         3 * screen.slab_panels * PANEL * screen.table.rows)

@@ -3,7 +3,7 @@
 # Outliers can hide the true terms from any one path, so there are seven, each proof against its own
 # kind. The first trusts nearly everything, and is the best guide on clean data. The second
 # distrusts remote cells of X. The others leave out the rows on one side, since a large group of
-# outliers is hardest to see when it lies to one side, and then these paths hardly meet it. Two of
+# outliers is hardest to see when it lies to one side, and then these paths hardly meet it. Three of
 # them choose those rows again at each step, since outliers stand out more with each true term.
 
 from libc.math cimport INFINITY
@@ -24,11 +24,13 @@ from sparse.table cimport WideTable, load_table, open_table
 
 cdef extern from * nogil:
     const double MILD_BETA "0.15"  # nearly as efficient as least squares
-    const double PATH_BETA "0.5"  # of the other paths
+    const double PATH_BETA "0.5"  # for the paths that must resist more
     const double FILL_CELL "1e3"  # spreads from the centre: no path trusts a cell beyond this
     const double REMOTE_CELL "3.7"  # 2.5 normal standard deviations
     const double TRIMMED_SHARE "0.4"  # about the most outliers that the fits can then reject
     const double RETRIMMED_SHARE "0.3"  # less will do where the choice of rows keeps improving
+    # Of the best model's longer tail. The other paths cover larger groups, so this keeps more rows.
+    const double LAST_TRIMMED_SHARE "0.22"
     const double TAIL_SHARE "0.15"  # at each end of the residuals, to tell which tail is longer
 
     # A path ends at any of these.
@@ -41,6 +43,18 @@ cdef enum:
     UNTRIMMED_TERMS = 8  # with fewer, the residuals are mostly signal, which a trim would cut off
     SPARE_ROWS = 8  # per column; the lasso then ranks terms much as a refit would
     SPARE_TERMS = 16  # so that a path goes some way even where the best model is empty
+
+
+cdef struct Trim:
+    # Leaves out a share of the rows: those with the highest residuals (side 1), or the lowest (-1).
+    double side
+    double share
+
+
+cdef struct PathRule:
+    double beta
+    double remote  # cells beyond this many spreads are distrusted
+    Trim retrim  # at each step from UNTRIMMED_TERMS terms on, by the path's own residuals
 
 
 cdef struct SparseSearch:
@@ -69,35 +83,34 @@ cdef inline bint is_at_end(const SparseSearch* search) noexcept nogil:
         or lasso.trusted_share < LEAST_TRUSTED_SHARE)
 
 
-cdef inline void trim_rows(Lasso* lasso, const vec* eta, double side, double share) noexcept nogil:
-    """Leaves out the rows whose residuals from `eta` are highest (side 1), or lowest (side -1)."""
+cdef inline void trim_rows(Lasso* lasso, const vec* eta, Trim trim) noexcept nogil:
+    """By the residuals from `eta`."""
     cdef Dataset* data = lasso.model.table.data
-    cdef double bound = residual_quantile(data, eta, 0.5 + side * (0.5 - share))
+    cdef double side = trim.side
+    cdef double bound = residual_quantile(data, eta, 0.5 + side * (0.5 - trim.share))
     cdef index g
     for g in range(data.rows.groups):
         lasso.frequency[g] = where_less(
             splat(0), (link_residual(data, eta, g) - bound) * side, splat(0), data.rows.weight[g])
 
 
-cdef inline void follow_path(
-    SparseSearch* search, double beta, double remote, double retrimmed_side
-) noexcept nogil:
-    """It climbs from the first solution, the last, and each that has doubled in size.
+cdef inline void follow_path(SparseSearch* search, PathRule rule) noexcept nogil:
+    """On the rows of `lasso.frequency`.
 
-    With a side other than 0, it waits for some terms, and then trims by its own residuals.
+    It climbs from the first solution, the last, and each that has doubled in size.
     """
     cdef Lasso* lasso = &search.lasso
     cdef Submodel* model = &lasso.model
-    cdef index step, next_size = <index>UNTRIMMED_TERMS if retrimmed_side else 1
-    cdef bint is_last, is_waiting = retrimmed_side != 0
+    cdef bint is_last, retrims = rule.retrim.share > 0, is_waiting = retrims
+    cdef index step, next_size = <index>UNTRIMMED_TERMS if retrims else 1
     if model.context.stopped:
         return
-    model.response.beta, search.screen.remote = beta, remote
-    begin_path(lasso, remote)
+    model.response.beta, search.screen.remote = rule.beta, rule.remote
+    begin_path(lasso, rule.remote)
     for step in range(MOST_PATH_STEPS):
         is_waiting = is_waiting and model.size < UNTRIMMED_TERMS
-        if retrimmed_side and not is_waiting:
-            trim_rows(lasso, model.response.eta, retrimmed_side, RETRIMMED_SHARE)
+        if retrims and not is_waiting:
+            trim_rows(lasso, model.response.eta, rule.retrim)
         advance_path(lasso, &search.screen)
         if model.context.stopped:
             return
@@ -109,21 +122,12 @@ cdef inline void follow_path(
             return
 
 
-cdef inline void follow_path_from_all_rows(
-    SparseSearch* search, double beta, double remote, double retrimmed_side
-) noexcept nogil:
+cdef inline void follow_path_from_all_rows(SparseSearch* search, PathRule rule) noexcept nogil:
     cdef const Dataset* data = search.table.data
     cdef index g
     for g in range(data.rows.groups):
         search.lasso.frequency[g] = data.rows.weight[g]
-    follow_path(search, beta, remote, retrimmed_side)
-
-
-cdef inline void follow_trimmed_path(
-    SparseSearch* search, const vec* eta, double side
-) noexcept nogil:
-    trim_rows(&search.lasso, eta, side, TRIMMED_SHARE)
-    follow_path(search, PATH_BETA, FILL_CELL, 0)
+    follow_path(search, rule)
 
 
 cdef inline double longer_tail(Dataset* data, const vec* eta) noexcept nogil:
@@ -136,17 +140,24 @@ cdef inline double longer_tail(Dataset* data, const vec* eta) noexcept nogil:
 cdef inline void follow_paths(SparseSearch* search) noexcept nogil:
     cdef Dataset* data = search.table.data
     cdef const vec* best_eta = search.exchange.best.response.eta
-    follow_path_from_all_rows(search, MILD_BETA, FILL_CELL, 0)
-    follow_path_from_all_rows(search, PATH_BETA, REMOTE_CELL, 0)
-    if data.family.informative_link and search.exchange.best_value < INFINITY:
-        follow_trimmed_path(search, data.rows.offset, 1)
-        follow_trimmed_path(search, data.rows.offset, -1)
-        follow_path_from_all_rows(search, MILD_BETA, FILL_CELL, 1)
-        follow_path_from_all_rows(search, MILD_BETA, FILL_CELL, -1)
-        follow_trimmed_path(search, best_eta, longer_tail(data, best_eta))
+    cdef Trim none = Trim(0, 0), tail
+    cdef index i
+    follow_path_from_all_rows(search, PathRule(MILD_BETA, FILL_CELL, none))
+    follow_path_from_all_rows(search, PathRule(PATH_BETA, REMOTE_CELL, none))
+    if not (data.family.informative_link and search.exchange.best_value < INFINITY):
+        return
+    for i in range(2):
+        trim_rows(&search.lasso, data.rows.offset, Trim(-1 if i else 1, TRIMMED_SHARE))
+        follow_path(search, PathRule(PATH_BETA, FILL_CELL, none))
+    for i in range(2):
+        tail = Trim(-1 if i else 1, RETRIMMED_SHARE)
+        follow_path_from_all_rows(search, PathRule(MILD_BETA, FILL_CELL, tail))
+    tail = Trim(longer_tail(data, best_eta), LAST_TRIMMED_SHARE)
+    trim_rows(&search.lasso, best_eta, tail)
+    follow_path(search, PathRule(MILD_BETA, FILL_CELL, tail))
 
 
-cdef inline void open_search(
+cdef inline void open_sparse_search(
     SparseSearch* search, const TermList* terms, index most_columns, Shortlist* shortlist
 ) noexcept nogil:
     """After the table is loaded."""
@@ -171,7 +182,7 @@ cdef inline void search_sparse(
 ) noexcept nogil:
     """Fills the shortlist, unless the data is unusable. `data` describes all but x."""
     clear_shortlist(shortlist)
-    search.screen.scans = data.unusable = 0
+    data.unusable = 0
     open_dataset(data, context)
     open_table(&search.table, data, x, width)
     if context.stopped:
@@ -186,7 +197,7 @@ cdef inline void search_sparse(
     data.unusable |= search.table.has_nonfinite
     if data.unusable or data.has_no_logarithm:
         return
-    open_search(search, terms, most_columns, shortlist)
+    open_sparse_search(search, terms, most_columns, shortlist)
     if context.stopped:
         return
     follow_paths(search)

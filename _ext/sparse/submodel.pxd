@@ -77,8 +77,9 @@ cdef inline void open_submodel(
     if data.context.stopped:
         return
     memset(model.holds, 0, terms.count)
-    for g in range(model.groups * intercept):
-        model.z[g] = where_zero(data.rows.weight[g], splat(0), splat(1))
+    if intercept:
+        for g in range(model.groups):
+            model.z[g] = where_zero(data.rows.weight[g], splat(0), splat(1))
     for j in range(terms.starts[0]):
         read_exact(table, terms.columns[j], column_at(model, intercept + j))
 
@@ -160,6 +161,7 @@ cdef inline double reweigh_model(Submodel* model, bint by_median) noexcept nogil
     cdef const vec* offset = model.table.data.rows.offset
     cdef index g
     combine(model, model.coef, model.response.eta)
-    for g in range(model.groups if offset != NULL else 0):
-        model.response.eta[g] += offset[g]
+    if offset != NULL:
+        for g in range(model.groups):
+            model.response.eta[g] += offset[g]
     return reweigh(&model.response, model.width, by_median)

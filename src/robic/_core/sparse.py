@@ -25,10 +25,34 @@ ROWS_PER_TERM = 3
 FEWER_TERMS, MORE_TERMS = 3, 2
 # On the scale of a deviance. Any other model that lies further behind is not worth its fits.
 RIVAL_MARGIN = 12.0
+NOTABLE_COPIES = 1.1  # per row; fewer hardly change what a term gains by chance
 SHARED_CELLS = 2**22  # from here a scan of X outlasts the start of a thread
 
 # Takes one replicate, its candidates and a number of threads, and delivers each criterion's choice.
 Judge = Callable[[Problem, Candidates, int, Deliver], None]
+
+
+def _copies_per_row(data: Problem) -> float:
+    """How many times over each observation is counted, by its weight or as copies of its row.
+
+    Copies multiply what a useless term gains by chance, by sum(w^2) / sum(w) over the distinct
+    rows. But if equal predictors ever come with different responses, as in a table of frequencies,
+    the copies are independent observations, and this is 1.
+    """
+    x, y = data.x[0], data.y[0]
+    if data.weights is None and any(len(np.unique(v)) == len(y) for v in (y, *x.T[:1])):
+        return 1.0
+    weights = np.ones(len(y)) if data.weights is None else data.weights[0]
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Only equal rows agree in this arbitrary sum. BLAS might round them differently.
+        keys = np.einsum("ij,j->i", x, np.sin(np.arange(1, x.shape[1] + 1)))
+        live = weights > 0
+        rows, which = np.unique(keys[live] + 1j * y[live], return_inverse=True)
+    if not len(rows) or len(rows) > len(np.unique(rows.real)):
+        return 1.0
+    copies = np.bincount(which, weights[live])
+    ratio = float(np.average(copies, weights=copies / copies.max()))
+    return ratio if NOTABLE_COPIES < ratio < np.inf else 1.0
 
 
 def _most_terms(data: Problem, search: Sparse, space: SearchSpace) -> int:
@@ -59,7 +83,7 @@ def _relative_precision(data: Problem) -> tuple[Floats, float]:
 
 
 def _worth_fitting(values: Floats, supports: Columns) -> list[frozenset[int]]:
-    """The best of each size near the best of all, and any close rivals."""
+    """The best of each size near the best of all, and any close rivals. The best comes first."""
     order = np.argsort(values, kind="stable")[: np.count_nonzero(values < np.inf)]
     found = [frozenset(row) - {-1} for row in supports[order].tolist()]
     wanted = {len(found[0]) + step for step in range(-FEWER_TERMS, MORE_TERMS + 1)} if found else ()
@@ -84,6 +108,9 @@ def propose(
     """One replicate's candidates, by size, and whether it has a value that cannot be fitted."""
     most, family = _most_terms(data, search, space), _guiding_family(data, method)
     _limits.integer(space.starts[0], "the number of kept columns", 0, _limits.MAX_COLUMNS)
+    if (copies := _copies_per_row(data)) > 1:
+        weights = np.ones(data.y.shape) if data.weights is None else data.weights
+        data = replace(data, weights=weights / copies)
     rows, terms = data.y.size if data.weights is None else data.weights.sum(), np.arange(most + 2)
     column_charge = max(np.log(max(rows, 1)), 1.0)
     size_charges = terms * column_charge + 2 * log_choices(space.breadth, terms)
@@ -91,12 +118,15 @@ def propose(
     precision, typical = _relative_precision(data)
     known_scale = method.known_scale / np.sqrt(typical)
     with parallel.spare_threads(threads) as enlist:
-        values, supports, unusable, _ = kernels.propose_supports(
+        values, supports, unusable = kernels.propose_supports(
             family, data, precision, known_scale, space.starts, space.columns, size_charges,
             column_charge, _limits.MAX_COLUMNS + data.schema.intercept, enlist,
             parallel.check_cancelled,
         )  # fmt: skip
-    models = {_with_parents(space, model) for model in _worth_fitting(values, supports)}
+    found = _worth_fitting(values, supports)
+    if copies > 1:  # the judge counts every copy, and so would take any larger model
+        found = [model for model in found if len(model) <= len(found[0])]
+    models = {_with_parents(space, model) for model in found}
     models.add(frozenset())
     models = {model for model in models if space.least <= len(model) <= most}
     ordered = sorted(models or [frozenset([0])], key=lambda model: (len(model), sorted(model)))

@@ -17,7 +17,7 @@ def propose_supports(
     most_columns: int,
     enlist: Enlist | None,
     check: Callable[[], None] | None,
-) -> tuple[Floats, Columns, bool, int]:
+) -> tuple[Floats, Columns, bool]:
     """Searches the first replicate for good sets of terms.
 
     `precision` has each row's, of which a typical one is 1, or is empty.
@@ -25,5 +25,5 @@ def propose_supports(
     `column_charge` that for each column of a term beyond its first.
     Term t has `columns[starts[t] : starts[t + 1]]`, and those before `starts[0]` are always kept.
     Returns each set's value, on the scale of a deviance and infinite in an empty row; its terms,
-    padded with -1; whether a value of the data is unusable; and the number of scans of X.
+    padded with -1; and whether a value of the data is unusable.
     """
