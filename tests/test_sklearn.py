@@ -6,6 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
+from sklearn.ensemble import AdaBoostRegressor
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -107,3 +110,40 @@ def test_a_pickle_holds_no_training_rows(estimator, family, beta):
     assert_allclose(loaded.selection_.best.stderr, model.selection_.best.stderr)
     with pytest.raises(AttributeError, match="training rows"):
         _ = loaded.outliers_
+
+
+@pytest.mark.parametrize("models", [robic.sparse(), robic.all_subsets(), [[0], [0, 2], [1]]])
+def test_models_are_still_compared_at_a_given_beta(models):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    model = DivergenceRegressor(0.5, models=models).fit(X, X @ [2, 0, -1] + rng.normal(size=100))
+    assert model.beta_ == 0.5
+    assert_allclose(model.coef_, [2, 0, -1], atol=0.3)
+
+
+def test_boosted_regression_keeps_up_with_least_squares():
+    X, y = load_diabetes(return_X_y=True)
+    robust, plain = (
+        AdaBoostRegressor(each, n_estimators=10, random_state=0).fit(X, y).score(X, y)
+        for each in (DivergenceRegressor(), LinearRegression())
+    )
+    assert robust > plain - 0.02
+
+
+@pytest.mark.parametrize("kind", ["frequency", "sampling", "precision"])
+@pytest.mark.parametrize(("hac", "cluster"), [(3, None), (None, np.arange(200) // 5)])
+def test_the_standard_errors_are_those_of_fit(kind, hac, cluster):
+    X, y, _, _ = draw("gaussian", 200)
+    weights = 1 + np.arange(200) % 3
+    model = DivergenceRegressor(weight_kind=kind, hac=hac).fit(X, y, weights, cluster)
+    fit = robic.fit(X, y, weights=weights, weight_kind=kind, hac=hac, cluster=cluster)
+    assert_allclose(model.selection_.best.stderr, fit.stderr)
+
+
+def test_whole_numbers_can_be_a_covariances_sampling_weights():
+    X, weights = np.random.default_rng(0).normal(size=(60, 2)), 1 + np.arange(60) % 3
+    named = DivergenceCovariance(weight_kind="sampling").fit(X, sample_weight=1000 * weights)
+    inferred = DivergenceCovariance().fit(X, sample_weight=weights / 7)
+    assert named.offset_ == pytest.approx(inferred.offset_)
+    with pytest.raises(ValueError, match="weight_kind must be one of"):
+        DivergenceCovariance(weight_kind="precision").fit(X)

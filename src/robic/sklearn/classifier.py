@@ -16,7 +16,7 @@ LABEL_DOUBT = 0.01  # keeps a separated fit finite, and changes hardly any predi
 
 
 def _with_doubt(data: Training) -> Training:
-    """Each row comes twice: with its own label, and with the other at a small share of its weight."""
+    """Each row comes twice: with its own label, and at a small weight with the other."""
     weights = np.broadcast_to(1.0 if data.weights is None else data.weights, len(data.y))
     if data.cluster is not None:
         data = data._replace(cluster=np.tile(read_clusters(data.cluster, data.given)[0], 2))

@@ -15,7 +15,7 @@ from robic._input.weights import effective_weights
 from robic._typing import Floats, Indices
 from robic.multivariate.fitting import fit_rows, read_options, read_rows
 from robic.multivariate.metric import log_unit
-from robic.sklearn.inputs import are_frequencies, checked_weights, with_feature_names
+from robic.sklearn.inputs import checked_weights, weight_kind_of, with_feature_names
 
 LARGEST = np.finfo(float).max
 
@@ -45,6 +45,9 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
     assume_centered : bool, default False
         Whether the location is known to be 0.
     store_precision : bool, default True
+    weight_kind : {"auto", "frequency", "sampling"}, default "auto"
+        "auto" takes whole numbers for frequencies and others for sampling weights, whose scale
+        does not matter.
 
     Attributes
     ----------
@@ -81,11 +84,13 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         contamination: float | str = "auto",
         assume_centered: bool = False,
         store_precision: bool = True,
+        weight_kind: str = "auto",
     ) -> None:
         super().__init__(store_precision=store_precision, assume_centered=assume_centered)
         self.beta = beta
         self.divergence = divergence
         self.contamination = contamination
+        self.weight_kind = weight_kind
 
     def _outlying_share(self) -> float | None:
         if isinstance(self.contamination, str):
@@ -101,7 +106,7 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         X : array or frame of shape (n_samples, n_features)
         y : ignored
         sample_weight : array of shape (n_samples,), optional
-            Whole numbers are frequencies. Others are sampling weights, whose scale does not matter.
+            Of the kind that `weight_kind` names.
 
         Returns
         -------
@@ -109,10 +114,11 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         """
         self._validate_params()
         share, weights = self._outlying_share(), checked_weights(sample_weight)
+        kind = weight_kind_of(self.weight_kind, weights, "frequency", "sampling")
         rule, options = read_options(self.beta, self.divergence, "robust", weights, "raise")
         x = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         data = read_rows(with_feature_names(self, X, x), options)
-        if data.weights is not None and not are_frequencies(weights):
+        if data.weights is not None and kind == "sampling":
             data.weights = effective_weights(data.weights, x.shape[1])
         cloud = fit_rows(_mirrored(data) if self.assume_centered else data, rule, options.method())
 

@@ -1,6 +1,7 @@
 """What the regressor and the classifier share."""
 
 import copy
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,9 +16,9 @@ from robic._core.pipeline import beta_rule, default_criterion
 from robic._input.arrays import to_floats
 from robic._options import WEIGHT_KINDS
 from robic._typing import Floats
-from robic.criteria.base import AUTO_BETA
+from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.results.without_rows import without_rows
-from robic.sklearn.inputs import are_frequencies, checked_weights, with_feature_names
+from robic.sklearn.inputs import checked_weights, has_fractions, weight_kind_of, with_feature_names
 
 DENSE_NUMBERS = 2**22  # of a sparse matrix that are dense at a time in a prediction: 32 MiB
 
@@ -71,22 +72,27 @@ class LinearModel(BaseEstimator):
         return Training(X, x, y, weights, self._weight_kind(weights, y, family), cluster)
 
     def _weight_kind(self, weights: Any, y: Any, family: str) -> str:
-        kind = _limits.one_of(self.weight_kind, "weight_kind", "auto", *WEIGHT_KINDS)
-        if weights is None:
-            return "frequency"
-        if kind != "auto":
-            return kind
-        if family in ("poisson", "negbin") and (to_floats(y, "y") % 1).any():
-            return "precision"  # y holds rates, and the weights are their exposures
-        return "frequency" if are_frequencies(weights) else "sampling"
+        kind = weight_kind_of(self.weight_kind, weights, *WEIGHT_KINDS)
+        may_hold_rates = family in ("poisson", "negbin") and weights is not None
+        if self.weight_kind == "auto" and may_hold_rates and has_fractions(to_floats(y, "y")):
+            return "precision"  # the weights are the exposures
+        return kind
+
+    def _criterion(self, beta: Any) -> Criterion | None:
+        """A number or "auto" cannot compare models, so the default of `select`, None, does that."""
+        rule = beta_rule(beta)
+        if self.models is None or not isinstance(rule, AutoBeta | FixedBeta):
+            return rule
+        if isinstance(rule, AutoBeta):
+            return None
+        default: Any = default_criterion(self.models)
+        return replace(default, betas=rule.betas)
 
     def _select(self, data: Training, beta: Any, **options: Any) -> None:
         """Sets `selection_`, and the attributes that follow from it."""
-        rule = beta_rule(beta)
-        if rule == AUTO_BETA and self.models is not None:
-            rule = default_criterion(self.models)
+        design = with_feature_names(self, data.given, data.x)
         self.selection_ = selection = robic.select(
-            with_feature_names(self, data.given, data.x), data.y, self.models, rule,
+            design, data.y, self.models, self._criterion(beta),
             divergence=self.divergence, intercept=self.fit_intercept, start=self.start,
             weights=data.weights, weight_kind=data.weight_kind, cluster=data.cluster, hac=self.hac,
             n_jobs=self.n_jobs, **options,

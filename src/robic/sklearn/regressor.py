@@ -18,8 +18,8 @@ class DivergenceRegressor(RegressorMixin, LinearModel):
     Parameters
     ----------
     beta : float, "auto" or a criterion, default "auto"
-        As for `robic.fit`. A criterion also chooses among `models`; with those, "auto" is the
-        default of `robic.select`.
+        As for `robic.fit`. A criterion also chooses among `models`. Otherwise the default one of
+        `robic.select` does, on its own grid under "auto", or at the given number.
     family : {"gaussian", "poisson", "negbin", "exponential", "gamma"}, default "gaussian"
     dispersion : "auto", False or str, default "auto"
         As for `robic.fit`. A formula needs X as a frame.
