@@ -224,12 +224,3 @@ class Problem:
         if len(wrong) > 1:
             where += f" of replicate {replicate}"
         raise ValueError(f"{name} must be {rule}, but is {value:g} in {where}")
-
-
-def __getattr__(name: str) -> Any:
-    """Until the last imports of these from here have moved."""
-    if name.startswith("__"):
-        raise AttributeError(name)
-    from robic._input import data_sets, formula_arguments
-
-    return getattr(data_sets if name.endswith(("_set", "_sets")) else formula_arguments, name)
