@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from robic import _limits
 from robic._core import parallel, pipeline
-from robic._core.choice import Choice, Replicates
+from robic._core.choice import Choice, Job, Replicates
 from robic._core.copies import copy_arrays, copy_size
 from robic._core.pipeline import as_criteria, beta_rule, default_criterion
 from robic._core.stacks import run_stacks
@@ -83,13 +83,13 @@ def _run(
     def deliver(stack: Stack, within: Replicates, number: int, choice: Choice) -> None:
         collectors[number].add(stack, within, choice)
 
-    job = models, criteria, method, n_jobs, settings.progress
     if not data.is_batch:
-        run_stacks(stacks, *job, deliver)
+        run_stacks(stacks, models, criteria, method, n_jobs, settings.progress, deliver)
     elif len(data.y):
         if keeps_data:
             copy_arrays(data, n_jobs)
-        pipeline.run(data, *job, partial(deliver, stacks[0]))
+        job = Job(criteria, method, partial(deliver, stacks[0]), n_jobs, settings.progress)
+        pipeline.run(data, models, job)
     results = [collector.finish() for collector in collectors]
     warn_once(results, stacks, method.family, [collector.capped for collector in collectors])
     return results

@@ -191,17 +191,19 @@ Replicates = slice | Indices
 Deliver = Callable[[Replicates, int, Choice], None]
 
 
-def choose_in_chunks(
-    data: Problem,
-    which: Replicates,
-    candidates: Candidates,
-    criteria: tuple[Criterion, ...],
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+class Job(NamedTuple):
+    """What stays the same through the pipeline: how to fit and judge, and where the choices go."""
+
+    criteria: tuple[Criterion, ...]
+    method: Method
+    deliver: Deliver
+    n_jobs: int = 1
+    progress: bool | str = False
+
+
+def choose_in_chunks(data: Problem, which: Replicates, candidates: Candidates, job: Job) -> None:
     """On `which` replicates: all of them, as a slice, or a list."""
+    criteria, method, deliver, n_jobs, progress = job
     plan = make_plan(method, data, criteria)
     if (count := len(candidates.columns)) > 1:
         _limits.check_output(count * plan.slots, "the values", "use fewer models or betas")

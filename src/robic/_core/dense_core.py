@@ -7,7 +7,7 @@ and its values, but takes the fit of beta="auto". docs/defaults.md states the ru
 
 import numpy as np
 
-from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
+from robic._core.choice import Choice, Deliver, Job, Replicates, choose_in_chunks
 from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats, Indices, Mask
@@ -65,7 +65,7 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
 
     one_scale = choice.method._replace(adapts_dispersion=False)
     winner, everyone = choice.candidates.only(model), slice(0, len(rows))
-    choose_in_chunks(data, everyone, winner, (AUTO_BETA,), one_scale, n_jobs, False, replace_fits)
+    choose_in_chunks(data, everyone, winner, Job((AUTO_BETA,), one_scale, replace_fits, n_jobs))
 
 
 def guarded(deliver: Deliver, data: Problem, method: Method, n_jobs: int) -> Deliver:

@@ -10,7 +10,7 @@ from typing import Any
 
 from robic import _limits
 from robic._core import dense_core, widening
-from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
+from robic._core.choice import Choice, Deliver, Job, Replicates, choose_in_chunks
 from robic._core.chunks import threads_for
 from robic._core.plan import make_plan
 from robic._core.sparse import choose_sparsely
@@ -78,48 +78,30 @@ def candidates_of(data: Problem, models: Models | None) -> Candidates:
     return resolve(models, data.schema)
 
 
-def run(
-    data: Problem,
-    models: Models | None,
-    criteria: tuple[Criterion, ...],
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+def run(data: Problem, models: Models | None, job: Job) -> None:
     """Choices are delivered as they are made, so that a batch need not hold every fit.
 
     A replicate that moves to a wider family may be delivered twice, and the last time counts.
     """
     if isinstance(models, Sparse):
-        check_comparable(criteria)
-
-        def judge(one: Problem, candidates: Candidates, n_jobs: int, deliver: Deliver) -> None:
-            run_search(one, candidates, criteria, method, n_jobs, False, deliver)
-
-        threads = threads_for(criteria, n_jobs)
-        choose_sparsely(data, models, method, judge, threads, progress, deliver)
+        check_comparable(job.criteria)
+        threaded = job._replace(n_jobs=threads_for(job.criteria, job.n_jobs))
+        choose_sparsely(data, models, threaded, run_search)
         return
     search = models if isinstance(models, Stepwise) else candidates_of(data, models)
     if isinstance(search, Stepwise) or len(search.columns) > 1:
-        check_comparable(criteria)
-    run_search(data, search, criteria, method, n_jobs, progress, deliver)
+        check_comparable(job.criteria)
+    run_search(data, search, job)
 
 
-def run_search(
-    data: Problem,
-    search: Candidates | Stepwise,
-    criteria: tuple[Criterion, ...],
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+def run_search(data: Problem, search: Candidates | Stepwise, job: Job) -> None:
     """As `run`, for a table of candidates or a stepwise search."""
+    criteria, method, deliver, n_jobs, _ = job
     if method.guards_dense_core:
         deliver = dense_core.guarded(deliver, data, method, n_jobs)
+        job = job._replace(deliver=deliver)
     if len(criteria) == 1:
-        _run_alike(data, search, criteria, method, n_jobs, progress, deliver)
+        _run_alike(data, search, job)
         return
 
     # Criteria share fits only where each would have the same ones alone.
@@ -129,50 +111,44 @@ def run_search(
         in_lockstep = data.is_batch and make_plan(method, data, (criterion,)).kernel.suits_lockstep
         alike[alone, in_lockstep, widening.applies(data, method, criterion)].append(number)
     for numbers in alike.values():
-        _run_alike(
-            data, search, tuple(criteria[number] for number in numbers), method, n_jobs, progress,
-            _renumbered(deliver, numbers),
-        )  # fmt: skip
+        some = tuple(criteria[number] for number in numbers)
+        _run_alike(data, search, job._replace(criteria=some, deliver=_renumbered(deliver, numbers)))
 
 
 def _renumbered(deliver: Deliver, numbers: list[int]) -> Deliver:
     return lambda which, number, choice: deliver(which, numbers[number], choice)
 
 
-def _run_alike(
-    data: Problem,
-    search: Candidates | Stepwise,
-    criteria: tuple[Criterion, ...],
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+def _run_alike(data: Problem, search: Candidates | Stepwise, job: Job) -> None:
     """For criteria that share one decision about the family."""
+    first, method = job.criteria[0], job.method
     groups: list[tuple[Replicates, Method]] = [(slice(0, len(data.y)), method)]
-    if widening.applies(data, method, criteria[0]):
-        is_one_fit = isinstance(criteria[0], AutoBeta | FixedBeta) and len(criteria[0].betas) == 1
+    if widening.applies(data, method, first):
+        is_one_fit = isinstance(first, AutoBeta | FixedBeta) and len(first.betas) == 1
         if is_one_fit and isinstance(search, Candidates) and len(search.columns) == 1:
-            widening.fit_one_model(data, search, criteria[0], method, n_jobs, progress, deliver)
+            widening.fit_one_model(data, search, job)
             return
-        groups = widening.group_by_family(data, search, method, n_jobs)
-
-    if isinstance(search, Candidates):
-        for which, own in groups:
-            choose_in_chunks(data, which, search, criteria, own, n_jobs, progress, deliver)
+        groups = widening.group_by_family(data, search, method, job.n_jobs)
+    if isinstance(search, Stepwise):
+        _run_stepwise(data, search, groups, job)
         return
-    for number, criterion in enumerate(criteria):
-        searches = [
-            StepwiseSearch(
-                data.replicates(which), search, make_plan(own, data, (criterion,)), n_jobs, progress
-            )
-            for which, own in groups
-        ]
-        for each in searches:
-            each.run()
+    for which, own in groups:
+        choose_in_chunks(data, which, search, job if own is method else job._replace(method=own))
+
+
+def _run_stepwise(
+    data: Problem, search: Stepwise, groups: list[tuple[Replicates, Method]], job: Job
+) -> None:
+    """Each group of replicates has its own family. All of them share one table of models."""
+    for number, criterion in enumerate(job.criteria):
+        searches = []
+        for which, own in groups:
+            some, plan = data.replicates(which), make_plan(own, data, (criterion,))
+            searches.append(StepwiseSearch(some, search, plan, job.n_jobs, job.progress))
+            searches[-1].run()
         seen = set().union(*(each.seen for each in searches))
         for (which, own), each in zip(groups, searches, strict=True):
-            deliver(which, number, Choice(own, criterion, *each.gather(seen)))
+            job.deliver(which, number, Choice(own, criterion, *each.gather(seen)))
 
 
 def check_comparable(criteria: tuple[Criterion, ...]) -> None:

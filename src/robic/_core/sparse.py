@@ -10,7 +10,7 @@ import numpy as np
 from robic import _limits
 from robic._core import parallel
 from robic._core.backend import kernels
-from robic._core.choice import Choice, Deliver
+from robic._core.choice import Choice, Job
 from robic._input.candidates import Candidates, from_search
 from robic._input.problem import Problem
 from robic._input.search_space import SearchSpace
@@ -29,7 +29,7 @@ NOTABLE_COPIES = 1.1  # per row; fewer hardly change what a term gains by chance
 SHARED_CELLS = 2**22  # from here a scan of X outlasts the start of a thread
 
 # Takes one replicate, its candidates and a number of threads, and delivers each criterion's choice.
-Judge = Callable[[Problem, Candidates, int, Deliver], None]
+Judge = Callable[[Problem, Candidates, Job], None]
 
 
 def _copies_per_row(data: Problem) -> float:
@@ -136,16 +136,9 @@ def propose(
     return replace(candidates, extent=extent), unusable
 
 
-def choose_sparsely(
-    data: Problem,
-    search: Sparse,
-    method: Method,
-    judge: Judge,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+def choose_sparsely(data: Problem, search: Sparse, job: Job, judge: Judge) -> None:
     """Each replicate has its own candidates, and so its own choices."""
+    criteria, method, deliver, n_jobs, progress = job
     space, count = SearchSpace(search, data.schema), len(data.y)
     own_jobs = n_jobs if count == 1 else 1
 
@@ -158,7 +151,11 @@ def choose_sparsely(
         if unusable:  # the fits would not notice a bad value in a column that they leave out
             one.y = np.full_like(one.y, np.nan)
         choices: list[tuple[int, Choice]] = []
-        judge(one, candidates, own_jobs, lambda _, *choice: choices.append(choice))
+        judge(
+            one,
+            candidates,
+            Job(criteria, method, lambda _, *choice: choices.append(choice), own_jobs),
+        )
         return choices
 
     threads = min(parallel.thread_count(n_jobs), count)

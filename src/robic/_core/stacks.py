@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from robic._core import parallel, pipeline
-from robic._core.choice import Choice, Replicates
+from robic._core.choice import Choice, Job, Replicates
 from robic._core.chunks import threads_for
 from robic._core.stepwise import TooFewRows
 from robic._input.groups import Stack
@@ -29,8 +29,8 @@ def run_stacks(
     def run(stack: Stack, n_jobs: int = 1, progress: bool | str = False) -> int:
         # Groups that are too small for a backward search fail, and the others go on.
         with suppress(TooFewRows):
-            own = partial(deliver, stack)
-            pipeline.run(stack.data, models, criteria, method, n_jobs, progress, own)
+            job = Job(criteria, method, partial(deliver, stack), n_jobs, progress)
+            pipeline.run(stack.data, models, job)
         return len(stack.data.y)
 
     threads = threads_for(criteria, n_jobs)

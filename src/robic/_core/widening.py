@@ -7,7 +7,7 @@ each at its own automatic beta, so that outliers cannot pass for overdispersion.
 import numpy as np
 
 from robic import _limits
-from robic._core.choice import Choice, Deliver, Replicates, choose_in_chunks
+from robic._core.choice import Choice, Job, Replicates, choose_in_chunks
 from robic._input.candidates import Candidates, from_predictors
 from robic._input.problem import Problem
 from robic._options import Method
@@ -37,21 +37,14 @@ def _ignore(which: Replicates, number: int, choice: Choice) -> None:
     pass
 
 
-def _screen_and_confirm(
-    data: Problem,
-    model: Candidates,
-    criterion: Criterion,
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> Indices:
+def _screen_and_confirm(data: Problem, model: Candidates, job: Job) -> Indices:
     """Returns the replicates that move to the wide family.
 
     It delivers every narrow fit. Under beta="auto" the wide fits of the comparison are also the
     ones that were asked for, so it delivers those of the replicates that move.
     """
-    count, is_automatic = len(data.y), criterion == AUTO_BETA
+    criteria, method, deliver, n_jobs, progress = job
+    count, is_automatic = len(data.y), criteria[0] == AUTO_BETA
     doubted, narrow_loss = np.empty(count, bool), np.empty(count)
 
     def screen(which: Replicates, number: int, choice: Choice) -> None:
@@ -59,7 +52,7 @@ def _screen_and_confirm(
         doubted[which], narrow_loss[which] = decision["doubts_family"], decision["comparable_loss"]
         deliver(which, number, choice)
 
-    choose_in_chunks(data, slice(0, count), model, (criterion,), method, n_jobs, progress, screen)
+    choose_in_chunks(data, slice(0, count), model, Job(criteria, method, screen, n_jobs, progress))
     (suspects,) = doubted.nonzero()
     if not len(suspects):
         return suspects
@@ -77,27 +70,17 @@ def _screen_and_confirm(
             deliver(moved[-1], number, Choice(choice.method, AUTO_BETA, model, scores))
 
     if not is_automatic:  # the screened fits were at the user's beta
-        choose_in_chunks(data, suspects, model, (AUTO_BETA,), method, n_jobs, False, keep_loss)
-    choose_in_chunks(
-        data, suspects, model, (AUTO_BETA,), _widened(method), n_jobs, progress, confirm
-    )
+        choose_in_chunks(data, suspects, model, Job((AUTO_BETA,), method, keep_loss, n_jobs))
+    wide = Job((AUTO_BETA,), _widened(method), confirm, n_jobs, progress)
+    choose_in_chunks(data, suspects, model, wide)
     return np.concatenate(moved)
 
 
-def fit_one_model(
-    data: Problem,
-    model: Candidates,
-    criterion: Criterion,
-    method: Method,
-    n_jobs: int,
-    progress: bool | str,
-    deliver: Deliver,
-) -> None:
+def fit_one_model(data: Problem, model: Candidates, job: Job) -> None:
     """At a given or automatic beta, where the fit that was asked for is also the one screened."""
-    moved = _screen_and_confirm(data, model, criterion, method, n_jobs, progress, deliver)
-    if len(moved) and criterion != AUTO_BETA:
-        wide = _widened(method)
-        choose_in_chunks(data, moved, model, (criterion,), wide, n_jobs, progress, deliver)
+    moved = _screen_and_confirm(data, model, job)
+    if len(moved) and job.criteria[0] != AUTO_BETA:
+        choose_in_chunks(data, moved, model, job._replace(method=_widened(job.method)))
 
 
 def _pilot_model(data: Problem, search: Candidates | Stepwise) -> Candidates:
@@ -117,7 +100,7 @@ def group_by_family(
 ) -> list[tuple[Replicates, Method]]:
     """Decided once for each replicate, so that all of its criterion's values are comparable."""
     pilot = _pilot_model(data, search)
-    moved = _screen_and_confirm(data, pilot, AUTO_BETA, method, n_jobs, False, _ignore)
+    moved = _screen_and_confirm(data, pilot, Job((AUTO_BETA,), method, _ignore, n_jobs))
     if len(moved) in (0, len(data.y)):
         return [(slice(0, len(data.y)), _widened(method) if len(moved) else method)]
     return [(np.setdiff1d(np.arange(len(data.y)), moved), method), (moved, _widened(method))]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robic._core import pipeline
-from robic._core.choice import Choice, Replicates
+from robic._core.choice import Choice, Job, Replicates
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats
@@ -80,14 +80,14 @@ class LinearProcedure:
             coef = linear.to_user(linear.coef)[:, self.columns]
             record.add(numbers[which], choice, coef, choice.beta)
 
-        job = (self.fit._origin.criterion,), self.method, self.n_jobs, False, deliver
+        job = Job((self.fit._origin.criterion,), self.method, deliver, self.n_jobs)
         if self.selection is None:
             model = Candidates(data.schema, self.chosen[None], self.candidates.polynomial)
             used = np.isin(range(data.schema.width), model.predictors(self.chosen))
             data = data if used.all() else replace(data, used_columns=used)
-            pipeline.run_search(data, model, *job)
+            pipeline.run_search(data, model, job)
         else:
-            pipeline.run(data, self.selection._search, *job)
+            pipeline.run(data, self.selection._search, job)
 
     def _contending_columns(self) -> Columns:
         """Of the candidates from the best on, for as long as the rows allow."""

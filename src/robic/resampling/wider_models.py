@@ -12,7 +12,7 @@ import numpy as np
 
 from robic import _limits
 from robic._core import pipeline
-from robic._core.choice import Choice, Deliver, Replicates
+from robic._core.choice import Choice, Deliver, Job, Replicates
 from robic._input.candidates import Candidates, resolve
 from robic._input.problem import Problem
 from robic._input.schema import plain_schema
@@ -71,9 +71,7 @@ def _refit(fit: LinearFit, data: Problem, model: Candidates, n_jobs: int, delive
     method = fit._method._replace(
         adapts_dispersion=False, start="given", given_theta=tuple(np.nan_to_num(start).tolist())
     )
-    pipeline.run_search(
-        data, model, (pipeline.beta_rule(fit.beta),), method, n_jobs, False, deliver
-    )
+    pipeline.run_search(data, model, Job((pipeline.beta_rule(fit.beta),), method, deliver, n_jobs))
 
 
 def wider_fit(fit: LinearFit, added: Columns, n_jobs: int) -> LinearFit:

@@ -8,7 +8,7 @@ import numpy as np
 
 from robic import _limits
 from robic._core import pipeline
-from robic._core.choice import Choice, Replicates
+from robic._core.choice import Choice, Job, Replicates
 from robic._core.predictor import LinearPredictor, identity_scaling
 from robic._input.candidates import Candidates, resolve
 from robic._input.data_sets import many_data_sets
@@ -98,7 +98,7 @@ class LinearFitter:
                     fitted.update(zip(keys, self._fitted(some, choice, linear), strict=True))
 
         method = self.options.method()
-        pipeline.run(data, self.models, tuple(rules.values()), method, 1, False, record)
+        pipeline.run(data, self.models, Job(tuple(rules.values()), method, record))
         return {key: each for key, each in fitted.items() if each is not None}
 
     def _record_choice(self, choice: Choice, out: Outcomes, span: Replicates, rule: int) -> None:
