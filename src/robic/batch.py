@@ -9,7 +9,6 @@ from robic import _limits
 from robic._core import parallel, pipeline
 from robic._core.choice import Choice, Job, Replicates
 from robic._core.copies import copy_arrays, copy_size
-from robic._core.pipeline import as_criteria, beta_rule, default_criterion
 from robic._core.stacks import run_stacks
 from robic._input.data_sets import many_data_sets
 from robic._input.formula_arguments import frame_for_formulas, is_formula, is_formula_list
@@ -17,6 +16,7 @@ from robic._input.groups import Groups, Stack, are_listed, grouped_data
 from robic._input.problem import Problem
 from robic._options import Options, read_options, takes_options
 from robic.criteria import Criterion
+from robic.criteria.arguments import as_criteria, beta_rule, default_criterion
 from robic.criteria.function import CriterionLike
 from robic.models import Models, Search, as_models, as_parametric, one_parametric
 from robic.results import Fits, Selections

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, overload
 from robic._core import parallel, pipeline
 from robic._core.choice import Choice, Job, Replicates
 from robic._core.copies import copy_arrays
-from robic._core.pipeline import as_criteria, beta_rule, default_criterion
 from robic._input.data_sets import one_data_set
 from robic._input.formula_arguments import frame_for_formulas, is_formula_list
 from robic._input.problem import Problem
 from robic._options import read_options, takes_options
 from robic.criteria import Criterion
+from robic.criteria.arguments import as_criteria, beta_rule, default_criterion
 from robic.criteria.function import CriterionLike
 from robic.errors import warn
 from robic.models import Models, as_models, as_parametric, one_parametric

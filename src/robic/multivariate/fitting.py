@@ -7,12 +7,12 @@ import numpy as np
 
 from robic import _limits
 from robic._core import parallel
-from robic._core.pipeline import beta_rule
 from robic._input.arrays import as_frame, to_floats, wrapped
 from robic._input.data_sets import many_data_sets, one_data_set
 from robic._input.problem import Problem
 from robic._options import Method, Options
 from robic._typing import Floats
+from robic.criteria.arguments import beta_rule
 from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT, INVALID, STATUSES, FitError, warn
 from robic.multivariate.batch import Covariances

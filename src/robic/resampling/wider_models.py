@@ -17,6 +17,7 @@ from robic._input.candidates import Candidates, resolve
 from robic._input.problem import Problem
 from robic._input.schema import plain_schema
 from robic._typing import Columns, Floats, Mask
+from robic.criteria.arguments import beta_rule
 from robic.errors import Status
 from robic.resampling.schemes import BLOCK_CELLS
 from robic.results.assembly import fit_of
@@ -71,7 +72,7 @@ def _refit(fit: LinearFit, data: Problem, model: Candidates, n_jobs: int, delive
     method = fit._method._replace(
         adapts_dispersion=False, start="given", given_theta=tuple(np.nan_to_num(start).tolist())
     )
-    pipeline.run_search(data, model, Job((pipeline.beta_rule(fit.beta),), method, deliver, n_jobs))
+    pipeline.run_search(data, model, Job((beta_rule(fit.beta),), method, deliver, n_jobs))
 
 
 def wider_fit(fit: LinearFit, added: Columns, n_jobs: int) -> LinearFit:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from robic._core.choice import Choice, Winners
-from robic._core.pipeline import beta_rule
 from robic._core.predictor import LinearPredictor
 from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats
 from robic.criteria import AutoBeta
+from robic.criteria.arguments import beta_rule
 from robic.errors import STATUSES, Status, warn
 from robic.results import diagnostics
 from robic.results.estimate import Estimate

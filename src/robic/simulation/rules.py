@@ -6,8 +6,8 @@ from numbers import Real
 from typing import Any
 
 from robic import _limits
-from robic._core.pipeline import as_criterion, beta_rule
 from robic.criteria import Criterion, FixedBeta
+from robic.criteria.arguments import as_criterion, beta_rule
 from robic.simulation.rivals.reading import Rival, is_estimator
 
 MAX_RULES = 100  # every pair of rules is compared

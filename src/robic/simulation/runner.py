@@ -10,8 +10,8 @@ from typing import Any
 
 from robic import _limits
 from robic._core import parallel
-from robic._core.pipeline import default_criterion
 from robic._input.problem import PER_ROW
+from robic.criteria.arguments import default_criterion
 from robic.errors import warn
 from robic.families import FAMILIES
 from robic.models import as_models, as_parametric

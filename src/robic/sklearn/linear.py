@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import robic
 from robic import _limits
-from robic._core.pipeline import beta_rule, default_criterion
 from robic._input.arrays import to_floats
 from robic._options import WEIGHT_KINDS
 from robic._typing import Floats
+from robic.criteria.arguments import beta_rule, default_criterion
 from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.results.without_rows import without_rows
 from robic.sklearn.inputs import checked_weights, has_fractions, weight_kind_of, with_feature_names
