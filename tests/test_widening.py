@@ -146,7 +146,7 @@ def test_the_criterion_plot_of_an_automatic_beta():
     X, y, options = named_narrowly("negbin")
     selection = DivergenceRegressor(**options).fit(X, y).selection_
     assert selection.betas.tolist() == [selection.beta]
-    assert drawn(robic.plot.criterion, selection)[1]["chosen"].tolist() == [[0, 0]]
+    assert drawn(robic.plot.criterion, selection)[1]["chosen"][0, 0] == selection.beta
 
 
 @pytest.mark.parametrize(
