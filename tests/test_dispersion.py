@@ -226,3 +226,22 @@ def test_tails_at_fill_values(name):
     law, y = Law(np.array([-1e200, -800, 800, 1e200]), 10, 0.3), np.full(4, 4.0)
     assert_allclose(FAMILIES[name].at_most(y, law), [1, 1, 0, 0], atol=1e-12)
     assert_allclose(FAMILIES[name].at_least(y, law), [0, 0, 1, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 1, 20])
+@pytest.mark.parametrize("name", ["poisson", "binomial", "negbin", "betabinomial"])
+def test_summed_tails_keep_their_digits(name, alpha):
+    family, trials = FAMILIES[name], 60
+    y, eta = (grid.ravel() for grid in np.meshgrid(np.arange(61.0), [-12, -2, 0.1, 3, 7]))
+    known = {
+        "poisson": lambda: stats.poisson(np.exp(eta)),
+        "binomial": lambda: stats.binom(trials, special.expit(eta)),
+    }.get(name, lambda: law_of(name, eta, alpha, trials))()
+    if family.has_trials:
+        counts = np.arange(trials + 1)[:, None]
+        mass = known.pmf(counts)
+        expected = np.minimum((mass * (counts <= y)).sum(0), (mass * (counts >= y)).sum(0))
+    else:
+        expected = np.minimum(known.cdf(y), known.sf(y - 1))
+    found = family.smaller_tail(y, Law(eta[None], trials, alpha), np.ones(1))
+    assert_allclose(found, expected, rtol=1e-7, atol=1e-290)

@@ -7,10 +7,8 @@ from design.basis cimport Basis, from_columns, reweigh_basis, to_columns
 from design.scaling cimport from_user, response_spread
 from design.variance cimport from_user_scale_coef
 from families.family cimport Power
-from fitting.descent cimport RANKING_TOLERANCE, TOLERANCE, descend_safely
-from fitting.path_state cimport (
-    BetaPath, Trial, model_rows, restore_basis, set_variance_model, widen_theta
-)
+from fitting.descent cimport RANKING_TOLERANCE, descend_safely
+from fitting.path_state cimport BetaPath, Trial, model_rows, restore_basis, widen_theta
 from fitting.plan cimport GIVEN, LIKELIHOOD, ROBUST, PathPoint
 from objective.divergences cimport Loss
 from objective.model cimport estimates_dispersion

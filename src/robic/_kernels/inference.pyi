@@ -5,7 +5,7 @@ from collections.abc import Callable
 from robic._core.parallel import Enlist
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
-from robic._kernels.regression import Divergence
+from robic._kernels.regression import Divergence, KernelFamily
 from robic._typing import Floats
 from robic.results.estimate import KernelFit
 from robic.results.standard_errors import Finished
@@ -65,3 +65,17 @@ def standard_errors(
 
 def t_quantiles(series: Floats, dof: Floats) -> Floats:
     """See inference/student.pxd."""
+
+def count_tails(
+    family: KernelFamily,
+    y: Floats,
+    eta: Floats,
+    trials: Floats,
+    alpha: float,
+    weights: Floats,
+    most_terms: int,
+) -> Floats:
+    """(2, m): P(Y <= y) and P(Y >= y), in the mixture of the laws along the first axis of eta.
+
+    NaN in a row that families/count_tails.pxd cannot sum.
+    """

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from robic._core.backend import kernels
-from robic._typing import Floats, Mask
+from robic._typing import Floats, Indices, Mask
 
 # A row is an outlier when it is as far into one tail as a normal value beyond 3 sigma.
 OUTLIER_TAIL = 0.0013498980316300957
@@ -26,6 +26,11 @@ class Law(NamedTuple):
     eta: Floats
     trials: Floats | float = 1.0
     dispersion: Floats | float = 1.0  # sigma, or alpha
+
+    def of_rows(self, rows: Indices) -> "Law":
+        """Rows are along the last axis of eta. They must share the dispersion."""
+        trials = self.trials[rows] if isinstance(self.trials, np.ndarray) else self.trials
+        return Law(self.eta[..., rows], trials, self.dispersion)
 
 
 class Family(ABC):
@@ -103,14 +108,13 @@ class Family(ABC):
         The two add up to at least 1, so the one on y's side of the mean usually settles it. The
         result is exact if it is less than `under`, and always at the default.
         """
-        trials, tails = np.broadcast_to(laws.trials, y.shape), np.ones(len(y))
+        tails = np.ones(len(y))
 
         def lower_to(tail: Callable[[Floats, Law], Floats], rows: Mask) -> None:
             if len(at := np.flatnonzero(rows)):
-                found = weights @ tail(y[at], Law(laws.eta[:, at], trials[at], laws.dispersion))
-                tails[at] = np.minimum(tails[at], found)
+                tails[at] = np.minimum(tails[at], weights @ tail(y[at], laws.of_rows(at)))
 
-        is_high = y > self.mean(laws.eta[len(weights) // 2], trials)
+        is_high = y > self.mean(laws.eta[len(weights) // 2], laws.trials)
         lower_to(self.at_least, is_high)
         lower_to(self.at_most, tails > 1 - under)
         lower_to(self.at_least, ~is_high & (tails > 1 - under))

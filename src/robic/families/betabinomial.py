@@ -39,6 +39,7 @@ def _mean_of_beta_cdf(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
 class BetaBinomial(Binomial):
     name, support = "betabinomial", "a whole number from 0 to trials"
     automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
+    most_terms = len(STEPS) * Binomial.most_terms  # `at_least` calls SciPy at each step
 
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":
         return kernels.FAMILIES[self.name]

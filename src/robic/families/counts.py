@@ -1,7 +1,8 @@
-"""What the families of whole numbers share."""
+"""What the families of whole numbers share. Each is one of Polya's urn laws."""
 
 import numpy as np
 
+from robic._core.backend import kernels
 from robic._typing import Floats
 from robic.families.base import Family, Law
 
@@ -11,6 +12,27 @@ MOST_PROBES = 160  # enough to step across any such range, and to bisect it agai
 
 class Counts(Family):
     fixed_alpha = 0.0
+    most_terms = 400  # of a tail; SciPy's functions take about as long as summing so many
+
+    def _summed_tails(self, y: Floats, laws: Law, weights: Floats) -> Floats:
+        """P(Y <= y) and P(Y >= y) in a mixture, (2, m). NaN where that needs over `most_terms`."""
+        trials, alpha = np.broadcast_to(laws.trials, y.shape), float(self.alpha(laws.dispersion))
+        return kernels.count_tails(
+            self.kernel(trials_given=True), y, laws.eta, trials.astype(float, copy=False), alpha,
+            weights, self.most_terms,
+        )  # fmt: skip
+
+    def smaller_tail(self, y: Floats, laws: Law, weights: Floats, under: float = 0.5) -> Floats:
+        tails = np.minimum(*self._summed_tails(y, laws, weights))
+        if len(long := np.flatnonzero(np.isnan(tails))):
+            tails[long] = super().smaller_tail(y[long], laws.of_rows(long), weights, under)
+        return tails
+
+    def _mixture_at_most(self, y: Floats, laws: Law, weights: Floats) -> Floats:
+        tails = self._summed_tails(y, laws, weights)[0]
+        if len(long := np.flatnonzero(np.isnan(tails))):
+            tails[long] = weights @ self.at_most(y[long], laws.of_rows(long))
+        return tails
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return np.rint(np.clip(y, 0, trials if self.has_trials else None))
@@ -34,14 +56,13 @@ class Counts(Family):
     def mixture_quantile(self, level: float, laws: Law, weights: Floats) -> Floats:
         """Steps from a guess, ever longer, and then bisects. Most rows take two probes."""
         probe, high = self._guess_and_bound(level, laws, weights)
-        low, trials = np.full_like(high, -1), np.broadcast_to(laws.trials, high.shape)
+        low = np.full_like(high, -1)
         for step in 2.0 ** np.arange(MOST_PROBES):
             (rows,) = np.nonzero(high - low > 1)
             if not len(rows):
                 break
             at = np.fmin(np.fmax(probe[rows], low[rows] + 1), high[rows] - 1)
-            some = Law(laws.eta[:, rows], trials[rows], laws.dispersion)
-            enough = weights @ self.at_most(at, some) >= level
+            enough = self._mixture_at_most(at, laws.of_rows(rows), weights) >= level
             high[rows[enough]], low[rows[~enough]] = at[enough], at[~enough]
             middle = np.floor((low[rows] + high[rows]) / 2)
             probe[rows] = np.where(enough, np.fmax(at - step, middle), np.fmin(at + step, middle))

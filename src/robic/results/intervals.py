@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robic._typing import Floats, Mask
+from robic._typing import Floats, Indices
 from robic.families import Family, Law
 from robic.results.inference import Inference, t_quantile
 from robic.results.noise import NoiseSample
@@ -42,19 +42,17 @@ def _normal_quadrature(count: int) -> tuple[Floats, Floats]:
     return nodes[:, None], weights / weights.sum()
 
 
-def mixtures(family: Family, law: Law, error: Floats) -> Iterator[tuple[Mask, Law, Floats]]:
+def mixtures(family: Family, law: Law, error: Floats) -> Iterator[tuple[Indices, Law, Floats]]:
     """Each row's law, mixed over a normal error of its eta: some rows, their laws, the weights."""
     with np.errstate(all="ignore"):
         low, high = (family.mean(law.eta + sign * error, law.trials) for sign in (-1, 1))
         # A law that is nearly all at 0 is narrow, but its tails still move with exp(eta).
         size = np.maximum((high - low) / 2 / np.sqrt(family.variance(law)), error)
     rules = np.searchsorted(list(NODES_UP_TO.values()), np.fmin(size, np.inf))
-    trials = np.broadcast_to(law.trials, error.shape)
     for rule, count in enumerate(NODES_UP_TO):
-        if (rows := rules == rule).any():
-            nodes, weights = _normal_quadrature(count)
-            laws = Law(law.eta[rows] + nodes * error[rows], trials[rows], law.dispersion)
-            yield rows, laws, weights
+        if len(rows := np.flatnonzero(rules == rule)):
+            (nodes, weights), own = _normal_quadrature(count), law.of_rows(rows)
+            yield rows, own._replace(eta=own.eta + nodes * error[rows]), weights
 
 
 def _family_interval(family: Family, law: Law, error: Floats, level: float) -> Floats:
