@@ -69,8 +69,13 @@ def _refit(choice: Choice, rows: Indices, model: int, data: Problem, n_jobs: int
 
 
 def guarded(deliver: Deliver, data: Problem, method: Method, n_jobs: int) -> Deliver:
-    """`deliver`, after the guard has seen each choice, where there is one sigma to estimate."""
-    if not method.family.location_scale or method.known_scale or data.scale_x is not None:
+    """`deliver`, after the guard has seen each choice, where there is one sigma to estimate.
+
+    A start that the user gave is followed as published. Its mild fits may hold the outliers, so
+    they would be no yardstick.
+    """
+    has_one_scale = method.family.location_scale and not method.known_scale and data.scale_x is None
+    if not (has_one_scale and method.start == "robust"):
         return deliver
 
     def check_and_deliver(which: Replicates, number: int, choice: Choice) -> None:
