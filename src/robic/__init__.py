@@ -25,8 +25,8 @@ from robic.errors import FitError, FitWarning, Status
 from robic.fitting import fit, select
 from robic.models import all_subsets, nested, polynomials, sparse, stepwise
 from robic.results import Fit, Fits, Selection, Selections
-from robic.results.inference import WaldTest
 from robic.results.tables import Table
+from robic.results.wald import WaldTest
 
 if TYPE_CHECKING:
     from robic import datasets, scenarios

@@ -42,6 +42,14 @@ def power(value: object, name: str) -> float:
     return number if number >= MIN_POWER else 0.0
 
 
+def level(value: object, name: str = "level") -> float:
+    """A coverage or a chance, strictly between 0 and 1."""
+    number = real(value, name)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, not {value}")
+    return number
+
+
 def integer(value: object, name: str, low: int, high: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")

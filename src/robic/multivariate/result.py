@@ -17,8 +17,7 @@ from robic.multivariate.metric import Metric, cholesky_factor
 from robic.multivariate.plane import Plane
 from robic.multivariate.solutions import Solutions
 from robic.multivariate.summary import summarise
-from robic.results.fit import checked_level
-from robic.results.inference import t_quantile
+from robic.results.student import t_quantile
 from robic.results.tables import Report, Table
 
 
@@ -30,7 +29,7 @@ def correlation_of(covariance: Floats) -> Floats:
 
 
 def location_interval(location: Floats, stderr: Floats, rows: Any, level: float) -> Floats:
-    margin = t_quantile(np.maximum(rows - 1, 1), checked_level(level)) * stderr
+    margin = t_quantile(np.maximum(rows - 1, 1), _limits.level(level)) * stderr
     return np.stack([location - margin, location + margin], -1)
 
 
@@ -172,7 +171,7 @@ class Covariance:
         -------
         float
         """
-        return np.sqrt(self._fit.squared_cutoff(checked_level(rate, "rate"), new_rows)).item()
+        return np.sqrt(self._fit.squared_cutoff(_limits.level(rate, "rate"), new_rows)).item()
 
     @cached_property
     def cutoff(self) -> float:
@@ -356,7 +355,7 @@ class Covariance:
         Report
             It prints as text, and shows as HTML in a notebook.
         """
-        return summarise(self, checked_level(level), self._flagged_share, self._origin_of_beta())
+        return summarise(self, _limits.level(level), self._flagged_share, self._origin_of_beta())
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from robic.results.fit import describe_outliers
+from robic.results.summary import describe_outliers
 from robic.results.tables import Report, Table
 
 if TYPE_CHECKING:

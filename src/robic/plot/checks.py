@@ -18,7 +18,7 @@ from robic.plot.canvas import GUIDE, LINE_POINTS, axes, fit_of, legend, linear_f
 from robic.plot.fits import fit
 from robic.plot.points import in_reach, scatter_on_known_scale
 from robic.results import Fit, Selection
-from robic.results.inference import norms
+from robic.results.matrices import norms
 
 RESIDUAL = "standardised residual"
 BOUNDS = -OUTLIER_BOUND, OUTLIER_BOUND

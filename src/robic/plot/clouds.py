@@ -12,7 +12,6 @@ from robic._typing import Floats
 from robic.multivariate import Covariance, covariance
 from robic.plot.canvas import GUIDE, UPRIGHT_LINE, axes, legend, require, text, wrap
 from robic.plot.points import in_reach, scatter, scatter_on_known_scale
-from robic.results.fit import checked_level
 
 ELLIPSE_POINTS = 181  # one every two degrees
 
@@ -101,7 +100,7 @@ def ellipse(
     """
     require(cloud, "ellipse", Covariance)
     pair = _positions(columns, cloud.names)
-    radius = chdtri(2, 1 - checked_level(level)) ** 0.5
+    radius = chdtri(2, 1 - _limits.level(level)) ** 0.5
     ax, points, live = axes(ax), cloud._x[:, pair].T, cloud._frequencies > 0
     robust = _outline(cloud.location[pair], cloud.covariance[np.ix_(pair, pair)], radius)
     ax.plot(*robust, color="C0", label=f"robust {100 * level:g}%")

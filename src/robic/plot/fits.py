@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
+from robic import _limits
 from robic._input.problem import Problem
 from robic._typing import Floats, Indices
 from robic.parametric.curve import CurveFit
@@ -23,7 +24,6 @@ from robic.plot.canvas import (
 from robic.plot.laws import histogram
 from robic.plot.points import in_reach, scatter
 from robic.results import Fit, Selection
-from robic.results.fit import checked_level
 from robic.results.intervals import NewPoints
 from robic.results.linear_fit import LinearFit
 
@@ -203,7 +203,7 @@ def fit(
     result = fit_of(result, "fit")
     if kind is None:
         kind = "observation" if isinstance(result, DensityFit) else "mean"
-    band_label = f"{100 * checked_level(level):g}% for the {kind}"
+    band_label = f"{100 * _limits.level(level):g}% for the {kind}"
     if isinstance(result, DensityFit):
         (ends,), ax = result.predict_interval(None, level, kind), axes(ax)
         histogram(ax, result)

@@ -22,9 +22,9 @@ from robic.resampling.wider_models import (
     wider_fit,
 )
 from robic.results import Selection
-from robic.results.inference import LARGEST_DOF
 from robic.results.linear_fit import LinearFit
 from robic.results.standard_errors import StandardErrors
+from robic.results.student import LARGEST_DOF
 
 # In the model that generates the replicates. With fewer, its residuals say little of the noise.
 ROWS_PER_COLUMN = 4

@@ -11,7 +11,7 @@ from robic.parametric.selection import ModelSelection
 from robic.resampling.procedure import Record
 from robic.resampling.schemes import RandomWeights, Scheme, random_signs
 from robic.results import Fit
-from robic.results.inference import LARGEST_DOF
+from robic.results.student import LARGEST_DOF
 
 
 class OwnIntervals(NamedTuple):

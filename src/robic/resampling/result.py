@@ -11,9 +11,9 @@ from robic import _limits
 from robic._typing import Floats
 from robic.errors import STATUSES
 from robic.resampling.procedure import PlainIntervals, Record
-from robic.results.fit import checked_level
-from robic.results.inference import LARGEST_DOF, norms, t_quantile
+from robic.results.matrices import norms
 from robic.results.selection import SHOWN_MODELS
+from robic.results.student import LARGEST_DOF, t_quantile
 from robic.results.tables import SHOWN_ROWS, Report, Table, model_text
 
 
@@ -92,7 +92,7 @@ class Bootstrap:
         ndarray of shape (p, 2)
             The lower and the upper ends.
         """
-        tail = (1 - checked_level(level)) / 2
+        tail = (1 - _limits.level(level)) / 2
         # By this rule a further replicate falls outside with just the chance asked for.
         levels = [tail, 0.5, 1 - tail]
         low, median, high = self._of_columns(np.nanquantile, levels, method="weibull")

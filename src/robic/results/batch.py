@@ -18,7 +18,7 @@ from robic._input.new_rows import Reader
 from robic._typing import Codes, Floats, Indices, Mask, ModelLabel
 from robic.errors import EXACT_FIT, STATUSES, FitError
 from robic.families import FAMILIES
-from robic.results.fit import Fit, checked_level
+from robic.results.fit import Fit
 from robic.results.parts import Parts
 from robic.results.standard_errors import StandardErrors
 from robic.results.student import t_tests
@@ -157,7 +157,7 @@ class Fits:
         ndarray of shape (R, columns, 2)
             The lower and the upper ends. Both are 0 for a column that the chosen model lacks.
         """
-        level = checked_level(level)
+        level = _limits.level(level)
         return self._errors.conf_int(self.coef, level)
 
     # Prediction

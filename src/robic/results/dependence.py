@@ -5,6 +5,7 @@ import numpy as np
 from robic._core.backend import kernels
 from robic._input.problem import Problem
 from robic._typing import Floats
+from robic.results.matrices import matrix_root
 
 
 def score_products(data: Problem, scores: Floats) -> Floats:
@@ -14,14 +15,6 @@ def score_products(data: Problem, scores: Floats) -> Floats:
     if not data.is_dependent:
         return kernels.products(scores, weights**2 if data.weight_kind == "sampling" else weights)
     return kernels.cluster_products(data, weights, scores)
-
-
-def matrix_root(covariance: Floats) -> Floats:
-    """F, where F F' is the covariance."""
-    if not np.isfinite(covariance).all():
-        return np.full_like(covariance, np.nan)
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))
 
 
 def score_root(data: Problem, scores: Floats) -> Floats:

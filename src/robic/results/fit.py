@@ -21,19 +21,15 @@ from robic.criteria import ICB
 from robic.criteria.base import Request
 from robic.errors import Status
 from robic.results.goodness import explained_share
-from robic.results.inference import KINDS, WaldTest, norms, t_quantile, wald_statistic
+from robic.results.inference import KINDS
+from robic.results.matrices import norms
 from robic.results.origin import Origin
 from robic.results.restrictions import read_restrictions
-from robic.results.student import SMALLEST_P, t_tests
+from robic.results.student import SMALLEST_P, t_quantile, t_tests
 from robic.results.summary import describe_outliers, describe_residuals, shown_coefficients
 from robic.results.tables import Report, Table
 from robic.results.tails import read_responses
-
-
-def checked_level(level: float, name: str = "level") -> float:
-    if not 0 < _limits.real(level, name) < 1:
-        raise ValueError(f"{name} must lie between 0 and 1, not {level}")
-    return float(level)
+from robic.results.wald import WaldTest, wald_statistic
 
 
 class Fit(ABC):
@@ -375,7 +371,7 @@ class Fit(ABC):
             The lower and the upper ends.
         """
         with np.errstate(over="ignore", invalid="ignore"):
-            margin = t_quantile(self._coefficient_dof, checked_level(level)) * self.stderr
+            margin = t_quantile(self._coefficient_dof, _limits.level(level)) * self.stderr
             return np.column_stack([self.coef - margin, self.coef + margin])
 
     def wald_test(self, restrictions: Any, value: Any = 0.0, *, kind: str = "robust") -> WaldTest:
@@ -488,7 +484,7 @@ class Fit(ABC):
         """
         _limits.one_of(kind, "kind", "observation", "mean")
         offset, sizes = self._counting(X, offset, trials, exposure)
-        ends = self._predict_interval(X, checked_level(level), kind, offset, trials, dispersion)
+        ends = self._predict_interval(X, _limits.level(level), kind, offset, trials, dispersion)
         return ends if sizes is None else ends / sizes[:, None]
 
     def tail_probability(

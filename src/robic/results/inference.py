@@ -1,4 +1,4 @@
-"""Covariances of the coefficients, their degrees of freedom, and tests.
+"""One linear fit's covariances, their degrees of freedom, and the laws of its tests.
 
 docs/inference.md gives the formulas. The default covariance and its degrees of freedom are found
 in the kernels' inference/, which batches use too.
@@ -7,15 +7,17 @@ in the kernels' inference/, which batches use too.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from robic._core.backend import kernels
 from robic._typing import Floats, Mask
 from robic.families.base import OUTLIER_TAIL
-from robic.results.dependence import matrix_root
 from robic.results.estimate import Estimate
+from robic.results.matrices import inverse, matrix_root, norms
+from robic.results.student import bounded_dof, residual_dof
+from robic.results.wald import WaldTest, wald_statistic
 
 KINDS = ("robust", "sandwich", "model")
 LEAST_ROOM = kernels.INFERENCE_CONSTANTS["least_room"]  # see inference/sandwich.pxd
@@ -23,66 +25,6 @@ LEAST_ROOM = kernels.INFERENCE_CONSTANTS["least_room"]  # see inference/sandwich
 # matrix; with 0.7, joint tests keep their level from 5 to 50 rows per coefficient.
 DOF_PER_RESTRICTION = 0.7
 MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
-LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
-
-
-class WaldTest(NamedTuple):
-    """The outcome of `Fit.wald_test`.
-
-    Attributes
-    ----------
-    statistic : float
-        Chi-squared with `df` degrees of freedom in large samples.
-    df : int
-        The number of restrictions.
-    pvalue : float
-    """
-
-    statistic: float
-    df: int
-    pvalue: float
-
-
-def _inverse(matrix: Floats) -> Floats:
-    """Of a symmetric matrix in any units. NaN where fill values have made it overflow."""
-    if not np.isfinite(matrix).all():
-        return np.full_like(matrix, np.nan)
-    size = np.sqrt(np.abs(matrix).max(1) + 1e-300)
-    return np.linalg.pinv(matrix / size / size[:, None], hermitian=True) / size / size[:, None]
-
-
-def residual_dof(inliers: Any, rank: Any) -> Any:
-    return np.minimum(np.maximum(inliers - rank, 1.0), LARGEST_DOF)
-
-
-def bounded_dof(dof: Any, most: Any) -> Any:
-    """NaN, where a contrast has no variance, takes the most."""
-    return np.fmax(np.fmin(dof, most), 1)
-
-
-def t_quantile(dof: Any, level: float) -> Any:
-    """For a two-sided interval."""
-    from scipy.special import stdtrit
-
-    return stdtrit(dof, (1 + level) / 2)
-
-
-def norms(rows: Floats) -> Floats:
-    """Without overflow or underflow, in any units."""
-    return np.hypot.reduce(rows, axis=-1, initial=0.0)
-
-
-def wald_statistic(root: Floats, distance: Floats) -> float:
-    """Of some contrasts, whose covariance is root root'."""
-    with np.errstate(over="ignore"):
-        size = norms(root)
-    if not np.isfinite(size).all():
-        raise ValueError("fill values leave the covariance of the restrictions undefined")
-    size = np.where(size > 0, size, 1)
-    solution, _, rank, _ = np.linalg.lstsq(root / size[:, None], distance / size)
-    if rank < len(root):
-        raise ValueError("the restrictions are not linearly independent")
-    return float(solution @ solution)
 
 
 @dataclass
@@ -140,9 +82,9 @@ class Inference:
             own, f = estimate.own, estimate.frequency
             inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
             inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
-            return inflation * _inverse(self._products(own.weight))
+            return inflation * inverse(self._products(own.weight))
         kept = estimate.inliers | (beta == 0)
-        bread = _inverse(self._expected_products(beta, 0, kept))
+        bread = inverse(self._expected_products(beta, 0, kept))
         return bread @ self._expected_products(beta, beta, kept) @ bread
 
     def root(self, kind: str) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 
 from robic._typing import Floats, Indices
 from robic.families import Family, Law
-from robic.results.inference import Inference, t_quantile
+from robic.results.inference import Inference
 from robic.results.noise import NoiseSample
-from robic.results.student import t_quantiles
+from robic.results.student import t_quantile, t_quantiles
 
 # Gauss-Hermite nodes over the error of eta, each for errors up to so many of the law's standard
 # deviations. All but the last rule move a tail of 2.5% by under a thousandth of itself.

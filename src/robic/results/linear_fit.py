@@ -15,8 +15,8 @@ from robic.criteria.base import Request
 from robic.errors import Status
 from robic.results.adequacy import Adequacy
 from robic.results.estimate import Estimate
-from robic.results.fit import Fit, checked_level
-from robic.results.inference import Inference, WaldTest
+from robic.results.fit import Fit
+from robic.results.inference import Inference
 from robic.results.intervals import NewPoints, mean_interval, observation_interval
 from robic.results.noise import NoiseSample, noise_sample
 from robic.results.origin import Origin, describe_dispersion
@@ -24,6 +24,7 @@ from robic.results.predictor import Predictor
 from robic.results.summary import p_text
 from robic.results.tails import responses_of, smaller_tail
 from robic.results.variance import Trend
+from robic.results.wald import WaldTest
 
 FARTHEST_EXACT_ROW = 1e9  # in spreads; a row beyond has too few digits left to be called exact
 
@@ -206,7 +207,7 @@ class LinearFit(Fit):
         return smaller_tail(self._inference, points, y)
 
     def _interval(self, points: NewPoints, level: float, kind: str) -> Floats:
-        level = checked_level(level)
+        level = _limits.level(level)
         if _limits.one_of(kind, "kind", "observation", "mean") == "mean":
             return mean_interval(self._inference, points, level)
         return observation_interval(self._inference, points, level, self._noise)

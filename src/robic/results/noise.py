@@ -6,7 +6,8 @@ import numpy as np
 
 from robic._typing import Floats
 from robic.families.gaussian import OUTLIER_BOUND
-from robic.results.inference import LEAST_ROOM, Inference, t_quantile
+from robic.results.inference import LEAST_ROOM, Inference
+from robic.results.student import t_quantile
 
 # Residuals are detached where more lie beyond a cut than this many times those in the band just
 # inside it. For a band from cut / 1.5, even Cauchy's tail gives only 2.

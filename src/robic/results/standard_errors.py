@@ -16,8 +16,8 @@ from robic._typing import Codes, Floats, Indices
 from robic.errors import CONVERGED, EXACT_FIT
 from robic.families.base import OUTLIER_TAIL
 from robic.results.assembly import estimate_of
-from robic.results.inference import Inference, bounded_dof, residual_dof
-from robic.results.student import t_quantiles
+from robic.results.inference import Inference
+from robic.results.student import bounded_dof, residual_dof, t_quantiles
 
 
 class StandardErrors(NamedTuple):

@@ -1,4 +1,7 @@
-"""Student's t where SciPy's would take as long as the fits: for a batch, or for many new rows."""
+"""Student's t: its degrees of freedom, quantiles and tails.
+
+SciPy's functions would take as long as the fits of a batch, so many values come from series.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -7,14 +10,30 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._typing import Floats
-from robic.results.inference import LARGEST_DOF, t_quantile
 
+LARGEST_DOF = 1e12  # Student's t is normal there, and SciPy loses digits beyond
 SMALLEST_P = float(np.finfo(float).tiny)  # a p-value that underflows is reported as this bound
 DOF_SHIFT = kernels.INFERENCE_CONSTANTS["dof_shift"]  # see inference/student.pxd
 DEGREE = 31  # of the series, which then matches SciPy to 1e-12 from a level of 0.001 up
 # From here Hill's series matches SciPy's tail to 1e-11 of itself up to t = 15, and to 1e-6 beyond.
 LEAST_DOF_FOR_SERIES = 1000
 FARTHEST_T = 100  # the tail has underflowed there, at those degrees of freedom
+
+
+def residual_dof(inliers: Any, rank: Any) -> Any:
+    return np.minimum(np.maximum(inliers - rank, 1.0), LARGEST_DOF)
+
+
+def bounded_dof(dof: Any, most: Any) -> Any:
+    """NaN, where a contrast has no variance, takes the most."""
+    return np.fmax(np.fmin(dof, most), 1)
+
+
+def t_quantile(dof: Any, level: float) -> Any:
+    """For a two-sided interval."""
+    from scipy.special import stdtrit
+
+    return stdtrit(dof, (1 + level) / 2)
 
 
 @lru_cache(maxsize=64)

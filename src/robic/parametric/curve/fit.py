@@ -25,11 +25,11 @@ from robic.parametric.model import Solution, refuse
 from robic.results.dependence import score_root
 from robic.results.estimate import Estimate
 from robic.results.fit import Fit
-from robic.results.inference import WaldTest
 from robic.results.intervals import NewPoints
 from robic.results.linear_fit import LinearFit
 from robic.results.origin import Origin
 from robic.results.tails import responses_of
+from robic.results.wald import WaldTest
 
 if TYPE_CHECKING:
     from robic.parametric.curve.model import Curve

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from robic import _limits
 from robic._core.backend import kernels
 from robic._input.arrays import to_floats
 from robic._input.problem import Problem
@@ -19,9 +20,10 @@ from robic.parametric.density.notes import adequacy_notes
 from robic.parametric.density.sample import QUARTILES_APART, Sample
 from robic.parametric.density.search import Trial, open_solver
 from robic.parametric.model import Solution, refuse
-from robic.results.fit import Fit, checked_level
-from robic.results.inference import norms, t_quantile
+from robic.results.fit import Fit
+from robic.results.matrices import norms
 from robic.results.origin import Origin
+from robic.results.student import t_quantile
 
 if TYPE_CHECKING:
     from robic.parametric.density.model import Density
@@ -262,7 +264,7 @@ class DensityFit(Fit):
             The lower and the upper ends.
         """
         point, step, _ = self._trial.position
-        quantile = t_quantile(self._coefficient_dof, checked_level(level))
+        quantile = t_quantile(self._coefficient_dof, _limits.level(level))
         margin = quantile * norms(self._inference.root("robust")) * step
         return self._solver().parameters(np.array([point - margin, point + margin]))[0].T
 

@@ -8,8 +8,10 @@ from robic._core.backend import kernels
 from robic._input.problem import Problem
 from robic._typing import Floats
 from robic.parametric.density.search import Trial
-from robic.results.dependence import matrix_root, score_products
-from robic.results.inference import LEAST_ROOM, bounded_dof, residual_dof
+from robic.results.dependence import score_products
+from robic.results.inference import LEAST_ROOM
+from robic.results.matrices import matrix_root
+from robic.results.student import bounded_dof, residual_dof
 
 
 class LawInference:

@@ -8,7 +8,6 @@ import numpy as np
 
 from robic import _limits
 from robic.families import FAMILIES
-from robic.results.fit import checked_level
 from robic.results.tables import MCSE
 from robic.scenarios import Scenario
 from robic.simulation.measures.estimates import Layout
@@ -88,7 +87,7 @@ def read_measures(measures: Any, level: Any, truth: Any) -> Measures | None:
         if truth is not None:
             raise ValueError("truth applies only with measures; pass measures='coefficients'")
         return None
-    level = DEFAULT_LEVEL if level is None else checked_level(level)
+    level = DEFAULT_LEVEL if level is None else _limits.level(level)
     return Measures(bool(groups), intervals, own, level)
 
 
