@@ -251,3 +251,15 @@ def test_a_joint_test_in_a_time_series_has_its_level_and_has_power():
         rejections.append([fit.wald_test(slopes, value).pvalue < 0.05 for value in (0.3, 0)])
     level, power = np.mean(rejections, 0)
     assert level <= 0.1 and power > 0.95
+
+
+@pytest.mark.parametrize("beta", [0, "auto"])
+def test_the_clusters_own_dummies_have_no_clustered_test(beta):
+    X, y, firm = panel(3, clusters=30)
+    frame = pd.DataFrame({"y": y, "x": X[:, 1], "z": np.sin(np.arange(len(y))), "firm": firm})
+    fit = robic.fit("y ~ x + z + C(firm)", frame, cluster="firm", beta=beta)
+    with pytest.raises(ValueError, match="single clusters decide"):
+        fit.wald_test("C(firm)")
+    assert fit.wald_test(["x", "z"]).pvalue < 0.05
+    alone = robic.fit("y ~ x + I(firm == 0)", frame, cluster="firm", beta=0)
+    assert any("single clusters decide 'I(firm == 0)'" in note for note in alone.notes)

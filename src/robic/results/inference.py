@@ -24,6 +24,8 @@ LEAST_ROOM = kernels.INFERENCE_CONSTANTS["least_room"]  # see inference/sandwich
 # Each further restriction costs this many degrees of freedom. Hotelling's 1 holds for a Wishart
 # matrix; with 0.7, joint tests keep their level from 5 to 50 rows per coefficient.
 DOF_PER_RESTRICTION = 0.7
+# A contrast's unbounded dof is under this where the fit absorbs 90% of its clusters' errors.
+ABSORBED_DOF = 0.35
 MOST_ROWS_FOR_OWN_DOF = 1000  # beyond, a typical t quantile is within 0.5% of the normal
 
 
@@ -142,18 +144,26 @@ class Inference:
         """Satterthwaite's, of each contrast alone."""
         return self._bounded(self._default.separate_dof(np.ascontiguousarray(contrasts)))
 
+    def _principal_axes(self, contrasts: Floats) -> Floats:
+        """Of the covariance of some contrasts, in a basis where the design is orthonormal."""
+        root = np.nan_to_num(self._default.gram_root)
+        contrasts = (root @ np.linalg.qr(np.linalg.lstsq(root, contrasts.T)[0])[0]).T
+        axes = np.linalg.eigh(np.nan_to_num(contrasts @ self._default.matrix @ contrasts.T))[1]
+        return np.ascontiguousarray(axes.T @ contrasts)
+
     def _joint_dof(self, contrasts: Floats) -> float:
         """Of the covariance of some contrasts. It does not depend on how they are written."""
-        default = self._default
         if len(contrasts) == 1:
             return self._separate_dof(contrasts).item()
-        if not self.estimate.data.is_dependent:
-            return default.joint_dof(np.ascontiguousarray(np.linalg.qr(contrasts.T)[0].T))
-        # The harmonic mean over their principal axes, in a basis where the design is orthonormal.
-        root = np.nan_to_num(default.gram_root)
-        contrasts = (root @ np.linalg.qr(np.linalg.lstsq(root, contrasts.T)[0])[0]).T
-        axes = np.linalg.eigh(np.nan_to_num(contrasts @ default.matrix @ contrasts.T))[1]
-        return float(1 / np.mean(1 / self._separate_dof(axes.T @ contrasts)))
+        if self.estimate.data.is_dependent:
+            return float(1 / np.mean(1 / self._separate_dof(self._principal_axes(contrasts))))
+        return self._default.joint_dof(np.ascontiguousarray(np.linalg.qr(contrasts.T)[0].T))
+
+    def absorbed_coefficients(self) -> Mask:
+        """Those that single clusters decide, whose residuals then say nothing of their errors."""
+        if self.estimate.data.cluster is None:
+            return np.zeros(len(self.estimate.linear.columns), bool)
+        return self._default.dof < ABSORBED_DOF
 
     @cached_property
     def _pooled_dof(self) -> float:
@@ -191,19 +201,31 @@ class Inference:
         )
         return math.exp(min(float(2 * bread - meat - information) / self.rank, 0))
 
+    def _clustered_reference(self, contrasts: Floats, kind: str) -> tuple[float, float]:
+        clusters, count = self._default.cluster_count, len(contrasts)
+        if count >= clusters:
+            raise ValueError(f"a test of {count} restrictions needs more than {count} clusters")
+        if kind == "sandwich":
+            return 1, clusters - 1
+        dof = self._default.separate_dof(self._principal_axes(self._from_user(contrasts)))
+        if count > 1 and (dof < ABSORBED_DOF).any():
+            raise ValueError(
+                "single clusters decide part of these restrictions, as they do their own dummies, "
+                "so there is no clustered test of them; fit without cluster= to test them"
+            )
+        # Hotelling's test, on fewer degrees of freedom where the clusters are unequal.
+        dof = bounded_dof(1 / np.mean(1 / self._bounded(dof)), clusters - count)
+        return (clusters - count) / (clusters - 1), dof
+
     def _reference(self, contrasts: Floats, kind: str) -> tuple[float, float]:
         """What the Wald statistic over its df is multiplied by, and the dof of its F law."""
-        data, count = self.estimate.data, len(contrasts)
+        data = self.estimate.data
         if data.cluster is not None and kind != "model":
-            clusters = self._default.cluster_count
-            if kind == "sandwich":
-                return 1, clusters - 1
-            # Hotelling's test, on fewer degrees of freedom where the clusters are unequal.
-            dof = bounded_dof(self._joint_dof(self._from_user(contrasts)), clusters - count)
-            return (clusters - count) / (clusters - 1), dof
+            return self._clustered_reference(contrasts, kind)
         if kind != "robust":
             return 1, self.residual_dof if self.estimate.method.estimates_dispersion else np.inf
-        dof, cost = self._joint_dof(self._from_user(contrasts)), DOF_PER_RESTRICTION * (count - 1)
+        dof = self._joint_dof(self._from_user(contrasts))
+        cost = DOF_PER_RESTRICTION * (len(contrasts) - 1)
         # Windows overlap, so there are as many as rows, and a restriction uses up none of them.
         dof = self._bounded(dof - cost if data.hac is None else dof)
         return dof / (dof + cost), dof
@@ -212,12 +234,9 @@ class Inference:
         """Of the user's contrasts, whose estimates lie at `distance` from the hypothesis."""
         from scipy.special import chdtrc, fdtrc
 
-        df, is_clustered = len(contrasts), self.estimate.data.cluster is not None
         if self.exact:
             raise ValueError("an exact fit has no sampling error to test against")
-        if is_clustered and kind != "model" and df >= self._default.cluster_count:
-            raise ValueError(f"a test of {df} restrictions needs more than {df} clusters")
+        df, (factor, dof) = len(contrasts), self._reference(contrasts, kind)
         statistic = wald_statistic(contrasts @ np.nan_to_num(self.user_root(kind)), distance)
-        factor, dof = self._reference(contrasts, kind)
         pvalue = chdtrc(df, statistic) if dof == np.inf else fdtrc(df, dof, statistic / df * factor)
         return WaldTest(statistic, df, float(pvalue))

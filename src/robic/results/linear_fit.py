@@ -238,7 +238,14 @@ class LinearFit(Fit):
         return [f"All slopes 0: Wald {test.statistic:.4g} on {test.df} df, p {p_text(test.pvalue)}"]
 
     def _adequacy_notes(self) -> list[str]:
-        return Adequacy(self._estimate).notes()
+        notes = Adequacy(self._estimate).notes()
+        if len(absorbed := np.flatnonzero(self._inference.absorbed_coefficients())):
+            others = f" and {len(absorbed) - 1} more" * (len(absorbed) > 1)
+            notes.append(
+                f"single clusters decide {self.names[absorbed[0]]!r}{others}, which makes a "
+                "clustered error too small"
+            )
+        return notes
 
     def _describe_dispersion(self) -> list[str]:
         return describe_dispersion(self._estimate, self.scale)
