@@ -8,6 +8,7 @@ import faulthandler
 import re
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -184,6 +185,33 @@ def check_sparse(X, y, options, beta, seed):
         check_other(lambda: robic.select(wide, y, robic.sparse(), **options))
 
 
+def check_inference(X, y, options, beta, seed):
+    """Dependent rows, kinds of weight, new rows and the bootstrap."""
+    rng, n = np.random.default_rng(seed), len(y)
+    options = options | [
+        {}, {"cluster": rng.integers(rng.choice([2, 9, n + 1]), size=n)},
+        {"hac": int(rng.choice([0, 3, n // 2]))},
+    ][rng.integers(3)]  # fmt: skip
+    if "weights" in options:
+        options["weight_kind"] = rng.choice(["frequency", "sampling", "precision"])
+    if not (fit := check_other(lambda: robic.fit(X, y, beta=beta, **options))):
+        return
+    new = {name: options[name] for name in ("offset", "trials") if name in options}
+    given = {"dispersion": options["dispersion"]} if np.size(options.get("dispersion")) > 1 else {}
+    for kind in ("robust", "sandwich", "model"):
+        assert not (np.diag(fit.cov(kind)) < 0).any()
+        restrictions = np.eye(len(fit.coef))[~np.isnan(fit.coef)][-3:]
+        if test := attempt(partial(fit.wald_test, restrictions, kind=kind), ["."]):
+            assert not (test.pvalue <= 0 or test.pvalue > 1)
+    for kind in ("mean", "observation"):
+        ends = attempt(partial(fit.predict_interval, X, kind=kind, **new, **given), ["."])
+        assert ends is None or not (ends[:, 0] > ends[:, 1]).any()
+    tails = attempt(lambda: fit.tail_probability(X, y, **new, **given), ["."])
+    assert tails is None or not ((tails < 0) | (tails > 1)).any()
+    if n < 250:
+        check_other(lambda: robic.bootstrap(fit, 3, rng=0))
+
+
 OTHER_MODELS = [check_covariance, check_curve, check_density, check_sparse]
 
 
@@ -205,6 +233,7 @@ def check(seed):
         assert_array_equal(picks.coef[0], picks.coef[1])
         if not isinstance(rule, robic.Averaged):
             assert_array_equal(*picks.conf_int())
+    check_inference(X, y, options, beta, seed)
     OTHER_MODELS[seed % len(OTHER_MODELS)](X, y, options, beta, seed)
     return bool(fit or selection)
 

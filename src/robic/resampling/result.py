@@ -70,7 +70,8 @@ class Bootstrap:
     @cached_property
     def stderr(self) -> Floats:
         """The standard deviation of each column of `coef`, (p,)."""
-        deviations = np.nan_to_num(self.coef - self._of_columns(np.nanmean))
+        with np.errstate(over="ignore", invalid="ignore"):  # in extreme units
+            deviations = np.nan_to_num(self.coef - self._of_columns(np.nanmean))
         counts = np.count_nonzero(~np.isnan(self.coef), axis=0)
         return norms(deviations.T) / np.sqrt(np.where(counts > 1, counts - 1, np.nan))
 
@@ -101,7 +102,8 @@ class Bootstrap:
             # Replicates take the noise as known, which few rows may tell.
             stretch = t_quantile(self._plain.dof, level) / t_quantile(LARGEST_DOF, level)
             least, most = self._of_columns(np.nanmin), self._of_columns(np.nanmax)
-            low, high = (median + stretch * (np.array([low, high]) - median)).clip(least, most)
+            with np.errstate(over="ignore", invalid="ignore"):
+                low, high = (median + stretch * (np.array([low, high]) - median)).clip(least, most)
             low, high = np.fmin(low, plain[:, 0]), np.fmax(high, plain[:, 1])
         return np.column_stack([low, high])
 

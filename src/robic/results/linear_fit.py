@@ -206,6 +206,7 @@ class LinearFit(Fit):
     def _tail(self, points: NewPoints, y: Floats) -> Floats:
         return smaller_tail(self._inference, points, y)
 
+    @np.errstate(over="ignore", invalid="ignore")  # at a row of fill values
     def _interval(self, points: NewPoints, level: float, kind: str) -> Floats:
         level = _limits.level(level)
         if _limits.one_of(kind, "kind", "observation", "mean") == "mean":

@@ -5,8 +5,9 @@ import numpy as np
 from robic._typing import Floats
 
 
+@np.errstate(over="ignore")
 def norms(rows: Floats) -> Floats:
-    """Without overflow or underflow, in any units."""
+    """Of each row. Nothing overflows or underflows unless the result does."""
     return np.hypot.reduce(rows, axis=-1, initial=0.0)
 
 

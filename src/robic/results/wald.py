@@ -25,10 +25,10 @@ class WaldTest(NamedTuple):
     pvalue: float
 
 
+@np.errstate(over="ignore")  # a hypothesis may be infinitely far
 def wald_statistic(root: Floats, distance: Floats) -> float:
     """Of some contrasts, whose covariance is root root'."""
-    with np.errstate(over="ignore"):
-        size = norms(root)
+    size = norms(root)
     if not np.isfinite(size).all():
         raise ValueError("fill values leave the covariance of the restrictions undefined")
     size = np.where(size > 0, size, 1)

@@ -289,8 +289,7 @@ class CurveFit(Fit):
         self, X: Any, level: float, kind: str, offset: Any, trials: Any, dispersion: Any
     ) -> Floats:
         rows, points = self._new_points(X, offset=offset, trials=trials, dispersion=dispersion)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return rows.with_gaps(self.tangent._interval(points, level, kind))
+        return rows.with_gaps(self.tangent._interval(points, level, kind))
 
     def _smaller_tail(self, X: Any, y: Floats, offset: Any, trials: Any, dispersion: Any) -> Floats:
         rows, points = self._new_points(X, offset=offset, trials=trials, dispersion=dispersion)
