@@ -10,6 +10,7 @@ import numpy as np
 from robic._typing import Floats, Indices
 from robic.families.counts import Counts
 from robic.results.estimate import Estimate
+from robic.results.goodness import row_quantiles
 
 LEVEL = 0.001  # of each test, so that adequate models seldom get a note
 CRITICAL = 3.29  # the two-sided normal quantile of that level
@@ -102,10 +103,7 @@ class Adequacy:
                 yield f"in level {level!r} of {name!r}", held[code], self.f @ (codes == code)
         for side, sign in (("low", 1), ("high", -1)):
             ends = sign * self.directions
-            cuts = np.quantile(
-                ends[~self.inliers], CLUSTER_SHARE, 0, weights=flagged[~self.inliers],
-                method="inverted_cdf",
-            )  # fmt: skip
+            cuts = row_quantiles(ends[~self.inliers], CLUSTER_SHARE, flagged[~self.inliers])
             within = (ends <= cuts).astype(float)
             places = [f"where {name} is {side}" for name in self.names]
             yield from zip(places, flagged @ within, self.f @ within, strict=True)

@@ -1,8 +1,18 @@
-"""How much of a response a fit explains."""
+"""The figures that say how well a fit does."""
+
+from typing import Any
 
 import numpy as np
 
 from robic._typing import Floats
+
+
+def row_quantiles(values: Floats, levels: Any, weights: Floats) -> Floats:
+    """Along the first axis. Each is a row's own value, so weights give what repeated rows would."""
+    if weights.min() == weights.max():  # which spares a sort
+        return np.quantile(values, levels, 0, method="inverted_cdf")
+    live = weights > 0
+    return np.quantile(values[live], levels, 0, method="inverted_cdf", weights=weights[live])
 
 
 @np.errstate(all="ignore")

@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from robic._typing import Floats
+from robic.results.goodness import row_quantiles
 from robic.results.tables import Table
 
 LISTED_OUTLIERS = 30  # about two lines of a summary
@@ -58,8 +57,5 @@ def describe_outliers(labels: list[Any]) -> str:
 
 
 def describe_residuals(residuals: Floats, weights: Floats) -> str:
-    """Each quantile is a residual itself, so weights give what repeated rows would."""
-    live, levels = weights > 0, list(QUANTILES.values())
-    own = None if weights.min() == weights.max() else weights[live]  # which spares a sort
-    found = np.quantile(residuals[live], levels, method="inverted_cdf", weights=own)
+    found = row_quantiles(residuals, list(QUANTILES.values()), weights)
     return "Residuals: " + ", ".join(f"{k} {v:.4g}" for k, v in zip(QUANTILES, found, strict=True))

@@ -7,4 +7,7 @@ def printable(value: Any) -> str:
     """With line breaks and terminal control codes spelled out."""
     if isinstance(value, float):
         return f"{value:.5g}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -161,7 +161,8 @@ class DensityFit(Fit):
     def outliers(self) -> Mask:
         """Which rows lie as far into a tail as a normal value beyond 3 sigma, (n,)."""
         y, law = self._data.y[0], self.distribution
-        return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL)) | self._set_aside
+        with np.errstate(over="ignore"):  # a tail may reach past the largest double
+            return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL)) | self._set_aside
 
     @property
     def _set_aside(self) -> Mask:
