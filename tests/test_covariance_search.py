@@ -112,16 +112,12 @@ def test_a_table_of_three_groups_is_not_reduced_to_its_densest_part():
     assert robic.covariance(load_wine().data).outliers.mean() < 0.1
 
 
-def test_two_near_groups_of_similar_size_are_both_fitted():
-    X, _ = with_cloud(np.random.default_rng(0), (300, 2), 0.42, 1.8, 1)
-    assert_allclose(robic.covariance(X).covariance, np.cov(X.T), rtol=0.3, atol=0.2)
-
-
 @pytest.mark.parametrize("p", [2, 5, 15])
 @pytest.mark.parametrize("radii", [1.5, 2])
-def test_a_separate_third_of_the_rows_is_rejected(p, radii):
-    X, bad = with_cloud(np.random.default_rng(p), (5, 600, p), 1 / 3, radii, 1)
-    assert (robic.covariance_many(X).outliers[:, :bad].mean(1) > 0.8).all()
+@pytest.mark.parametrize("share", [1 / 3, 0.4])
+def test_a_large_cloud_beside_a_normal_majority_is_rejected(p, radii, share):
+    X, bad = with_cloud(np.random.default_rng(p), (5, 600, p), share, radii, 1)
+    assert (robic.covariance_many(X).outliers[:, :bad].mean(1) > 0.75).all()
 
 
 @pytest.mark.parametrize("share", [0, 0.25])

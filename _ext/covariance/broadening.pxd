@@ -1,8 +1,7 @@
 # A second look at an automatic fit that rejects many rows.
 #
-# The search looks for a normal majority, and so finds one even in a table that is only skewed, or
-# made of groups: its densest part. Such a bulk is broadened, until only far rows and separate
-# clouds are left outside it.
+# The search looks for a normal majority, and so finds one even in a table that is only skewed: its
+# densest part. Such a bulk is broadened, until only far rows and separate clouds are left outside.
 
 from libc.math cimport INFINITY
 
@@ -23,10 +22,6 @@ cdef extern from * nogil:
     const double FLAG_SCORE "2.78"  # the normal score of the cut-off, which one row in 370 passes
     const double MANY_FLAGS "0.2"  # of the rows; fewer are not worth a second look
     const double LARGEST_CLOUD "0.35"  # of the rows: a third, and a little of the bulk's own tail
-    const double LARGEST_CUT "0.4"  # a cut beside such a cloud takes more of that tail
-    # A gap is clear if under this share of the flagged rows lies within 1.5 cut-offs.
-    const double NEAR_SHARE "0.05"
-    const double NEAR_RATIO "2.25"
     const double SKEW_SCORE "3.5"  # a normal bulk passes it once in 4,000 tables
     const double MOST_SKEW_ROWS "500.0"  # a skew that takes more rows to show does not matter
     const double SAME_LEVEL "1e-6"  # in spreads: far above rounding, and far below the next level
@@ -75,18 +70,12 @@ cdef inline bint is_skewed(const Points* points, const Ellipsoid* fit, double* w
 cdef inline bint is_too_narrow(
     const Points* points, const Ellipsoid* fit, double* work
 ) noexcept nogil:
-    """Whether the fit that has just converged flags a group or a tail, rather than outliers."""
-    cdef double flagged = flagged_weight(points, points.weight)
-    if flagged <= MANY_FLAGS * points.total_weight:
-        return False
-    cdef double far = points.total_weight - weight_inside(
-        points, points.weight, NEAR_RATIO * normal_bound(ENDLESS_ROWS, points.p, FLAG_SCORE))
-    cdef bint is_over_a_third = (
-        flagged > largest_cloud(points)
-        or points.member_weight < (1 - LARGEST_CUT) * points.total_weight)
-    if is_over_a_third and flagged - far > NEAR_SHARE * flagged:
-        return True
-    return is_skewed(points, fit, work)
+    """Whether the fit that has just converged flags a tail, rather than outliers.
+
+    A bulk that looks normal stands, however many rows it rejects, as the model has it.
+    """
+    return flagged_weight(points, points.weight) > MANY_FLAGS * points.total_weight and (
+        is_skewed(points, fit, work))
 
 
 cdef inline bint is_one_level(
