@@ -208,3 +208,20 @@ def test_a_gamma_response_without_noise():
     for y, cause in ((np.exp(x), "alpha near 0"), (np.full(50, 3), "50 of 50 are 3")):
         with pytest.raises(robic.FitError, match=f"{cause}.*family='exponential'"):
             robic.fit(x, y, family="gamma")
+
+
+def test_a_cloud_of_counts_does_not_raise_beta_to_a_fit_that_it_pulls():
+    rng = np.random.default_rng(0)
+    X = (np.exp(0.8 * rng.normal(size=(30, 250, 4))) - 1.4) / 1.3
+    Y = rng.poisson(np.exp(1 + 0.25 * X.sum(2))).astype(float)
+    X[:, :50], Y[:, :50] = rng.normal(-3, 0.3, (30, 50, 4)), Y[:, :50] + 300
+    errors = np.square(robic.fit_many(X, Y, family="poisson").coef[:, 1:] - 0.25).sum(1)
+    assert errors.mean() < 0.02
+
+
+def test_many_far_outliers_do_not_hide_overdispersion():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 250, 4))
+    Y = rng.negative_binomial(1, 1 / (1 + np.exp(2 + 0.25 * X.sum(2)))).astype(float)
+    Y[:, :75] += 500
+    assert (robic.fit_many(X, Y, family="poisson").family == "negbin").all()

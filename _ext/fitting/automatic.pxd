@@ -84,10 +84,13 @@ cdef inline bint doubts_family(const BetaPath* path, const Trial* fit) noexcept 
     # The second term restores what the coefficients have used up.
     cdef double z = sums.excess / sqrt(sums.excess_variance) + path.p / sqrt(2 * sums.inliers)
     cdef double score = z if path.model.family.discrete else fabs(z)  # the gamma can be narrower
-    if has_distinct_outliers(path, sums):
-        # The wide family would win by swallowing them, so only the inliers may call for it.
-        return score > max(SCREEN_QUANTILE, SCORE_PER_OUTLIER * outliers / sqrt(n))
-    return score > SCREEN_QUANTILE or outliers > PLANNED_OUTLIERS * (n - path.p)
+    if not has_distinct_outliers(path, sums):
+        return score > SCREEN_QUANTILE or outliers > PLANNED_OUTLIERS * (n - path.p)
+    # The wide family would win by swallowing them, so only the inliers may call for it. The cap
+    # hides most of the dispersion of counts, so their score can afford no higher bound.
+    if path.model.family.discrete:
+        return score > SCREEN_QUANTILE
+    return score > max(SCREEN_QUANTILE, SCORE_PER_OUTLIER * outliers / sqrt(n))
 
 
 cdef inline Status finish(

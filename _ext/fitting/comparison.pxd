@@ -89,7 +89,10 @@ cdef inline bint is_more_adequate(
     if not n - strong.inliers > 1 + CONTAMINATED_SHARE * n:
         return False
     # A mild fit can lower its capped loss by leaning towards the outliers until some are inliers.
-    return gain > 0 or (mild.inliers > strong.inliers + 1 and has_distinct_outliers(path, strong))
+    # It then also has more near outliers, unlike a fit that has more inliers since it is better.
+    return gain > 0 or (
+        mild.inliers > strong.inliers + 1 and mild.near_outliers > strong.near_outliers
+        and has_distinct_outliers(path, strong))
 
 
 cdef inline Trial* choose_by_adequacy(BetaPath* path, Trial* grid) noexcept nogil:
