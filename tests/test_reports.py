@@ -150,6 +150,31 @@ def test_r_squared_ignores_outliers_and_units(frame):
         assert fit.r_squared == pytest.approx(clean.rsquared, abs=0.005)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "binomial"])
+def test_r_squared_gives_no_credit_for_an_offset(family):
+    rng = np.random.default_rng(0)
+    x, offset = rng.normal(size=500), rng.normal(0, 1.5, 500)
+    y = {
+        "gaussian": rng.normal(offset),
+        "poisson": rng.poisson(np.exp(2 + offset)),
+        "gamma": rng.gamma(10, np.exp(offset)),
+        "binomial": rng.binomial(1, 1 / (1 + np.exp(-offset))),
+    }[family]
+    assert abs(robic.fit(x, y, family=family, offset=offset).r_squared) < 0.03
+
+
+def test_r_squared_of_rates_is_that_of_weighted_least_squares():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"group": rng.choice(list("abc"), 200), "size": rng.integers(1, 500, 200)})
+    table["rate"] = rng.poisson(table["size"] * (0.2 + 0.1 * (table.group == "a"))) / table["size"]
+    fit = robic.fit(
+        "rate ~ group", table, family="poisson", beta=0, weights="size", weight_kind="precision"
+    )
+    assert fit.r_squared == pytest.approx(
+        smf.wls("rate ~ group", table, weights=table["size"]).fit().rsquared
+    )
+
+
 def test_no_p_value_is_0():
     x = np.arange(500.0)
     fit = robic.fit(x, x + np.random.default_rng(0).normal(size=500))

@@ -112,15 +112,13 @@ class Fit(ABC):
     def r_squared(self) -> float:
         """The share of the variance of y that the fit explains, in the rows that are not outliers.
 
-        At beta 0 it is over all the rows. With trials, y is taken as a proportion of them.
+        At beta 0 it is over all the rows. What trials, an exposure or an offset explain does not
+        count: y is taken as a proportion or a rate, or less its offset.
         """
         data, weights = self._data, self._frequency * (~self.outliers if self.beta else 1)
-        trials = 1.0 if data.trials is None else data.trials[0]
         with np.errstate(all="ignore"):  # a row without weight may hold anything
             residuals = self.residuals * (1 if data.exposure is None else data.exposure[0])
-            if data.precision is not None:
-                weights = weights * data.precision[0]
-            return explained_share(data.y[0] / trials, residuals / trials, weights * trials)
+        return explained_share(data, self._method.family, residuals, weights)
 
     # Per row
 
