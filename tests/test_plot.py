@@ -44,6 +44,21 @@ def test_the_curve_is_the_prediction():
     assert_allclose(y, selection.predict(x))
 
 
+@pytest.mark.parametrize("formula", ["rate ~ x", "rate ~ x + z", "rate ~ x + offset(z)"])
+def test_rates_are_drawn_as_rates(formula):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=80), "z": rng.normal(0, 0.05, 80)})
+    table["years"] = rng.uniform(10, 300, 80)
+    table["rate"] = rng.poisson(table.years * np.exp(0.3 * table.x - 1)) / table.years
+    fit = robic.fit(formula, table, family="poisson", weights="years", weight_kind="precision")
+    ax, lines = drawn(robic.plot.fit, fit, kind="observation")
+    assert_allclose(lines["data"][:, 1], table.rate[~fit.outliers])
+    x, mean = lines[f"fit at β = {fit.beta:g}"].T
+    assert_allclose(mean, fit.predict({"x": x}) if formula == "rate ~ x" else x)
+    assert ax.get_ylim()[1] < 2 * table.rate.max()
+    assert_allclose(drawn(robic.plot.residuals, fit)[1]["data"][:, 0], fit.fitted[~fit.outliers])
+
+
 def test_plots_of_a_study():
     scenario = robic.scenarios.shift()
     study = robic.simulate(scenario, scenario.models, {HOSTILE: robic.ICB()}, replicates=50)

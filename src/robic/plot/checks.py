@@ -15,7 +15,7 @@ from robic._typing import Floats
 from robic.families.gaussian import OUTLIER_BOUND
 from robic.parametric.density import DensityFit
 from robic.plot.canvas import GUIDE, LINE_POINTS, axes, fit_of, legend, linear_form, new_figure
-from robic.plot.fits import fit
+from robic.plot.fits import fit, per_unit
 from robic.plot.points import in_reach, scatter_on_known_scale
 from robic.results import Fit, Selection
 from robic.results.matrices import norms
@@ -54,8 +54,7 @@ def _standardised(result: Fit) -> Floats:
 
 
 def _fitted(result: Fit) -> Floats:
-    estimate = linear_form(result)._estimate
-    return estimate.mean() / estimate.trials
+    return per_unit(result._data, linear_form(result)._estimate.mean())
 
 
 def _draw_trend(ax: Axes, result: Fit, x: Floats, y: Floats) -> None:

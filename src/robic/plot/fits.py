@@ -77,27 +77,45 @@ def _factor(data: Problem, used: list[int]) -> str | None:
     return None
 
 
+def _exposures(data: Problem) -> Floats:
+    """(n,): what turns each row's count into the rate that the user gave. Else 1."""
+    if data.exposure is None or data.trials is not None:
+        return np.ones(data.y.shape[1])
+    return data.exposure[0]
+
+
+def per_unit(data: Problem, counts: Floats) -> Floats:
+    """Responses or means, for one trial or one unit of exposure."""
+    return counts / (_exposures(data) if data.trials is None else data.trials[0])
+
+
 def _mean_and_band(
-    result: LinearFit, new: NewPoints, level: float, kind: str
+    result: LinearFit, new: NewPoints, exposure: Floats, level: float, kind: str
 ) -> tuple[Floats, Floats]:
-    """For one trial."""
+    """For one trial or one unit of exposure. The points' offset holds the log of theirs."""
     predictor = result._predictor
-    mean = predictor.family.mean(predictor.eta(new.x, new.offset), 1)
-    return mean, result._interval(new, level, kind) / new.trials[:, None]
+    mean = predictor.family.mean(predictor.eta(new.x, new.offset), 1) / exposure
+    return mean, result._interval(new, level, kind) / (new.trials * exposure)[:, None]
 
 
-def _at_rows(result: LinearFit, rows: Indices) -> NewPoints:
+def _at_rows(result: LinearFit, rows: Indices) -> tuple[NewPoints, Floats]:
+    """The points, and their exposures."""
     estimate = result._estimate
-    return NewPoints(
+    new = NewPoints(
         estimate.data.x[0, rows], estimate.offset[rows], estimate.trials[rows], result.scales[rows]
     )
+    return new, _exposures(estimate.data)[rows]
 
 
-def _along(result: LinearFit, x: Floats, places: Floats, points: Floats) -> NewPoints:
-    """`points` are the predictors at some `places` of the variable x. Trials are typical ones."""
-    trials, order = np.median(result._estimate.trials).round(), np.argsort(x)
+def _along(
+    result: LinearFit, x: Floats, places: Floats, points: Floats
+) -> tuple[NewPoints, Floats]:
+    """As `_at_rows`, for predictors at some `places` of the variable x, and typical sizes."""
+    trials = np.full(len(places), np.median(result._estimate.trials).round())
+    exposure = np.full(len(places), np.median(_exposures(result._data)))
+    order = np.argsort(x)
     scales = np.interp(places, x[order], result.scales[order])
-    return NewPoints(points, np.zeros(len(places)), np.full(len(places), trials), scales)
+    return NewPoints(points, np.log(exposure), trials, scales), exposure
 
 
 def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine:
@@ -111,7 +129,7 @@ def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine
     new = _along(result, codes.astype(float), places, data.x[0, rows])
     # Three points for each level: the two ends of its step, and a gap before the next.
     ends = (places[:, None] + LEVEL_WIDTH * np.array([-0.5, 0.5, np.nan])).ravel()
-    mean, band = (np.repeat(each, 3, 0) for each in _mean_and_band(result, new, level, kind))
+    mean, band = (np.repeat(each, 3, 0) for each in _mean_and_band(result, *new, level, kind))
     names = values.categories[present].tolist()
     return MeanLine(name, codes + LEVEL_WIDTH * shifts, ends, mean, band, levels=names)
 
@@ -119,7 +137,7 @@ def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine
 def _linear_mean(result: LinearFit, level: float, kind: str) -> MeanLine:
     estimate = result._estimate
     data, used = estimate.data, estimate.linear.candidates.predictors(estimate.linear.columns)
-    has_offset = data.offset is not None
+    has_offset = (estimate.offset != np.log(_exposures(data))).any()
     if not has_offset and (name := _factor(data, used)) is not None:
         return _by_level(result, name, level, kind)
     if not has_offset and (name := _source(data, used)) is not None:
@@ -134,12 +152,12 @@ def _linear_mean(result: LinearFit, level: float, kind: str) -> MeanLine:
         new = _along(result, x, places, points)
     else:
         if has_offset or used:
-            name, x = "fitted mean", estimate.mean() / estimate.trials
+            name, x = "fitted mean", per_unit(data, estimate.mean())
         else:  # one sample, whose mean is the same everywhere
             name, x = "row", np.arange(data.y.shape[1], dtype=float)
         rows = _spaced_rows(x, result)
         places, new = x[rows], _at_rows(result, rows)
-    return MeanLine(name, x, places, *_mean_and_band(result, new, level, kind))
+    return MeanLine(name, x, places, *_mean_and_band(result, *new, level, kind))
 
 
 def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
@@ -171,8 +189,9 @@ def _draw_mean(ax: Axes, result: Fit, line: MeanLine, band_label: str) -> None:
     name = text(result.model.name) if isinstance(result, CurveFit) else "fit"
     ax.plot(line.places, line.mean, color="C0", zorder=3, label=f"{name} at β = {result.beta:g}")
     data = result._data
-    scatter(ax, result, line.x, data.y[0] if data.trials is None else data.y[0] / data.trials[0])
-    response = text(data.response) + ("" if data.trials is None else " / trials")
+    scatter(ax, result, line.x, per_unit(data, data.y[0]))
+    was_divided = data.trials is not None and data.exposure is None  # unless given as proportions
+    response = text(data.response) + " / trials" * was_divided
     ax.set(xlabel=text(line.name), ylabel=wrap(response, UPRIGHT_LINE))
 
 
