@@ -70,6 +70,32 @@ def test_precision_weights_are_whitened_rows():
     assert_allclose(robic.fit_many(X, [y, -y], **options).conf_int()[0], fit.conf_int(), 1e-5)
 
 
+@pytest.mark.parametrize("model", [None, robic.Curve(lambda x, a, b: a + b * x, [0, 1])])
+def test_new_rows_have_their_own_precision(model):
+    X, y, w = sample(5)
+    x, y, w = X[:, 0], y, 100 * w
+    fit = robic.fit(x, y, model=model, beta=0, weights=w, weight_kind="precision")
+    peer = sm.WLS(y, sm.add_constant(x), w).fit()
+    expected = peer.get_prediction(sm.add_constant(x), weights=w).conf_int(obs=True)
+    ends = fit.predict_interval(x, weights=w)
+    assert_allclose(np.diff(ends), np.diff(expected), 0.05)  # the peer's errors are not HC2
+    assert_allclose(fit.tail_probability(x, ends[:, 1], weights=w), 0.05, 1e-6)
+    assert_allclose(fit.scales, fit.scale / np.sqrt(w))
+    with pytest.raises(ValueError, match="weights must be positive, not 0"):
+        fit.predict_interval(x, weights=0)
+    with pytest.raises(ValueError, match="only to a Gaussian fit with precision weights"):
+        robic.fit(x, y, model=model).predict_interval(x, weights=w)
+
+
+def test_a_weighted_mean_predicts_at_any_precision():
+    _, y, w = sample(6)
+    fit = robic.fit(None, y, weights=w, weight_kind="precision")
+    ends = fit.predict_interval(weights=[1, np.nan, 4])
+    assert_allclose(ends[0], fit.predict_interval()[0])
+    assert np.isnan(ends[1]).all()
+    assert np.diff(ends[2]) == pytest.approx(np.diff(ends[0]) / 2, rel=0.03)
+
+
 def test_precision_weights_choose_a_polynomial_in_years():
     X, y, w = sample(3)
     years, y = 2000 + X[:, 0], y + X[:, 0] ** 2

@@ -84,6 +84,19 @@ def _exposures(data: Problem) -> Floats:
     return data.exposure[0]
 
 
+def _typical_weight(result: Fit) -> float | None:
+    """The median of its precision weights, if it has those."""
+    precision = result._data.precision
+    return None if precision is None else float(np.median(precision[0, result._frequency > 0]))
+
+
+def _smooth_scales(result: Fit) -> Floats:
+    """(n,): each row's sigma, if its precision weight were typical."""
+    if (weight := _typical_weight(result)) is None:
+        return result.scales
+    return np.full_like(result.scales, result.scale / np.sqrt(weight))
+
+
 def per_unit(data: Problem, counts: Floats) -> Floats:
     """Responses or means, for one trial or one unit of exposure."""
     return counts / (_exposures(data) if data.trials is None else data.trials[0])
@@ -101,9 +114,8 @@ def _mean_and_band(
 def _at_rows(result: LinearFit, rows: Indices) -> tuple[NewPoints, Floats]:
     """The points, and their exposures."""
     estimate = result._estimate
-    new = NewPoints(
-        estimate.data.x[0, rows], estimate.offset[rows], estimate.trials[rows], result.scales[rows]
-    )
+    scales = _smooth_scales(result)[rows]
+    new = NewPoints(estimate.data.x[0, rows], estimate.offset[rows], estimate.trials[rows], scales)
     return new, _exposures(estimate.data)[rows]
 
 
@@ -114,7 +126,7 @@ def _along(
     trials = np.full(len(places), np.median(result._estimate.trials).round())
     exposure = np.full(len(places), np.median(_exposures(result._data)))
     order = np.argsort(x)
-    scales = np.interp(places, x[order], result.scales[order])
+    scales = np.interp(places, x[order], _smooth_scales(result)[order])
     return NewPoints(points, np.log(exposure), trials, scales), exposure
 
 
@@ -166,7 +178,7 @@ def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
         x, rows = result.fitted, _spaced_rows(result.fitted, result)
         # The tangent's rows are already as the intervals need them, whatever the layout of X.
         design = result.tangent._data.x[0, rows]
-        points = NewPoints(design, x[rows], np.ones(len(rows)), result.scale)
+        points = NewPoints(design, x[rows], np.ones(len(rows)), _smooth_scales(result)[rows])
         band = result.tangent._interval(points, level, kind)
         return MeanLine("fitted mean", x, x[rows], x[rows], band)
     x = data.x[0, :, 0]
@@ -176,7 +188,7 @@ def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
             values[:1], np.geomspace(values[values > 0][0], values[-1], LINE_POINTS)
         )
     name = "x" if data.schema.names is None else data.schema.name(0)
-    band = result.predict_interval(places, level, kind)
+    band = result.predict_interval(places, level, kind, weights=_typical_weight(result))
     return MeanLine(name, x, places, result.predict(places), band, is_logarithmic)
 
 

@@ -22,6 +22,7 @@ from robic.criteria.base import Request
 from robic.errors import Status
 from robic.results.goodness import explained_share
 from robic.results.inference import KINDS
+from robic.results.intervals import RowOptions
 from robic.results.matrices import norms
 from robic.results.origin import Origin
 from robic.results.restrictions import read_restrictions
@@ -409,12 +410,10 @@ class Fit(ABC):
     def _predict(self, X: Any, offset: Any, trials: Any) -> Floats: ...
 
     @abstractmethod
-    def _predict_interval(
-        self, X: Any, level: float, kind: str, offset: Any, trials: Any, dispersion: Any
-    ) -> Floats: ...
+    def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats: ...
 
     @abstractmethod
-    def _smaller_tail(self, X: Any, y: Floats, offset: Any, trials: Any, dispersion: Any) -> Floats:
+    def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
         """The less of P(Y <= y) and P(Y >= y)."""
 
     def _counting(
@@ -459,6 +458,7 @@ class Fit(ABC):
         trials: Any = None,
         dispersion: Any = None,
         exposure: Any = None,
+        weights: Any = None,
     ) -> Floats:
         """Intervals at new rows.
 
@@ -474,6 +474,8 @@ class Fit(ABC):
             The new rows' predictors of log(sigma), if the fit's were given as an array.
         exposure : float, array of shape (m,) or str, default 1
             In a fit of rates, that of each new row. A fit of proportions takes `trials`.
+        weights : float, array of shape (m,) or str, default 1
+            In a Gaussian fit with precision weights, that of each new row.
 
         Returns
         -------
@@ -482,7 +484,8 @@ class Fit(ABC):
         """
         _limits.one_of(kind, "kind", "observation", "mean")
         offset, sizes = self._counting(X, offset, trials, exposure)
-        ends = self._predict_interval(X, _limits.level(level), kind, offset, trials, dispersion)
+        given = RowOptions(offset, trials, dispersion, weights)
+        ends = self._predict_interval(X, _limits.level(level), kind, given)
         return ends if sizes is None else ends / sizes[:, None]
 
     def tail_probability(
@@ -494,6 +497,7 @@ class Fit(ABC):
         trials: Any = None,
         dispersion: Any = None,
         exposure: Any = None,
+        weights: Any = None,
     ) -> Floats:
         """How surprising each new row is: twice the chance of a response as far into its tail.
 
@@ -501,7 +505,7 @@ class Fit(ABC):
 
         Parameters
         ----------
-        X, offset, trials, dispersion, exposure
+        X, offset, trials, dispersion, exposure, weights
             As for `predict_interval`. X is None where the model has no predictors.
         y : array of shape (m,), or str
             The responses as they were modelled, so after a formula's log, say. Rates and
@@ -522,7 +526,7 @@ class Fit(ABC):
         offset, sizes = self._counting(X, offset, trials, exposure, len(y))
         if sizes is not None and len(sizes) == len(y):  # other lengths are refused below
             y = counts_of(y, sizes, "trials" if self._method.family.has_trials else "exposure")
-        tails = self._smaller_tail(X, y, offset, trials, dispersion)
+        tails = self._smaller_tail(X, y, RowOptions(offset, trials, dispersion, weights))
         return np.minimum(2 * tails, 1)
 
     # Display

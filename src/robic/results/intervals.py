@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from robic._input.arrays import wrapped
+from robic._input.new_rows import NewRows, per_new_row
+from robic._input.problem import Problem
 from robic._typing import Floats, Indices
 from robic.families import Family, Law
 from robic.results.inference import Inference
@@ -17,11 +20,35 @@ from robic.results.student import t_quantile, t_quantiles
 NODES_UP_TO = {1: 0.01, 2: 0.1, 3: 0.25, 7: 0.7, 31: np.inf}
 
 
+class RowOptions(NamedTuple):
+    """What the user gave for the new rows beside X, as it was given."""
+
+    offset: Any
+    trials: Any
+    dispersion: Any
+    weights: Any
+
+
 class NewPoints(NamedTuple):
     x: Floats
     offset: Floats
     trials: Floats
     scales: Floats | float  # sigma, in the user's units
+
+
+def precision_ratios(data: Problem, X: Any, weights: Any, rows: NewRows) -> Floats | float:
+    """Each complete row's sigma, over that of a row of weight 1."""
+    if weights is None:
+        return 1.0
+    if data.precision is None:
+        raise ValueError(
+            "weights applies only to a Gaussian fit with precision weights; rates take exposure, "
+            "and proportions take trials"
+        )
+    precision = per_new_row(wrapped(X), weights, "weights", 1.0, len(rows.complete))
+    if (precision <= 0).any():
+        raise ValueError(f"weights must be positive, not {np.nanmin(precision):g}")
+    return 1 / np.sqrt(precision[rows.complete])
 
 
 def eta_and_error(inference: Inference, points: NewPoints) -> tuple[Floats, Floats]:

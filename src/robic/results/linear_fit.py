@@ -17,7 +17,13 @@ from robic.results.adequacy import Adequacy
 from robic.results.estimate import Estimate
 from robic.results.fit import Fit
 from robic.results.inference import Inference
-from robic.results.intervals import NewPoints, mean_interval, observation_interval
+from robic.results.intervals import (
+    NewPoints,
+    RowOptions,
+    mean_interval,
+    observation_interval,
+    precision_ratios,
+)
 from robic.results.noise import NoiseSample, noise_sample
 from robic.results.origin import Origin, describe_dispersion
 from robic.results.predictor import Predictor
@@ -170,14 +176,16 @@ class LinearFit(Fit):
         return offset, sizes
 
     def _new_points(
-        self, X: Any, offset: Any, trials: Any, dispersion: Any, needs_scales: bool = True
+        self, X: Any, given: RowOptions, needs_scales: bool = True
     ) -> tuple[NewRows, NewPoints]:
-        variance = self._estimate.variance
+        variance, dispersion = self._estimate.variance, given.dispersion
         is_given = variance is not None and not isinstance(variance.source, Trend)
         if dispersion is not None and not is_given:
             raise ValueError("dispersion applies only to a fit that was given a dispersion model")
-        rows = self._predictor.read(X, offset, trials)
-        scales: Floats | float = self.scale
+        rows = self._predictor.read(X, given.offset, given.trials)
+        if X is None and np.ndim(given.weights):  # without predictors, one row serves all
+            rows = rows.repeated(len(given.weights))
+        scales = self.scale * precision_ratios(self._data, X, given.weights, rows)
         if variance is not None and isinstance(variance.source, Trend):
             scales = variance.scales(variance.source.column(rows.x))
         elif variance is not None and needs_scales:
@@ -191,16 +199,14 @@ class LinearFit(Fit):
             scales = variance.scales(columns[rows.complete])
         return rows, NewPoints(rows.x, rows.offset, rows.trials, scales)
 
-    def _predict_interval(
-        self, X: Any, level: float, kind: str, offset: Any, trials: Any, dispersion: Any
-    ) -> Floats:
-        rows, points = self._new_points(X, offset, trials, dispersion, kind != "mean")
+    def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats:
+        rows, points = self._new_points(X, given, kind != "mean")
         return rows.with_gaps(self._interval(points, level, kind))
 
-    def _smaller_tail(self, X: Any, y: Floats, offset: Any, trials: Any, dispersion: Any) -> Floats:
+    def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
         if X is None and not self._reader.schema.width and self._reader.encoding is None:
             X = np.empty((len(y), 0))
-        rows, points = self._new_points(X, offset, trials, dispersion)
+        rows, points = self._new_points(X, given)
         return rows.with_gaps(self._tail(points, responses_of(rows, y)))
 
     def _tail(self, points: NewPoints, y: Floats) -> Floats:

@@ -25,7 +25,7 @@ from robic.parametric.model import Solution, refuse
 from robic.results.dependence import score_root
 from robic.results.estimate import Estimate
 from robic.results.fit import Fit
-from robic.results.intervals import NewPoints
+from robic.results.intervals import NewPoints, RowOptions, precision_ratios
 from robic.results.linear_fit import LinearFit
 from robic.results.origin import Origin
 from robic.results.tails import responses_of
@@ -274,25 +274,24 @@ class CurveFit(Fit):
         rows = self._read(X)
         return rows.with_gaps(self._values(rows.x))
 
-    def _new_points(self, X: Any, **unused: Any) -> tuple[NewRows, NewPoints]:
+    def _new_points(self, X: Any, given: RowOptions) -> tuple[NewRows, NewPoints]:
         """For the tangent. A row where the curve has no finite value counts as incomplete."""
-        refuse(self.model, **unused)
+        refuse(self.model, offset=given.offset, trials=given.trials, dispersion=given.dispersion)
         rows = self._read(X)
         values = self._values(rows.x)
         finite, complete = np.isfinite(values), rows.complete.copy()
         complete[rows.complete] = finite
         rows = NewRows(rows.x[finite], values[finite], rows.trials[finite], complete)
-        design, scales = self._jacobian(rows.x, rows.offset), self.scale * self._ratios(rows.x)
-        return rows, NewPoints(design, rows.offset, rows.trials, scales)
+        ratios = self._ratios(rows.x) * precision_ratios(self._data, X, given.weights, rows)
+        design = self._jacobian(rows.x, rows.offset)
+        return rows, NewPoints(design, rows.offset, rows.trials, self.scale * ratios)
 
-    def _predict_interval(
-        self, X: Any, level: float, kind: str, offset: Any, trials: Any, dispersion: Any
-    ) -> Floats:
-        rows, points = self._new_points(X, offset=offset, trials=trials, dispersion=dispersion)
+    def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats:
+        rows, points = self._new_points(X, given)
         return rows.with_gaps(self.tangent._interval(points, level, kind))
 
-    def _smaller_tail(self, X: Any, y: Floats, offset: Any, trials: Any, dispersion: Any) -> Floats:
-        rows, points = self._new_points(X, offset=offset, trials=trials, dispersion=dispersion)
+    def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
+        rows, points = self._new_points(X, given)
         return rows.with_gaps(self.tangent._tail(points, responses_of(rows, y)))
 
     # Display

@@ -21,6 +21,7 @@ from robic.parametric.density.sample import QUARTILES_APART, Sample
 from robic.parametric.density.search import Trial, open_solver
 from robic.parametric.model import Solution, refuse
 from robic.results.fit import Fit
+from robic.results.intervals import RowOptions
 from robic.results.matrices import norms
 from robic.results.origin import Origin
 from robic.results.student import t_quantile
@@ -275,10 +276,8 @@ class DensityFit(Fit):
         refuse(self.model, X=X, offset=offset, trials=trials)
         return np.array([self._centre])
 
-    def _predict_interval(
-        self, X: Any, level: float, kind: str, offset: Any, trials: Any, dispersion: Any
-    ) -> Floats:
-        refuse(self.model, X=X, offset=offset, trials=trials, dispersion=dispersion)
+    def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats:
+        refuse(self.model, X=X, **given._asdict())
         if kind == "mean":
             raise ValueError("kind='mean' does not apply to a density; see conf_int")
         from scipy.special import ndtr
@@ -289,8 +288,8 @@ class DensityFit(Fit):
         tail = ndtr(-reach)
         return np.array([[self.distribution.ppf(tail), self.distribution.isf(tail)]])
 
-    def _smaller_tail(self, X: Any, y: Floats, offset: Any, trials: Any, dispersion: Any) -> Floats:
-        refuse(self.model, X=X, offset=offset, trials=trials, dispersion=dispersion)
+    def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
+        refuse(self.model, X=X, **given._asdict())
         return np.minimum(*self._tails(y))
 
     # Display
