@@ -124,6 +124,7 @@ LAWS = {
         lambda rng, eta, X: rng.binomial(500, rng.beta(25 * expit(eta), 25 * expit(-eta))),
     ),
     "Exponential": (EXPONENTIAL, lambda rng, eta, X: rng.exponential(np.exp(eta))),
+    "Gamma with α = 2": (EXPONENTIAL, lambda rng, eta, X: rng.gamma(0.5, 2 * np.exp(eta))),
     "Gamma with α = 0.1": (EXPONENTIAL, lambda rng, eta, X: rng.gamma(10, np.exp(eta) / 10)),
 }
 
@@ -185,6 +186,7 @@ SOUND = [
     Case("Poisson", 500, 3, intercept=-3),
     Case("Poisson", 100, 3, percent=10, shift=40),
     Case("Poisson", 200, 3, percent=30, shift=25),
+    Case("Poisson", 50, 3, percent=30, shift=60),
     Case("Poisson", 200, 4, percent=10, x=-4, y=30),
     Case("Counts with α = 0.5", 300, 2, intercept=2),
     Case("Counts with α = 0.1", 200, 2, intercept=6),
@@ -209,6 +211,7 @@ HARD = [
     Case("Binary", 400, 3, intercept=0, percent=10, x=5, y=0),
     Case("Exponential", 200, 3, percent=20, shift=100),
     Case("Exponential", 50, 3, percent=30, shift=500),
+    Case("Gamma with α = 2", 200, 3, percent=30, shift=500),
 ]
 
 

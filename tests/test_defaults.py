@@ -225,3 +225,29 @@ def test_many_far_outliers_do_not_hide_overdispersion():
     Y = rng.negative_binomial(1, 1 / (1 + np.exp(2 + 0.25 * X.sum(2)))).astype(float)
     Y[:, :75] += 500
     assert (robic.fit_many(X, Y, family="poisson").family == "negbin").all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "exponential", "negbin"])
+def test_far_outliers_do_not_pass_for_dispersion_in_few_rows(family):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 50, 3))
+    mean = np.exp(1.5 + 0.4 * X.sum(2))
+    Y = {
+        "poisson": rng.poisson(mean),
+        "exponential": rng.exponential(mean),
+        "negbin": rng.poisson(rng.exponential(mean)),
+    }[family] + 1500.0 * (np.arange(50) < 14)
+    intercepts = robic.fit_many(X, Y, family=family).coef[:, 0]
+    assert np.mean(abs(intercepts - 1.5) < 1) >= 0.95
+
+
+def test_the_lowest_minimum_may_reject_many_far_outliers():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20, 250, 3))
+    Y = rng.gamma(0.5, 2 * np.exp(1 + 0.4 * X.sum(2))) + 700 * (np.arange(250) < 50)
+    from_truth = robic.fit_many(X, Y, family="gamma", beta=0.6, start=[1, 0.4, 0.4, 0.4, np.log(2)])
+    assert abs(from_truth.coef[:, 0] - 1).max() < 0.5
+    assert robic.fit_many(X, Y, family="gamma", beta=0.6).coef == pytest.approx(
+        from_truth.coef, 1e-4
+    )
+    assert abs(robic.fit_many(X, Y, family="gamma").coef[:, 0] - 1).max() < 0.5

@@ -7,14 +7,14 @@ from libc.math cimport log, sqrt
 
 from fitting.path_state cimport BetaPath, Trial
 from fitting.residuals cimport (
-    CLEAR, DOUBTFUL, GAP_SHARE, ONE_SIDED, Band, add_to_band, beyond, empty_band, find_residuals,
+    CLEAR, DOUBTFUL, ONE_SIDED, Band, add_to_band, beyond, empty_band, find_residuals,
     is_group, log_core_scale, mean_sign, within,
 )
 from fitting.review cimport reject_captured
 from fitting.variance_trend cimport has_variance_trend
 from runtime.status cimport CONVERGED
 from simd.lanes cimport index, vec
-from starts.adequacy cimport Adequacy
+from starts.adequacy cimport GAP_SHARE, Adequacy
 from sums.rows cimport Rows, coefficient_count
 
 cdef extern from * nogil:
@@ -73,7 +73,8 @@ cdef inline Trial* choose_by_residuals(BetaPath* path, Trial* grid) noexcept nog
 cdef inline bint has_distinct_outliers(const BetaPath* path, const Adequacy* fit) noexcept nogil:
     """Whether the rejected rows lie beyond a gap, as the tail of an overdispersed law does not."""
     cdef double outliers = path.starts.rows.total_weight - fit.inliers
-    return fit.inliers >= ROWS_TO_TRUST_SPREAD * path.p and fit.near_outliers < GAP_SHARE * outliers
+    return fit.has_far_outliers or (
+        fit.inliers >= ROWS_TO_TRUST_SPREAD * path.p and fit.near_outliers < GAP_SHARE * outliers)
 
 
 cdef inline bint is_more_adequate(
@@ -84,7 +85,7 @@ cdef inline bint is_more_adequate(
         return True
     if path.model.family.has_dispersion:
         # Alpha falls with beta where it had swallowed outliers.
-        return n >= ROWS_TO_TRUST_SPREAD * path.p and (
+        return (n >= ROWS_TO_TRUST_SPREAD * path.p or strong.has_far_outliers) and (
             mild.saturated_loss - strong.saturated_loss > NARROWER * sqrt(n))
     if not n - strong.inliers > 1 + CONTAMINATED_SHARE * n:
         return False

@@ -7,6 +7,7 @@ from libc.math cimport fabs, log
 from objective.gaussian_passes cimport INLIER_BOUND, standard_residual
 from simd.lanes cimport clamp, index, splat, total, vabs, vec, where_less
 from simd.vecmath cimport NEAR_ZERO, exp_weight, vexp
+from starts.adequacy cimport GAP_SHARE
 from starts.leverage cimport HIGH_LEVERAGE_WEIGHT, LEAST_CLOUD
 from sums.rows cimport Rows, coefficient_count, predict, predict_log_scale_ratio
 

@@ -1,6 +1,7 @@
 # Admissibility across beta: a fit is not chosen if another beta of the same model shows it to be
 # captured by a cloud of high leverage, or to have lost its hold on the data.
 
+from families.family cimport Family
 from fitting.beta_path cimport start_from_s_estimate
 from fitting.path_state cimport BetaPath, Trial, restore_basis
 from fitting.residuals cimport extra_squares, find_residuals, follows_cloud, least_cloud
@@ -8,7 +9,7 @@ from objective.divergences cimport Loss
 from objective.regression cimport descend
 from runtime.status cimport CAPTURED, COLLAPSED, CONVERGED
 from simd.lanes cimport index, vec
-from starts.adequacy cimport is_outdone
+from starts.adequacy cimport is_inadequate, is_outdone
 from starts.leverage cimport mallows_rows
 from starts.s_estimate cimport is_apart
 from starts.search cimport ROUGH, Starts, is_captured_from
@@ -57,7 +58,9 @@ cdef inline void reject_captured(BetaPath* path, Trial* first, index count) noex
             rival = fit
 
 
-cdef inline void reject_outdone(Trial* first, index count, index p) noexcept nogil:
+cdef inline void reject_outdone(
+    const Family* family, Trial* first, index count, index p
+) noexcept nogil:
     """Outside the location-scale families, each fit meets the one with the least capped loss."""
     cdef const Trial* best = NULL
     cdef index i
@@ -67,8 +70,8 @@ cdef inline void reject_outdone(Trial* first, index count, index p) noexcept nog
         ):
             best = first + i
     for i in range(count):
-        if first[i].status == CONVERGED and first[i].beta > 0 and is_outdone(
-            &first[i].adequacy, &best.adequacy, p
+        if first[i].status == CONVERGED and first[i].beta > 0 and is_inadequate(
+            family, &first[i].adequacy, &best.adequacy, p
         ):
             first[i].status = CAPTURED if first[i].beta < best.beta else COLLAPSED
 
@@ -79,7 +82,7 @@ cdef inline void review_grid(BetaPath* path, Trial* first, index count) noexcept
     if path.model.family.location_scale:
         reject_captured(path, first, count)
     else:
-        reject_outdone(first, count, path.p)
+        reject_outdone(path.model.family, first, count, path.p)
 
 
 cdef inline void review_alone(BetaPath* path, Trial* fit, Trial* spare) noexcept nogil:

@@ -18,6 +18,11 @@ cdef extern from * nogil:
     const double VOTING_WEIGHT "0.01"  # a Mallows weight, at three times the majority's distance^2
     # Between families, a row that one rejects costs this much more than the worst that it accepts.
     const double REJECTION_COST "3.0"
+    const double GAP_SHARE "0.2"  # with fewer of the doubtful rows short of clear, there is a gap
+    # In caps of deviance. A fit to the core of a long-tailed law leaves many rows short of this,
+    # even in a small sample, unless it rejects over MOST_FAR_SHARE of them.
+    const double FAR_DEVIANCE "6.0"
+    const double MOST_FAR_SHARE "0.35"
 
 
 cdef struct Adequacy:
@@ -25,6 +30,7 @@ cdef struct Adequacy:
     double comparable_loss  # the same with REJECTION_COST, to compare a family with its wide one
     double inliers  # the weight of the rows under the cap
     double near_outliers  # the weight of those past it, but under twice the cap
+    bint has_far_outliers  # they are a clear minority, and lie beyond a wide gap
     double information  # of the voting rows, each up to 1; it vanishes as a fit nears separation
     double saturated_loss  # minus twice the saturated log-likelihood; grows as n log(variance)
     double excess  # these two sum the fields of `Assessment` over the inliers
@@ -57,6 +63,7 @@ cdef inline Adequacy measure_adequacy(
     cdef vec f, vote, deviance, zero = splat(0), most = splat(cap)
     cdef vec capped = zero, comparable = zero, inliers = zero, information = zero
     cdef vec saturated = zero, excess = zero, excess_variance = zero, under_twice = zero
+    cdef vec far = zero
     cdef index block, first, groups, g
     for block in range(blocks_of(rows.groups)):
         first = block * BLOCK
@@ -77,11 +84,17 @@ cdef inline Adequacy measure_adequacy(
             saturated += f * found[g].saturated
             inliers += where_less(deviance, most, f, zero)
             under_twice += where_less(found[g].deviance, most + most, f, zero)
+            far += where_less(found[g].deviance, FAR_DEVIANCE * most, zero, f)
             excess += f * where_less(deviance, most, found[g].excess, zero)
             excess_variance += f * where_less(deviance, most, found[g].excess_variance, zero)
     poll(context, rows.groups * 8 * (rows.p + ROW_WORK))
+    cdef double outliers = rows.total_weight - total(inliers)
+    cdef bint has_far_outliers = (
+        0 < (1 - GAP_SHARE) * outliers < total(far) * WEIGHT_SLACK
+        and outliers * WEIGHT_SLACK < MOST_FAR_SHARE * rows.total_weight)
     return Adequacy(
         total(capped), total(comparable), total(inliers), total(under_twice - inliers),
+        has_far_outliers,
         total(information), -2 * total(saturated), total(excess), total(excess_variance),
     )
 
@@ -94,6 +107,13 @@ cdef inline bint is_outdone(const Adequacy* fit, const Adequacy* other, index p)
     """On clean data a fit at beta = 1 is behind the likelihood's by about p. Twice that, and the
     noise of a few rows, is more than robustness costs."""
     return fit.capped_loss > other.capped_loss + 2 * p + 6
+
+
+cdef inline bint is_inadequate(
+    const Family* family, const Adequacy* fit, const Adequacy* best, index p
+) noexcept nogil:
+    """A large alpha can take in many far outliers for less than the cap, and is no better for it."""
+    return is_outdone(fit, best, p) and not (family.has_dispersion and fit.has_far_outliers)
 
 
 cdef inline bint nearly_separates(

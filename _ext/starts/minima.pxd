@@ -6,7 +6,7 @@ from optimize.trail cimport SAME_POINT, clear_trail, end_descent, is_within
 from runtime.linalg cimport copy
 from runtime.status cimport CONVERGED
 from simd.lanes cimport index
-from starts.adequacy cimport Adequacy, is_outdone
+from starts.adequacy cimport Adequacy, is_inadequate
 from starts.search cimport (
     LIKELIHOOD_STARTS, MOST_STARTS, ROUGH, Starts, adequacy_of, admissibility, is_captured_from
 )
@@ -64,8 +64,8 @@ cdef inline index drop_inadequate(Starts* starts, double** ranked, index found) 
     if best == NULL:
         return found
     for i in range(found):
-        if admissibility(starts, adequacies + i) == CONVERGED and not is_outdone(
-            adequacies + i, best, starts.rows.p
+        if admissibility(starts, adequacies + i) == CONVERGED and not is_inadequate(
+            starts.model.family, adequacies + i, best, starts.rows.p
         ):
             ranked[kept] = ranked[i]
             kept += 1
