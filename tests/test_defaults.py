@@ -251,3 +251,13 @@ def test_the_lowest_minimum_may_reject_many_far_outliers():
         from_truth.coef, 1e-4
     )
     assert abs(robic.fit_many(X, Y, family="gamma").coef[:, 0] - 1).max() < 0.5
+
+
+def test_a_cloud_that_pulls_every_fit_is_reported():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = rng.random(400) < 1 / (1 + np.exp(-0.7 * x))
+    x[:40], y[:40] = rng.normal(5, 0.3, 40), False
+    with pytest.warns(robic.FitWarning, match="a group of remote rows pulls the fit"):
+        robic.fit(x, y, family="binomial")
+    assert not robic.fit(x[40:], y[40:], family="binomial").notes

@@ -12,6 +12,7 @@ from fitting.comparison cimport choose_by_adequacy, choose_by_residuals, has_dis
 from fitting.descent cimport descend_safely
 from fitting.path_state cimport BetaPath, Trial, restore_basis, set_variance_model
 from fitting.plan cimport ROBUST, PathPoint
+from fitting.review cimport is_pulled_by_cloud
 from fitting.ties cimport find_tied_value, start_from_tied_value
 from fitting.variance_trend cimport Knots
 from fitting.varying_scale cimport Trend, find_trend, fit_varying_scale, load_trend, sharpen_trend
@@ -38,6 +39,7 @@ cdef struct Decision:
     double beta
     double comparable_loss  # see `Adequacy`; infinite without a fit
     bint doubts_family  # a wide family is worth trying
+    bint is_pulled_by_cloud  # even the best fit of the grid; outside the location-scale families
     bint holds_scale  # sigma is not estimated, since it would collapse onto ties
     double outlier_share  # of the rows, by the best fit with one sigma, if that was estimated
     bint has_variance_trend  # that fit shows one...
@@ -174,6 +176,7 @@ cdef inline Status settle_other_family(BetaPath* path, Decision* decision) noexc
         return NOT_CONVERGED
     decision.comparable_loss = chosen.adequacy.comparable_loss
     decision.doubts_family = doubts_family(path, chosen)
+    decision.is_pulled_by_cloud = is_pulled_by_cloud(&path.starts, chosen)
     return finish(path, path.trials, chosen, decision)
 
 

@@ -85,6 +85,13 @@ cdef inline void review_grid(BetaPath* path, Trial* first, index count) noexcept
         reject_outdone(path.model.family, first, count, path.p)
 
 
+cdef inline bint is_pulled_by_cloud(const Starts* starts, const Trial* fit) noexcept nogil:
+    """Outside the location-scale families. The rival is the MLE without the remote rows."""
+    return starts.mallows_theta != NULL and (
+        is_outdone(&fit.adequacy, &starts.mallows_adequacy, starts.rows.p)
+        and is_captured_from(starts, fit.theta, starts.mallows_theta))
+
+
 cdef inline void review_alone(BetaPath* path, Trial* fit, Trial* spare) noexcept nogil:
     """A fit at a given beta has no grid to answer to, so its robust start finds it a rival.
 
@@ -95,10 +102,7 @@ cdef inline void review_alone(BetaPath* path, Trial* fit, Trial* spare) noexcept
     if fit.status != CONVERGED:
         return
     if not path.model.family.location_scale:
-        if starts.mallows_theta != NULL and (
-            is_outdone(&fit.adequacy, &starts.mallows_adequacy, path.p)
-            and is_captured_from(starts, fit.theta, starts.mallows_theta)
-        ):
+        if is_pulled_by_cloud(starts, fit):
             fit.status = CAPTURED
     elif fit.beta < loss.power.value and is_apart(path.p, fit.theta, starts.thetas):
         restore_basis(path)

@@ -112,7 +112,7 @@ cdef inline bint is_outdone(const Adequacy* fit, const Adequacy* other, index p)
 cdef inline bint is_inadequate(
     const Family* family, const Adequacy* fit, const Adequacy* best, index p
 ) noexcept nogil:
-    """A large alpha can take in many far outliers for less than the cap, and is no better for it."""
+    """A large alpha takes in many far outliers for less than the cap, and is no better for it."""
     return is_outdone(fit, best, p) and not (family.has_dispersion and fit.has_far_outliers)
 
 

@@ -213,6 +213,12 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
         )
     if estimate.variance is not None and data.scale_x is not None:
         found += _about_variance(estimate.variance, data)
+    if scores.decision is not None and choice.decision["is_pulled_by_cloud"].item():
+        found.append(
+            "a group of remote rows pulls the fit at every beta, and the other rows alone give a "
+            "clearly different one; robic.plot.leverage shows the group, so check it, or refit "
+            "without it"
+        )
     if status == EXACT_FIT:
         count, rows = tied_response(data.y[0], estimate.frequency)[1], estimate.frequency.sum()
         if rows / 2 < count < rows:
