@@ -294,3 +294,30 @@ def test_gamma_estimates_the_scale_under_heavy_contamination():
         robic.fit(X, y, beta=0.5, divergence=name).scale / 0.5 for name in ("dpd", "gamma")
     )
     assert abs(gamma - 1) < 0.03 and 1.12 < dpd < 1.18
+
+
+@pytest.mark.parametrize(
+    ("level", "search", "intercept"),
+    [
+        (4, robic.stepwise(), True),
+        (6, robic.stepwise(), True),
+        (6, robic.stepwise("forward"), True),
+        (6, robic.stepwise(max_size=6), True),
+        (6, robic.stepwise("forward"), False),
+    ],
+)
+def test_stepwise_finds_strong_terms_that_hide_each_other(level, search, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 60, 7))
+    X[..., 6] = X[..., 6] if intercept else 1
+    Y = rng.poisson(np.exp(level + 0.4 * X[..., :4].sum(2)))
+    found = robic.select_many(X, Y, search, family="poisson", intercept=intercept)
+    assert_allclose(found.coef[:, intercept : intercept + 4], 0.4, atol=0.1)
+
+
+def test_a_collapse_for_want_of_columns_says_so():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 6))
+    y = rng.poisson(np.exp(6 + 0.3 * X.sum(1)))
+    with pytest.raises(robic.FitError, match="allow more columns or use family='negbin'"):
+        robic.select(X, y, robic.stepwise(max_size=2), family="poisson")

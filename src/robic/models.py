@@ -158,8 +158,10 @@ def stepwise(
     Parameters
     ----------
     direction
-        "forward" starts from the kept terms and only adds, and "both" may also drop. "backward"
-        starts from all the terms and only drops, so it needs more rows than coefficients.
+        "forward" starts from the kept terms and only adds. "backward" starts from all the terms and
+        only drops, so it needs more rows than coefficients. "both" starts as "forward" does, and
+        may also drop. Where it stops, it tries all the terms, and goes on from there if that is
+        better; this needs five rows for each coefficient, and no `max_size`.
     max_size, keep, groups
         As for `all_subsets`.
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from robic import _limits
 from robic._core.chunks import score_in_chunks
-from robic._core.plan import Plan
+from robic._core.plan import Plan, make_plan
 from robic._core.scores import DataSummary, Scores
 from robic._input.candidates import Candidates, from_search
 from robic._input.problem import Problem
 from robic._input.search_space import SearchSpace
 from robic._typing import Floats, Indices
+from robic.criteria import BIC
 from robic.criteria.base import Contenders
 from robic.criteria.consistent import wide_share
 from robic.errors import INVALID, STATUSES, FitError
@@ -22,6 +23,9 @@ Terms = frozenset[int]  # a model, as the free units of the `SearchSpace` that i
 # What the search knows of a model, along the last axis of its arrays: the criterion's value at the
 # best beta, and the three sizes that a joint penalty may charge for.
 VALUE, PARAMETERS, TRACE, TERMS = FACTS = range(4)
+# The full model is tried only with so many rows for each coefficient. In fewer, it can beat a good
+# model by overfitting a core of the rows.
+ROWS_TO_TRY_ALL = 5
 
 
 class TooFewRows(FitError):
@@ -103,14 +107,55 @@ class StepwiseSearch:
         return totals[:, 1], totals[:, 2:]
 
     def run(self) -> None:
-        """Steps until no replicate can improve. `standing` has the replicates on each model."""
         space, count = self.space, len(self.data.y)
         start = frozenset(range(space.breadth) if self.direction == "backward" else ())
         if start and count:
             self._check_rows(start)
-        standing = {start: np.arange(count)}
         if space.least <= len(start) <= space.most:
-            self.current[:] = self._score(standing[start], [start])[:, 0]
+            self.current[:] = self._score(np.arange(count), [start])[:, 0]
+        self._walk(start, np.arange(count))
+        if self.direction == "both" and space.most == space.breadth:
+            self._try_all_terms()
+
+    def _try_all_terms(self) -> None:
+        """Walks again from the full model, where that beats the one reached.
+
+        While several strong terms are absent, most rows are outliers of every small model. A
+        bounded loss then hardly gains from any one term, so the first walk can stop at once.
+        """
+        space = self.space
+        p = space.schema.intercept + len(space.columns)
+        has_missed = self.current[:, TERMS] < space.breadth - 1
+        (who,) = np.nonzero(has_missed & (self.rows[:, 0] >= ROWS_TO_TRY_ALL * p))
+        if not len(who) or len(space.columns) > _limits.MAX_COLUMNS:
+            return
+        full = frozenset(range(space.breadth))
+        scored = self._score(who, [full])
+        here, totals = self._totals(who, scored)
+        if (better := totals[:, 0] < here).any():
+            self.current[who[better]] = scored[better, 0]
+            self._walk(full, who[better])
+
+    def _likeliest_step(self, who: Indices, model: Terms, options: list[Terms]) -> Indices:
+        """Where every robust fit has failed, as it does while strong terms are absent.
+
+        Returns the position of the larger option that lowers BIC most, or -1 if none does.
+        """
+        steps = [-1] if len(model) >= self.space.least else []
+        steps += [at for at, option in enumerate(options) if len(option) > len(model)]
+        models = [model if at < 0 else options[at] for at in steps]
+        values, data = np.empty((len(who), len(models))), self.data.replicates(who)
+
+        def keep(span: slice, scored: list[Scores]) -> None:
+            values[span] = scored[0].best
+
+        plan = make_plan(self.plan.method, data, (BIC(),))
+        score_in_chunks(data, from_search(self.space, models), plan, self.n_jobs, False, keep)
+        return np.array(steps)[values.argmin(1)]
+
+    def _walk(self, start: Terms, replicates: Indices) -> None:
+        """Steps until none of them can improve. `standing` has the replicates on each model."""
+        space, standing = self.space, {start: replicates}
         while standing:
             moved = defaultdict(list)
             for model, who in standing.items():
@@ -124,6 +169,9 @@ class StepwiseSearch:
                 shrinks = np.array([len(option) < len(model) for option in options])[step]
                 ties = shrinks & (reached == here) & (reached < np.inf)
                 better = (reached < here) | ties | (len(model) > space.most)
+                if (lost := ~better & (here == np.inf)).any():
+                    step[lost] = self._likeliest_step(who[lost], model, options)
+                    better |= lost & (step >= 0)
                 self.current[who[better]] = scored[better, step[better]]
                 for option in np.unique(step[better]):
                     moved[options[option]].append(who[better & (step == option)])
