@@ -261,3 +261,10 @@ def test_a_cloud_that_pulls_every_fit_is_reported():
     with pytest.warns(robic.FitWarning, match="a group of remote rows pulls the fit"):
         robic.fit(x, y, family="binomial")
     assert not robic.fit(x[40:], y[40:], family="binomial").notes
+
+
+def test_a_sound_remote_group_is_not_given_up_by_chance():
+    rng = np.random.default_rng(0)
+    X = 0.3 * rng.normal(size=(400, 120, 4)) + 3 * (np.arange(120) < 18)[:, None]
+    Y = rng.random((400, 120)) < 0.5
+    assert np.mean(robic.fit_many(X, Y, family="binomial").beta == 1) < 0.01

@@ -30,6 +30,7 @@ cdef struct Adequacy:
     double comparable_loss  # the same with REJECTION_COST, to compare a family with its wide one
     double inliers  # the weight of the rows under the cap
     double near_outliers  # the weight of those past it, but under twice the cap
+    double remote_outliers  # the weight of those past it that have no vote
     bint has_far_outliers  # they are a clear minority, and lie beyond a wide gap
     double information  # of the voting rows, each up to 1; it vanishes as a fit nears separation
     double saturated_loss  # minus twice the saturated log-likelihood; grows as n log(variance)
@@ -63,7 +64,7 @@ cdef inline Adequacy measure_adequacy(
     cdef vec f, vote, deviance, zero = splat(0), most = splat(cap)
     cdef vec capped = zero, comparable = zero, inliers = zero, information = zero
     cdef vec saturated = zero, excess = zero, excess_variance = zero, under_twice = zero
-    cdef vec far = zero
+    cdef vec far = zero, remote = zero
     cdef index block, first, groups, g
     for block in range(blocks_of(rows.groups)):
         first = block * BLOCK
@@ -84,6 +85,7 @@ cdef inline Adequacy measure_adequacy(
             saturated += f * found[g].saturated
             inliers += where_less(deviance, most, f, zero)
             under_twice += where_less(found[g].deviance, most + most, f, zero)
+            remote += where_less(deviance, most, zero, f - vote)
             far += where_less(found[g].deviance, FAR_DEVIANCE * most, zero, f)
             excess += f * where_less(deviance, most, found[g].excess, zero)
             excess_variance += f * where_less(deviance, most, found[g].excess_variance, zero)
@@ -94,7 +96,7 @@ cdef inline Adequacy measure_adequacy(
         and outliers * WEIGHT_SLACK < MOST_FAR_SHARE * rows.total_weight)
     return Adequacy(
         total(capped), total(comparable), total(inliers), total(under_twice - inliers),
-        has_far_outliers,
+        total(remote), has_far_outliers,
         total(information), -2 * total(saturated), total(excess), total(excess_variance),
     )
 
