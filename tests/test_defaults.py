@@ -268,3 +268,13 @@ def test_a_sound_remote_group_is_not_given_up_by_chance():
     X = 0.3 * rng.normal(size=(400, 120, 4)) + 3 * (np.arange(120) < 18)[:, None]
     Y = rng.random((400, 120)) < 0.5
     assert np.mean(robic.fit_many(X, Y, family="binomial").beta == 1) < 0.01
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+def test_a_selection_among_few_binary_rows_is_seldom_wild(slope):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 50, 3)) if slope else rng.lognormal(size=(300, 50, 3))
+    Y = rng.random((300, 50)) < 1 / (1 + np.exp(-slope * X[..., 0]))
+    chosen = robic.select_many(X, Y, family="binomial").coef
+    likeliest = robic.fit_many(X, Y, family="binomial", beta=0).coef
+    assert np.mean(abs(chosen - likeliest).max(1) > 3) < 0.02

@@ -12,10 +12,9 @@ from fitting.residuals cimport (
 )
 from fitting.review cimport is_pulled_by_cloud, reject_captured
 from fitting.variance_trend cimport has_variance_trend
-from runtime.quantiles cimport WEIGHT_SLACK
 from runtime.status cimport CONVERGED
 from simd.lanes cimport index, vec
-from starts.adequacy cimport GAP_SHARE, Adequacy
+from starts.adequacy cimport BOLD_GAIN, GAP_SHARE, Adequacy, is_bolder
 from sums.rows cimport Rows, coefficient_count
 
 cdef extern from * nogil:
@@ -26,9 +25,6 @@ cdef extern from * nogil:
 
     # The others
     const double BETTER "4.0"  # in the capped loss: two standard errors
-    # For a fit that gives up remote rows. The capped loss does not charge for those, so it falls
-    # by BETTER in one clean sample of twenty, and the fit is then far off where they lie.
-    const double BETTER_WITHOUT_REMOTE "10.0"
     const double CONTAMINATED_SHARE "0.05"  # of the rows; a clean sample has 0.3% past the cap
     const double NARROWER "1.5"  # times sqrt(n): about one standard error of `saturated_loss`
     # Per coefficient. In fewer rows a robust fit can find a tight core by overfitting.
@@ -81,22 +77,14 @@ cdef inline bint has_distinct_outliers(const BetaPath* path, const Adequacy* fit
         fit.inliers >= ROWS_TO_TRUST_SPREAD * path.p and fit.near_outliers < GAP_SHARE * outliers)
 
 
-cdef inline bint gives_up_remote_rows(
-    const BetaPath* path, const Adequacy* strong, const Adequacy* mild
-) noexcept nogil:
-    """It rejects more of them, and they are most of what it rejects."""
-    cdef double outliers = path.starts.rows.total_weight - strong.inliers
-    return strong.remote_outliers * WEIGHT_SLACK > max(mild.remote_outliers, 0.5 * outliers)
-
-
 cdef inline bint is_more_adequate(
     const BetaPath* path, const Trial* stronger, const Trial* held
 ) noexcept nogil:
     cdef const Adequacy* strong = &stronger.adequacy
     cdef const Adequacy* mild = &held.adequacy
     cdef double n = path.starts.rows.total_weight, gain = mild.capped_loss - strong.capped_loss
-    if gives_up_remote_rows(path, strong, mild) and not is_pulled_by_cloud(&path.starts, held):
-        return gain > BETTER_WITHOUT_REMOTE
+    if is_bolder(strong, mild, &path.starts.rows) and not is_pulled_by_cloud(&path.starts, held):
+        return gain > BOLD_GAIN
     if gain > BETTER:
         return True
     if path.model.family.has_dispersion:

@@ -9,7 +9,7 @@ from objective.divergences cimport Loss
 from objective.regression cimport descend
 from runtime.status cimport CAPTURED, COLLAPSED, CONVERGED
 from simd.lanes cimport index, vec
-from starts.adequacy cimport is_inadequate, is_outdone
+from starts.adequacy cimport BOLD_GAIN, Adequacy, is_bolder, is_inadequate, is_outdone
 from starts.leverage cimport mallows_rows
 from starts.s_estimate cimport is_apart
 from starts.search cimport ROUGH, Starts, is_captured_from
@@ -76,6 +76,22 @@ cdef inline void reject_outdone(
             first[i].status = CAPTURED if first[i].beta < best.beta else COLLAPSED
 
 
+cdef inline void reject_bold(const Rows* rows, Trial* first, index count) noexcept nogil:
+    """From the least beta up, each fit meets the mildest, or the last one that clearly beat it."""
+    cdef bint ascending = first[0].beta < first[count - 1].beta
+    cdef const Adequacy* held = NULL
+    cdef Trial* fit
+    cdef index i
+    for i in range(count):
+        fit = first + (i if ascending else count - 1 - i)
+        if fit.status != CONVERGED or fit.beta == 0:
+            continue
+        if held == NULL or held.capped_loss - fit.adequacy.capped_loss > BOLD_GAIN:
+            held = &fit.adequacy
+        elif is_bolder(&fit.adequacy, held, rows):
+            fit.status = COLLAPSED
+
+
 cdef inline void review_grid(BetaPath* path, Trial* first, index count) noexcept nogil:
     """Changes the status of the rejected fits. The trials are in order of beta, up or down."""
     restore_basis(path)
@@ -83,6 +99,7 @@ cdef inline void review_grid(BetaPath* path, Trial* first, index count) noexcept
         reject_captured(path, first, count)
     else:
         reject_outdone(path.model.family, first, count, path.p)
+        reject_bold(&path.starts.rows, first, count)
 
 
 cdef inline bint is_pulled_by_cloud(const Starts* starts, const Trial* fit) noexcept nogil:

@@ -23,6 +23,10 @@ cdef extern from * nogil:
     # even in a small sample, unless it rejects over MOST_FAR_SHARE of them.
     const double FAR_DEVIANCE "6.0"
     const double MOST_FAR_SHARE "0.35"
+    const double KEPT_INFORMATION "0.5"  # a fit with less than this share of a rival's is too sure
+    # In the capped loss, for a fit that `is_bolder`. The loss does not charge for remote rows, so
+    # giving them up gains 4 in one clean sample of twenty, and the fit is then far off there.
+    const double BOLD_GAIN "10.0"
 
 
 cdef struct Adequacy:
@@ -122,4 +126,14 @@ cdef inline bint nearly_separates(
     const Adequacy* fit, const Adequacy* likelihood, index p
 ) noexcept nogil:
     """It has set rows aside until the rest are all but certain, and is worse for it."""
-    return fit.information < 0.5 * likelihood.information and is_outdone(fit, likelihood, p)
+    return fit.information < KEPT_INFORMATION * likelihood.information and (
+        is_outdone(fit, likelihood, p))
+
+
+cdef inline bint is_bolder(
+    const Adequacy* fit, const Adequacy* milder, const Rows* rows
+) noexcept nogil:
+    """It is far nearer to separation; or it rejects more remote rows, and mostly such rows."""
+    cdef double outliers = rows.total_weight - fit.inliers
+    return fit.information < KEPT_INFORMATION * milder.information or (
+        fit.remote_outliers * WEIGHT_SLACK > max(milder.remote_outliers, 0.5 * outliers))
