@@ -2,13 +2,14 @@
 # out everything but the design.
 
 from libc.float cimport DBL_MAX
-from libc.math cimport fabs, log
+from libc.math cimport INFINITY, fabs, log
 
 from design.scaling cimport Scaling
 from families.family cimport Family
 from runtime.atomics cimport SEQUENTIAL, atomic_store
-from runtime.context cimport ROW_WORK, Context, allocate, for_each_slab, new_doubles, new_vectors
-from runtime.quantiles cimport weighted_median
+from runtime.context cimport ROW_WORK, Context, allocate, for_each_slab, new_vectors
+from runtime.linalg cimport copy
+from runtime.quantiles cimport keep_between, weighted_median
 from runtime.random cimport uniform
 from simd.lanes cimport (
     LANES, clamp, groups_of, index, largest, spaced, splat, total, vabs, vec, vmax, vmin,
@@ -66,18 +67,19 @@ cdef struct Dataset:
     index overflowed  # a standardised response is over LARGEST_SIZE; likewise atomic
     index* probes  # see `choose_probes`
     index probe_count
-    double* values  # scratch for medians, two per probe
+    double* values  # scratch for medians: twice the groups that the probes fill
     double* value_weights  # NULL unless there are weights, and every row is a probe
 
 
 cdef inline void open_probes(Dataset* data) noexcept nogil:
     """What `locate` needs, after the context and the description are set."""
     cdef Context* context = data.context
-    data.probes = <index*>allocate(context, min(data.n, <index>PROBES), sizeof(index))
-    data.values = new_doubles(context, 2 * min(data.n, <index>PROBES))
+    cdef index most = min(data.n, <index>PROBES)
+    data.probes = <index*>allocate(context, most, sizeof(index))
+    data.values = <double*>new_vectors(context, 2 * groups_of(most))
     data.value_weights = NULL
     if data.weight.base != NULL and data.n <= PROBES:
-        data.value_weights = new_doubles(context, data.n)
+        data.value_weights = <double*>new_vectors(context, 2 * groups_of(most))
 
 
 cdef inline void open_dataset(Dataset* data, Context* context) noexcept nogil:
@@ -176,33 +178,53 @@ cdef inline index search_off_centre(
     return count
 
 
+cdef inline void read_probes(
+    const Dataset* data, const Array* array, index column, double* values, double* weights
+) noexcept nogil:
+    """`weights` may be NULL."""
+    cdef const index* probes = data.probes
+    cdef Array source = array[0]
+    cdef index i, count = data.probe_count
+    if array == &data.y and data.offset.base != NULL:
+        for i in range(count):
+            values[i] = value_at(data, array, column, probes[i])
+    elif count == data.n:
+        for i in range(groups_of(count)):
+            (<vec*>values)[i] = read_group(&source, i, column, count)
+    else:
+        for i in range(count):
+            values[i] = element(&source, probes[i], column)
+    if weights != NULL:
+        for i in range(count):
+            weights[i] = element(&data.weight, probes[i], 0)
+
+
 cdef inline index locate(
     Dataset* data, const Array* array, index column, bint centred, double* centre, double* spread
 ) noexcept nogil:
     """The centre is the probes' median, or 0 unless `centred`. The spread is the median of the
     non-zero distances from it. Returns the number of those distances.
     """
+    cdef index g, count = data.probe_count, room = groups_of(count) * LANES
+    # A median overwrites its values and weights, so it is given copies.
     cdef double* values = data.values
     cdef double* weights = data.value_weights
-    cdef double* kept = values + data.probe_count  # a median overwrites its values
-    cdef const index* probes = data.probes
-    cdef Array source = array[0]
-    cdef bint has_offset = array == &data.y and data.offset.base != NULL
-    cdef double value, middle
-    cdef index i, count = 0, off_centre = 0
-    for i in range(data.probe_count):
-        kept[i] = values[count] = value = (
-            value_at(data, array, column, probes[i]) if has_offset
-            else element(&source, probes[i], column))
+    cdef double* probed = values + room
+    cdef double* probed_weights = NULL if weights == NULL else weights + room
+    cdef double middle = 0
+    read_probes(data, array, column, probed, probed_weights)
+    count = keep_between(probed, probed_weights, count, -INFINITY, INFINITY)
+    if centred and count:
+        copy(values, probed, count)
         if weights != NULL:
-            weights[count] = element(&data.weight, probes[i], 0)
-        count += fabs(value) <= DBL_MAX
-    centre[0] = middle = weighted_median(values, weights, count) if centred and count else 0
-    for i in range(data.probe_count):
-        values[off_centre] = fabs(kept[i] - middle)
-        if weights != NULL:
-            weights[off_centre] = element(&data.weight, probes[i], 0)
-        off_centre += (kept[i] != middle) & (fabs(kept[i]) <= DBL_MAX)
+            copy(weights, probed_weights, count)
+        middle = weighted_median(values, weights, count)
+    centre[0] = middle
+    for g in range(groups_of(count)):
+        (<vec*>values)[g] = vmin(vabs((<vec*>probed)[g] - middle), splat(DBL_MAX))
+    if weights != NULL:
+        copy(weights, probed_weights, count)
+    cdef index off_centre = keep_between(values, weights, count, 0, INFINITY)
     if off_centre <= FEW and data.n > PROBES:
         off_centre = search_off_centre(data, array, column, middle)
     spread[0] = bounded_size(weighted_median(values, weights, off_centre)) if off_centre else 1

@@ -3,7 +3,10 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdlib cimport qsort
 
-from simd.lanes cimport LANES, index, inlined, largest, splat, total, vec, vmax, vmin, where_less
+from simd.lanes cimport (
+    LANES, index, inlined, largest, pack_between, splat, total, unaligned, vec, vmax, vmin,
+    where_less,
+)
 
 cdef enum:
     PIVOT_GROUPS = 2  # each round then keeps about 1 / LANES of the values
@@ -46,12 +49,32 @@ cdef inline inlined find_bracket(
         if weights != NULL:
             weight = weights[i]
         for g in range(PIVOT_GROUPS):
-            within[g] = where_less(pivots[g], splat(values[i]), within[g], within[g] + weight)
+            within[g] += where_less(pivots[g], splat(values[i]), splat(0), splat(weight))
     for g in range(PIVOT_GROUPS):
         low = where_less(within[g], splat(wanted), vmax(pivots[g], low), low)
         passed = where_less(within[g], splat(wanted), vmax(within[g], passed), passed)
         high = where_less(within[g], splat(wanted), high, vmin(pivots[g], high))
     out.low, out.high, out.passed = largest(low), -largest(-high), largest(passed)
+
+
+cdef inline index keep_between(
+    double* values, double* weights, index count, double low, double high
+) noexcept nogil:
+    """Moves the values strictly between these to the front, with any weights. Returns how many."""
+    cdef index g, i, kept = 0
+    cdef vec group
+    cdef double value
+    for g in range(count // LANES):
+        group = unaligned(values + g * LANES)
+        if weights != NULL:
+            pack_between(weights + kept, unaligned(weights + g * LANES), group, low, high)
+        kept += pack_between(values + kept, group, group, low, high)
+    for i in range(count // LANES * LANES, count):
+        values[kept] = value = values[i]
+        if weights != NULL:
+            weights[kept] = weights[i]
+        kept += (low < value) & (value < high)
+    return kept
 
 
 cdef inline inlined select_median(
@@ -62,8 +85,8 @@ cdef inline inlined select_median(
     It is inlined, so that a NULL for the weights costs nothing.
     """
     cdef Bracket bracket
-    cdef index i, kept
-    cdef double value, wanted = count if weights == NULL else 0
+    cdef index i
+    cdef double wanted = count if weights == NULL else 0
     if weights != NULL:
         for i in range(count):
             wanted += weights[i]
@@ -71,13 +94,10 @@ cdef inline inlined select_median(
     median[0] = INFINITY
     while count:
         find_bracket(values, weights, count, wanted, &bracket)
-        median[0], wanted, kept = min(bracket.high, median[0]), wanted - bracket.passed, 0
-        for i in range(count):
-            values[kept] = value = values[i]
-            if weights != NULL:
-                weights[kept] = weights[i]
-            kept += (bracket.low < value) & (value < bracket.high)
-        count = kept
+        median[0], wanted = min(bracket.high, median[0]), wanted - bracket.passed
+        if count <= PIVOTS:  # every value was ranked
+            return
+        count = keep_between(values, weights, count, bracket.low, bracket.high)
 
 
 cdef inline double lower_median(double* values, index count) noexcept nogil:

@@ -118,6 +118,21 @@ static inline vec gathered(const double **tables, ptrdiff_t entry) { return (vec
 static inline vec low_bits_to_exponent(vec a) { return (vec)((bits)a << 52); }
 static inline vec exponent_to_low_bits(vec a) { return (vec)((bits)a >> 52 | (bits)splat(0x1p52)); }
 
+#if defined(__AVX512F__)
+static inline ptrdiff_t pack_between(double *out, vec a, vec key, double low, double high) {
+    __mmask8 kept = _mm512_mask_cmp_pd_mask(_mm512_cmp_pd_mask(splat(low), key, _CMP_LT_OQ), key, splat(high), _CMP_LT_OQ);
+    _mm512_storeu_pd(out, _mm512_maskz_compress_pd(kept, a));
+    return __builtin_popcount(kept);
+}
+#else
+static inline ptrdiff_t pack_between(double *out, vec a, vec key, double low, double high) {
+    bits kept = (bits)((low < key) & (key < high));
+    ptrdiff_t count = 0;
+    for (int i = 0; i < LANES; i++) { out[count] = a[i]; count -= kept[i]; }
+    return count;
+}
+#endif
+
 /* The same register as twice as many floats. Declared in singles.pxd. */
 typedef float single __attribute__((vector_size(8 * LANES), may_alias));
 typedef uint32_t single_bits __attribute__((vector_size(8 * LANES)));

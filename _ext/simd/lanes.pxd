@@ -35,6 +35,9 @@ cdef extern from "simd/lanes.h" nogil:
     vec unaligned(const double* first)
     vec spaced(const char* first, index step)
     vec gathered(const double** tables, index entry)
+    # Writes the lanes of a whose key is strictly between the bounds, and returns their number. It
+    # may overwrite up to LANES values.
+    index pack_between(double* out, vec a, vec key, double low, double high)
     vec widened(const float* first)
     void narrow(float* first, vec a)
     vec lookup16(const double* table, vec low_bits)
