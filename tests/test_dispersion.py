@@ -245,3 +245,17 @@ def test_summed_tails_keep_their_digits(name, alpha):
         expected = np.minimum(known.cdf(y), known.sf(y - 1))
     found = family.smaller_tail(y, Law(eta[None], trials, alpha), np.ones(1))
     assert_allclose(found, expected, rtol=1e-7, atol=1e-290)
+
+
+@pytest.mark.parametrize("beta", [0, 0.3])
+@pytest.mark.parametrize("family", ["negbin", "betabinomial"])
+def test_a_dispersion_near_0_is_always_found(family, beta):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 100, 3))
+    odds = np.exp(0.6 * X.sum(2))
+    if family == "negbin":
+        fits = robic.fit_many(X, rng.poisson(rng.gamma(30, odds / 10)), family=family, beta=beta)
+    else:
+        Y = rng.binomial(20, odds / (1 + odds))
+        fits = robic.fit_many(X, Y, family=family, trials=20, beta=beta)
+    assert (fits.status == "converged").all()

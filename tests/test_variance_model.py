@@ -207,3 +207,16 @@ def test_errors_name_the_form_that_is_needed():
         robic.fit_many(X, Y, dispersion=Y)
     with pytest.raises(robic.FitError, match="too few rows"):
         DivergenceRegressor(dispersion="~ a").fit(X[:4], Y[0, :4])
+
+
+def test_a_steep_variance_reaches_the_minimum_near_the_truth():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 100, 1))
+    Y = 0.4 * x[..., 0] + np.exp(1.5 * x[..., 0]) * rng.normal(size=(60, 100))
+    with pytest.warns(robic.FitWarning):  # a few draws have no minimum there
+        found, expected = (
+            robic.fit_many(x, Y, beta=0.4, dispersion=x, start=start)
+            for start in ("robust", [0, 0.4, 0, 1.5])
+        )
+    assert "not_converged" not in found.status
+    assert np.isclose(found.coef, expected.coef, 1e-5).all(1).mean() > 0.9

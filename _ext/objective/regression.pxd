@@ -3,7 +3,7 @@
 # Its local coordinates are the coefficients, in sigmas for a location-scale family, and then the
 # log of the dispersion, where that is estimated. Its fallback is weighted least squares.
 
-from libc.math cimport exp, fabs, log, sqrt
+from libc.math cimport M_LN2, exp, fabs, log, sqrt
 
 from design.dataset cimport Dataset
 from families.family cimport Family, Passes
@@ -20,7 +20,7 @@ from objective.passes cimport (
 from optimize.newton cimport Optimiser, minimise, open_optimiser
 from optimize.objective cimport Evaluation, Objective, Step, StepRules
 from optimize.trail cimport Trail, joins_trail
-from runtime.linalg cimport largest_entry
+from runtime.linalg cimport dot, failed_pivot, largest_entry, packed, solve
 from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, RUNNING, Status
 from simd.lanes cimport index, largest, splat, vec, vmax
 from simd.vecmath cimport NEAR_ZERO
@@ -91,6 +91,12 @@ cdef inline double dispersion_reach(const Model* model) noexcept nogil:
     return data.largest_trials - 1 if model.family.has_trials else data.typical
 
 
+cdef inline bint is_near_narrow(const Regression* fit) noexcept nogil:
+    """Whether counts, at the last point, have an alpha that adds little to their variance."""
+    return fit.model.family.discrete and (
+        fit.at.dispersion * dispersion_reach(fit.model) < NEAR_NARROW)
+
+
 cdef inline bint has_vanished_row(const Rows* rows, const double* theta) noexcept nogil:
     """A variance model can send the sigma of a few rows to 0, and fit those exactly."""
     cdef vec ratio[BLOCK]
@@ -154,6 +160,32 @@ cdef inline double bounded_alpha_step(double change) noexcept nogil:
     return min(max(change, -LONGEST_ALPHA_STEP), LONGEST_ALPHA_STEP)
 
 
+cdef inline bint is_far_too_narrow(const Regression* fit) noexcept nogil:
+    """After Newton's step failed. A parabola in alpha is concave in log alpha only under half of
+    its minimum, where scoring would creep, and doubling alpha is safe.
+    """
+    cdef index k = coefficient_count(fit.rows)
+    return is_near_narrow(fit) and failed_pivot(k + 1, fit.optimiser.last.hessian) == k
+
+
+cdef inline void score_log_scales(
+    const Regression* fit, const IrlsStep* step, double* direction
+) noexcept nogil:
+    """Extends a variance model's step to the intercept of log sigma, by a Schur complement.
+
+    The weights favour the quiet rows, so a separate step for that intercept can lead uphill.
+    """
+    cdef index p = fit.rows.p, q = fit.rows.q, k = p + q
+    cdef double* sums = fit.model.irls_sums
+    cdef double* border = sums + packed(k)
+    cdef double score = step.scale_score - dot(border, direction, k)
+    direction[k] = score / max(step.scale_weight - solve(k, sums, border, border), NEAR_ZERO)
+    shift(k, direction, border, -direction[k])
+    # Scoring for log sigma minimises no bound, so its steps are kept short.
+    cdef double length = SAFE_SCALE_STEP / max(largest_entry(direction + p, q + 1), SAFE_SCALE_STEP)
+    shift(q + 1, direction + p, direction + p, length - 1)
+
+
 cdef inline Step fallback_step(
     void* regression, const double* theta, double* direction, Evaluation* out
 ) noexcept nogil:
@@ -163,17 +195,18 @@ cdef inline Step fallback_step(
     cdef double ratio
     fit.at.cached = fit.at.cache != NULL
     out.loss, out.scale = step.loss, scale_of(fit)
-    if estimates_scale(fit.model):
+    if fit.rows.q:
+        score_log_scales(fit, &step, direction)
+        step.size = largest_entry(direction, k + 1)
+    elif estimates_scale(fit.model):
         ratio = scale_ratio(&step)
         direction[k] = (1.5 if STEEP_FALL < ratio < GENTLE_FALL else 1) * log(ratio)
         step.size = max(step.size, fabs(ratio - 1))
     elif estimates_dispersion(fit.model):
         direction[k] = bounded_alpha_step(step.scale_score / (step.scale_weight + NEAR_ZERO))
+        if direction[k] > 0 and is_far_too_narrow(fit):
+            direction[k] = max(direction[k], M_LN2)
         step.size = max(step.size, fabs(direction[k]))
-    if fit.rows.q:  # scoring for log sigma minimises no bound, so its steps are kept short
-        ratio = SAFE_SCALE_STEP / max(
-            largest_entry(direction + fit.rows.p, fit.rows.q), SAFE_SCALE_STEP)
-        shift(fit.rows.q, direction + fit.rows.p, direction + fit.rows.p, ratio - 1)
     return Step(step.exists, step.size, step.decrement)
 
 
@@ -188,12 +221,26 @@ cdef inline bint is_safe(
         and fabs(direction[coefficient_count(fit.rows)]) > SAFE_SCALE_STEP)
 
 
-cdef inline double alpha_factor(const Model* model, double alpha, double change) noexcept nogil:
-    """Near 0 the loss of counts is a parabola in alpha, not in its log, and may be least at 0."""
-    if change < 0 and model.family.discrete and alpha * dispersion_reach(model) < NEAR_NARROW:
+cdef inline double advance_alpha(
+    const Regression* fit, double* alpha, const double* direction, double length
+) noexcept nogil:
+    """Returns the length of the step that the coefficients should take with it.
+
+    Alpha may move more or less than the direction says, but only where the whole step then still
+    leads downhill. Otherwise no halving of it would lower the loss.
+    """
+    cdef index k = coefficient_count(fit.rows)
+    cdef const double* score = fit.newton_sums + vector_at(k)
+    cdef double change = length * direction[k], bounded = bounded_alpha_step(change)
+    if change < 0 and score[k] < 0 and is_near_narrow(fit):
+        # Here the loss is a parabola in alpha, not in its log, and may be least at 0.
         change = max(change, -0.5)  # where that parabola's minimum reaches 0
-        return max((1 + 2 * change) / (1 + change), FASTEST_NARROWING)
-    return exp(bounded_alpha_step(change))
+        alpha[0] *= max((1 + 2 * change) / (1 + change), FASTEST_NARROWING)
+        return length
+    alpha[0] *= exp(bounded)
+    if bounded != change and dot(direction, score, k) < 0:
+        return length * bounded / change
+    return length
 
 
 cdef inline void advance(
@@ -202,6 +249,8 @@ cdef inline void advance(
     cdef Regression* fit = <Regression*>regression
     cdef index p = fit.rows.p, k = coefficient_count(fit.rows)
     cdef double change
+    if estimates_dispersion(fit.model) and not estimates_scale(fit.model):
+        length = advance_alpha(fit, theta + k, direction, length)
     if fit.trail != NULL:
         fit.trail.last_step = fabs(length) * largest_entry(direction, p)
     shift(p, theta, direction, length * theta[k] if fit.model.family.location_scale else length)
@@ -211,8 +260,6 @@ cdef inline void advance(
         change = length * direction[k]
         theta[k] *= (
             1 + change * (1 + 0.5 * change) if fabs(change) <= SAFE_SCALE_STEP else exp(change))
-    elif estimates_dispersion(fit.model):
-        theta[k] *= alpha_factor(fit.model, theta[k], length * direction[k])
 
 
 cdef inline void bisect(void* regression, double* theta, const double* other) noexcept nogil:

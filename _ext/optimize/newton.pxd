@@ -15,6 +15,7 @@ cdef enum:
     MOST_STEPS = 400  # fits take about 4; this many can still cross the whole range of a double
     STEPS_BEFORE_NOISE = 3  # until then, a step over the tolerance is not put down to rounding
     STEPS_BEFORE_STRETCH = 8  # by then an ordinary convex fit has converged
+    MOST_SLIGHT_RISES = 20  # with more, a descent is circling on a plateau; most have none
     SHRINKS_TO_COLLAPSE = 2  # steps in a row that narrow a fit which is already too narrow
 
 cdef extern from * nogil:
@@ -22,6 +23,7 @@ cdef extern from * nogil:
     const double SURE_SIZE "0.01"
     const double SURE_DECREMENT "1e-4"  # per row
     const double LOSS_ROUNDING "1e-12"  # relative; a smaller rise is no rise
+    const double SLIGHT_RISE "1e-4"  # per row; an overshoot of any length raises the loss more
     const double LARGEST_NOISE "0.1"  # a longer step is real, however noisy the data
     # Far from its minimum an exponential loss allows Newton only steps of about 1.
     const double CRAWLING_SIZE "0.5"
@@ -57,6 +59,7 @@ cdef struct Descent:
     double radius  # of the trust region
     index steps
     index shrinks
+    index slight_rises
 
 
 cdef inline void open_optimiser(
@@ -114,12 +117,16 @@ cdef inline bint is_negligible(const Descent* run) noexcept nogil:
     return size < max(tolerance, noise) and run.step.decrement < noise * noise * curvature
 
 
-cdef inline bint has_risen(const Descent* run) noexcept nogil:
+cdef inline bint has_risen(Descent* run) noexcept nogil:
+    """Also counts the slight rises."""
     cdef const Objective* objective = run.objective
     cdef double slack = LOSS_ROUNDING + objective.step_noise(objective.model, run.theta)
     cdef double loss = objective.loss_at_scale(
         objective.model, &run.optimiser.last, run.origin_scale)
-    return not loss <= run.origin_loss + slack * (fabs(run.origin_loss) + objective.total_weight)
+    if loss <= run.origin_loss + slack * (fabs(run.origin_loss) + objective.total_weight):
+        return False
+    run.slight_rises += loss < run.origin_loss + SLIGHT_RISE * objective.total_weight
+    return True
 
 
 cdef inline bint is_collapsing(Descent* run) noexcept nogil:
@@ -220,7 +227,7 @@ cdef inline Status iterate(Descent* run) noexcept nogil:
 
     if run.watched and has_risen(run):
         retreat(run)
-        return RUNNING
+        return NOT_CONVERGED if run.slight_rises > MOST_SLIGHT_RISES else RUNNING
 
     if not run.far:
         find_newton_step(run)
@@ -240,7 +247,7 @@ cdef inline Status minimise(
     cdef Descent run
     cdef Status status
     run.optimiser, run.objective, run.theta, run.tolerance = optimiser, objective, theta, tolerance
-    run.watched, run.far, run.shrinks = False, False, 0
+    run.watched, run.far, run.shrinks, run.slight_rises = False, False, 0, 0
     run.stretch, run.radius, optimiser.inflation = 1, objective.rules.radius, 1
     for run.steps in range(MOST_STEPS):
         if objective.context.stopped:
