@@ -163,6 +163,16 @@ def test_r_squared_gives_no_credit_for_an_offset(family):
     assert abs(robic.fit(x, y, family=family, offset=offset).r_squared) < 0.03
 
 
+def test_r_squared_survives_a_fill_value_in_a_logit_offset():
+    rng = np.random.default_rng(0)
+    x, offset = rng.normal(size=200), rng.normal(size=200)
+    y = rng.random(200) < 1 / (1 + np.exp(-x - offset))
+    options = {"family": "binomial", "beta": 0.5, "start": [0, 1]}
+    expected = robic.fit(x[1:], y[1:], offset=offset[1:], **options).r_squared
+    offset[0], y[0] = 1e30, True
+    assert robic.fit(x, y, offset=offset, **options).r_squared == pytest.approx(expected, abs=1e-4)
+
+
 def test_r_squared_of_rates_is_that_of_weighted_least_squares():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"group": rng.choice(list("abc"), 200), "size": rng.integers(1, 500, 200)})

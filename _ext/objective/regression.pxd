@@ -3,10 +3,10 @@
 # Its local coordinates are the coefficients, in sigmas for a location-scale family, and then the
 # log of the dispersion, where that is estimated. Its fallback is weighted least squares.
 
-from libc.math cimport M_LN2, exp, fabs, log, sqrt
+from libc.math cimport exp, fabs, log, sqrt
 
-from design.dataset cimport Dataset
 from families.family cimport Family, Passes
+from objective.alpha_steps cimport advance_alpha, dispersion_reach, score_alpha
 from objective.divergences cimport Loss, UnitChange, unit_change
 from objective.exact_fit cimport judge_vanished_scale
 from objective.model cimport (
@@ -20,7 +20,7 @@ from objective.passes cimport (
 from optimize.newton cimport Optimiser, minimise, open_optimiser
 from optimize.objective cimport Evaluation, Objective, Step, StepRules
 from optimize.trail cimport Trail, joins_trail
-from runtime.linalg cimport dot, failed_pivot, largest_entry, packed, solve
+from runtime.linalg cimport dot, largest_entry, packed, solve
 from runtime.status cimport COLLAPSED, CONVERGED, NOT_CONVERGED, RUNNING, Status
 from simd.lanes cimport index, largest, splat, vec, vmax
 from simd.vecmath cimport NEAR_ZERO
@@ -52,9 +52,6 @@ cdef extern from * nogil:
     # Alpha, for counts as the share that it adds to the variance.
     const double NARROW "1e-7"  # any less is 0, to the tolerance of a fit
     const double FIRST_WIDENING "1e-3"  # the least that a descent starts from
-    const double NEAR_NARROW "0.5"  # under it, steps follow a parabola in alpha
-    const double FASTEST_NARROWING "0.02"  # per step, so that four steps check the way to 0
-    const double LONGEST_ALPHA_STEP "1.0"  # in its log; a longer one can swallow the outliers
     const double LARGEST_ALPHA "1e6"  # the law is then all at the ends of its support
     const double LEAST_GAMMA_ALPHA "1e-24"  # the responses then agree with the fit to 12 digits
 
@@ -83,18 +80,6 @@ cdef inline void open_regression(Regression* fit, Model* model, index p) noexcep
 
 cdef inline double scale_of(const Regression* fit) noexcept nogil:
     return fit.at.dispersion if fit.model.family.location_scale else 1
-
-
-cdef inline double dispersion_reach(const Model* model) noexcept nogil:
-    """What alpha is multiplied by in the variance of a typical count."""
-    cdef const Dataset* data = model.basis.data
-    return data.largest_trials - 1 if model.family.has_trials else data.typical
-
-
-cdef inline bint is_near_narrow(const Regression* fit) noexcept nogil:
-    """Whether counts, at the last point, have an alpha that adds little to their variance."""
-    return fit.model.family.discrete and (
-        fit.at.dispersion * dispersion_reach(fit.model) < NEAR_NARROW)
 
 
 cdef inline bint has_vanished_row(const Rows* rows, const double* theta) noexcept nogil:
@@ -156,18 +141,6 @@ cdef inline double scale_ratio(const IrlsStep* step) noexcept nogil:
     return sqrt(max(squares / effective_rows, LEAST_VARIANCE_RATIO))
 
 
-cdef inline double bounded_alpha_step(double change) noexcept nogil:
-    return min(max(change, -LONGEST_ALPHA_STEP), LONGEST_ALPHA_STEP)
-
-
-cdef inline bint is_far_too_narrow(const Regression* fit) noexcept nogil:
-    """After Newton's step failed. A parabola in alpha is concave in log alpha only under half of
-    its minimum, where scoring would creep, and doubling alpha is safe.
-    """
-    cdef index k = coefficient_count(fit.rows)
-    return is_near_narrow(fit) and failed_pivot(k + 1, fit.optimiser.last.hessian) == k
-
-
 cdef inline void score_log_scales(
     const Regression* fit, const IrlsStep* step, double* direction
 ) noexcept nogil:
@@ -203,9 +176,7 @@ cdef inline Step fallback_step(
         direction[k] = (1.5 if STEEP_FALL < ratio < GENTLE_FALL else 1) * log(ratio)
         step.size = max(step.size, fabs(ratio - 1))
     elif estimates_dispersion(fit.model):
-        direction[k] = bounded_alpha_step(step.scale_score / (step.scale_weight + NEAR_ZERO))
-        if direction[k] > 0 and is_far_too_narrow(fit):
-            direction[k] = max(direction[k], M_LN2)
+        direction[k] = score_alpha(fit.model, k, theta[k], &step, fit.optimiser.last.hessian)
         step.size = max(step.size, fabs(direction[k]))
     return Step(step.exists, step.size, step.decrement)
 
@@ -221,28 +192,6 @@ cdef inline bint is_safe(
         and fabs(direction[coefficient_count(fit.rows)]) > SAFE_SCALE_STEP)
 
 
-cdef inline double advance_alpha(
-    const Regression* fit, double* alpha, const double* direction, double length
-) noexcept nogil:
-    """Returns the length of the step that the coefficients should take with it.
-
-    Alpha may move more or less than the direction says, but only where the whole step then still
-    leads downhill. Otherwise no halving of it would lower the loss.
-    """
-    cdef index k = coefficient_count(fit.rows)
-    cdef const double* score = fit.newton_sums + vector_at(k)
-    cdef double change = length * direction[k], bounded = bounded_alpha_step(change)
-    if change < 0 and score[k] < 0 and is_near_narrow(fit):
-        # Here the loss is a parabola in alpha, not in its log, and may be least at 0.
-        change = max(change, -0.5)  # where that parabola's minimum reaches 0
-        alpha[0] *= max((1 + 2 * change) / (1 + change), FASTEST_NARROWING)
-        return length
-    alpha[0] *= exp(bounded)
-    if bounded != change and dot(direction, score, k) < 0:
-        return length * bounded / change
-    return length
-
-
 cdef inline void advance(
     void* regression, double* theta, const double* direction, double length
 ) noexcept nogil:
@@ -250,7 +199,7 @@ cdef inline void advance(
     cdef index p = fit.rows.p, k = coefficient_count(fit.rows)
     cdef double change
     if estimates_dispersion(fit.model) and not estimates_scale(fit.model):
-        length = advance_alpha(fit, theta + k, direction, length)
+        length = advance_alpha(fit.model, k, fit.optimiser.last.score, direction, length, theta + k)
     if fit.trail != NULL:
         fit.trail.last_step = fabs(length) * largest_entry(direction, p)
     shift(p, theta, direction, length * theta[k] if fit.model.family.location_scale else length)

@@ -8,7 +8,8 @@ from robic._input.problem import Problem
 from robic._typing import Floats
 from robic.families import Family
 
-SATURATED_LOGIT = 40.0  # a probability is 0 or 1 from here on, to the last digit
+SATURATED_LOGIT = 800.0  # a probability is exactly 0 or 1 from here on
+LARGEST_OFFSET = 1e9  # of a logit, so that the intercept which balances it keeps its digits
 
 
 def row_quantiles(values: Floats, levels: Any, weights: Floats) -> Floats:
@@ -23,6 +24,8 @@ def _null_probabilities(proportions: Floats, offset: Floats, weights: Floats) ->
     """Of the logistic model with only an intercept and this offset."""
     from scipy.optimize import brentq
     from scipy.special import expit
+
+    offset = offset.clip(-LARGEST_OFFSET, LARGEST_OFFSET)
 
     def excess(intercept: float) -> float:
         return float(weights @ (expit(intercept + offset) - proportions))
