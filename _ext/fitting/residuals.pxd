@@ -15,9 +15,8 @@ cdef extern from * nogil:
     # In sigmas. Rows past the first are doubtful, and those past the second clearly outliers.
     const double DOUBTFUL "2.0"
     const double CLEAR "5.0"
-    # The next four were set on real tables.
+    # The next three, like GAP_SHARE, were set on real tables.
     const double ONE_SIDED "0.4"  # the mean sign
-    const double GAP_SHARE "0.2"  # with fewer of the doubtful rows short of clear, there is a gap
     # The excess over DOUBTFUL has a squared coefficient of variation near 1 in a tail, and less in
     # a cluster. The more of the rows a group holds, the tighter it must be.
     const double BUNCHED "0.5"

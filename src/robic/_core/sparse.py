@@ -67,7 +67,7 @@ def _most_terms(data: Problem, search: Sparse, space: SearchSpace) -> int:
 def _guiding_family(data: Problem, method: Method) -> "kernels.KernelFamily":
     """The wide one, if the data can show a dispersion."""
     family = method.family
-    if family.has_trials and not data.has_trials_above_one():
+    if data.is_binary(family):
         return family.kernel(data.trials is not None)
     return (family.wide() or family).kernel(data.trials is not None)
 

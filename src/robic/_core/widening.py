@@ -24,7 +24,7 @@ def applies(data: Problem, method: Method, criterion: Criterion) -> bool:
     family = method.family
     if family.has_dispersion or not method.adapts_dispersion or criterion.betas == (0.0,):
         return False
-    if family.has_trials and not data.has_trials_above_one():
+    if data.is_binary(family):
         return False  # binary responses cannot be overdispersed
     return family.wide() is not None
 

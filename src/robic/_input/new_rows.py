@@ -94,6 +94,14 @@ def per_new_row(X: Any, value: Any, name: str, default: float, rows: int) -> Flo
     return np.broadcast_to(array, rows)
 
 
+def positive_per_new_row(X: Any, value: Any, name: str, rows: int) -> Floats:
+    """Exposures or precision weights, which are 1 by default."""
+    values = per_new_row(X, value, name, 1.0, rows)
+    if (values <= 0).any():
+        raise ValueError(f"{name} must be positive, not {np.nanmin(values):g}")
+    return values
+
+
 class Reader(NamedTuple):
     """All that a fit must remember of its input in order to predict."""
 

@@ -114,8 +114,9 @@ class Problem:
             lines.append(f"Standard errors allow for autocorrelation (HAC, Bartlett, {lags}).")
         return lines
 
-    def has_trials_above_one(self) -> bool:
-        return self.trials is not None and bool((self.trials > 1).any())
+    def is_binary(self, family: Family) -> bool:
+        """Whether every response is of one trial, and so can show no dispersion."""
+        return family.has_trials and (self.trials is None or not (self.trials > 1).any())
 
     def reader(self) -> Reader:
         needs_offset = self.offset is not None and not self.offset_is_implied

@@ -81,8 +81,7 @@ def _why_collapsed(method: Method, data: Problem, rows: float, p: int) -> str:
             f"the fit collapsed onto a minority of the rows: they vary more than family="
             f"{family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
         )
-    is_binary = family.has_trials and not data.has_trials_above_one()
-    if wide is not None and not is_binary and p <= data.schema.width:
+    if wide is not None and not data.is_binary(family) and p <= data.schema.width:
         return (
             f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); if strong "
             f"predictors are left out, allow more columns or use family={wide.name!r}, and else "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robic._input.arrays import wrapped
-from robic._input.new_rows import NewRows, per_new_row
+from robic._input.new_rows import NewRows, positive_per_new_row
 from robic._input.problem import Problem
 from robic._typing import Floats, Indices
 from robic.families import Family, Law
@@ -45,9 +45,7 @@ def precision_ratios(data: Problem, X: Any, weights: Any, rows: NewRows) -> Floa
             "weights applies only to a Gaussian fit with precision weights; rates take exposure, "
             "and proportions take trials"
         )
-    precision = per_new_row(wrapped(X), weights, "weights", 1.0, len(rows.complete))
-    if (precision <= 0).any():
-        raise ValueError(f"weights must be positive, not {np.nanmin(precision):g}")
+    precision = positive_per_new_row(wrapped(X), weights, "weights", len(rows.complete))
     return 1 / np.sqrt(precision[rows.complete])
 
 

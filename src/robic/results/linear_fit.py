@@ -8,7 +8,7 @@ import numpy as np
 
 from robic import _limits
 from robic._input.arrays import wrapped
-from robic._input.new_rows import NewRows, Reader, per_new_row
+from robic._input.new_rows import NewRows, Reader, per_new_row, positive_per_new_row
 from robic._input.schema import Schema
 from robic._typing import Floats, Mask
 from robic.criteria.base import Request
@@ -168,9 +168,7 @@ class LinearFit(Fit):
             X, rows = wrapped(X), len(self._predictor.read(X, offset, trials).complete)
         if has_trials:
             return offset, per_new_row(X, trials, "trials", 1.0, rows)
-        sizes = per_new_row(X, exposure, "exposure", 1.0, rows)
-        if (sizes <= 0).any():
-            raise ValueError(f"exposure must be positive, not {np.nanmin(sizes):g}")
+        sizes = positive_per_new_row(X, exposure, "exposure", rows)
         if exposure is not None:
             offset = per_new_row(X, offset, "offset", 0.0, rows) + np.log(sizes)
         return offset, sizes
