@@ -19,7 +19,7 @@ cdef inline index lowest_value(const double* value, tuple betas) except -1:
     return at
 
 
-def best_betas(FitArrays fits not None, values, index first_slot, tuple betas, bint reviewed):
+def best_betas(FitArrays fits not None, values, index first_slot, tuple betas, bint is_guarded):
     cdef const Batch* batch = &fits.batch
     cdef index cell, k, slot, at, count = len(betas), width = batch.width
     cdef index cells = batch.replicates * batch.models
@@ -33,7 +33,7 @@ def best_betas(FitArrays fits not None, values, index first_slot, tuple betas, b
 
     cdef const signed char* found = batch.fits.status
     cdef const signed char* verdict = (
-        batch.fits.reviewed_status if reviewed else batch.fits.status)
+        batch.fits.reviewed_status if is_guarded else batch.fits.status)
     cdef double* value = <double*>address_of(values)
     cdef signed char* code = <signed char*>address_of(status)
     cdef double* least = <double*>address_of(best)

@@ -68,7 +68,7 @@ cdef int allocate_output(FitArrays out, Plan plan, index predictors) except -1:
         batch.fits.scale_width = 1 + batch.scale_predictors + plan.path.may_model_variance
         out.scale_coef = empty((replicates, models, slots, batch.fits.scale_width))
         batch.fits.scale_coef = <double*>address_of(out.scale_coef)
-    if plan.decides:
+    if plan.path.grid_size:
         out.decision = empty((replicates, models), DECISION)
         out.trend = zeros((replicates, models, batch.width))
         batch.fits.decision = <Decision*>address_of(out.decision)

@@ -6,7 +6,7 @@ from libc.stdlib cimport calloc
 from families.count_integral cimport IntegralTable, free_table
 from families.family cimport Family
 from fitting.plan cimport (
-    ALONE, GIVEN, GRID, LIKELIHOOD, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
+    ALONE, GIVEN, GRID, LIKELIHOOD, LOWEST, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
 )
 from lockstep.batch cimport suits_lockstep
 from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
@@ -24,7 +24,7 @@ STATUS_CODES = {
     "converged": CONVERGED, "exact_fit": EXACT_FIT, "collapsed": COLLAPSED, "separated": SEPARATED,
     "not_converged": NOT_CONVERGED, "invalid": INVALID, "captured": CAPTURED,
 }
-cdef dict STARTS = {"robust": ROBUST, "mle": LIKELIHOOD, "given": GIVEN}
+cdef dict STARTS = {"robust": ROBUST, "lowest": LOWEST, "mle": LIKELIHOOD, "given": GIVEN}
 cdef dict REVIEWS = {None: NO_REVIEW, "grid": GRID, "alone": ALONE}
 cdef dict MEASURES = {
     None: NOTHING, "empirical_trace": EMPIRICAL_TRACE, "expected_trace": EXPECTED_TRACE,
@@ -84,12 +84,11 @@ cdef class Plan:
     cdef PathPlan path
     cdef Divergence divergence
     cdef Host host
-    cdef bint decides  # the output has a `Decision` for each model
     cdef readonly bint suits_lockstep
 
     def __init__(
         self, Divergence divergence not None, str start, points, index grid_size,
-        bint may_model_variance, bint screens_family,
+        bint may_model_variance, bint is_guarded,
     ):
         cdef index i, j, count = len(points), requests = len(points[0].requests)
         self.divergence, self.host = divergence, Host(None, None)
@@ -99,9 +98,8 @@ cdef class Plan:
         self.host.finish()
         self.path = PathPlan(
             point, count, requests, False, gaussian_family(), <Start><int>STARTS[start], NULL,
-            grid_size, may_model_variance,
+            grid_size, may_model_variance, is_guarded,
         )
-        self.decides = grid_size or screens_family
         for i in range(count):
             beta, slot, begins_grid, review, wanted = points[i]
             point[i] = PathPoint(

@@ -3,24 +3,29 @@
 # A fit continues from those at the betas before it where it can. At the beginning of a grid, and
 # where that fails, it begins afresh from the plan's kind of start.
 
+from libc.math cimport INFINITY
+
 from design.basis cimport Basis, from_columns, reweigh_basis, to_columns
 from design.scaling cimport from_user, response_spread
 from design.variance cimport from_user_scale_coef
-from families.family cimport Power
+from families.family cimport Family, Power
 from fitting.descent cimport RANKING_TOLERANCE, descend_safely
 from fitting.path_state cimport BetaPath, Trial, model_rows, restore_basis, widen_theta
-from fitting.plan cimport GIVEN, LIKELIHOOD, ROBUST, PathPoint
+from fitting.plan cimport GIVEN, LIKELIHOOD, LOWEST, ROBUST, PathPoint
 from objective.divergences cimport Loss
 from objective.model cimport estimates_dispersion
-from objective.regression cimport descend
+from objective.regression cimport descend, is_spike, loss_at_scale
 from optimize.extrapolation cimport extrapolate, remember
 from runtime.linalg cimport copy
-from runtime.status cimport CONVERGED, EXACT_FIT, NOT_CONVERGED, RUNNING, SEPARATED, Status
+from runtime.status cimport (
+    COLLAPSED, CONVERGED, EXACT_FIT, NOT_CONVERGED, RUNNING, SEPARATED, Status
+)
 from simd.lanes cimport index, vec
+from starts.adequacy cimport describes_minority
 from starts.minima cimport best_minima
 from starts.search cimport (
-    Starts, adequacy_of, admissibility, find_rival_starts, find_s_start, least_squares_start,
-    likelihood_start, raise_min_inlier_share,
+    Starts, adequacy_of, admissibility, find_every_start, find_rival_starts, find_s_start,
+    least_squares_start, likelihood_start, raise_min_inlier_share,
 )
 from sums.rows cimport Rows
 
@@ -105,7 +110,7 @@ cdef inline bint is_lower_on_all_rows(
         reached < path.fit.optimiser.last.loss)
 
 
-cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint warm) noexcept nogil:
+cdef inline Status fit_from_rivals(BetaPath* path, const Loss* loss, bint warm) noexcept nogil:
     """Outside the location-scale families, where several starts compete at every beta.
 
     They compete on the sample, and the winner is finished on all rows. Where they agreed at the
@@ -145,15 +150,65 @@ cdef inline Status fit_lowest_minimum(BetaPath* path, const Loss* loss, bint war
     return NOT_CONVERGED if warm or path.rough else fit_from_likelihood(path, loss)
 
 
+cdef inline Status fit_robustly(BetaPath* path, const Loss* loss) noexcept nogil:
+    if path.model.family.location_scale:
+        return fit_from_s_estimate(path, loss)
+    return fit_from_rivals(path, loss, False)
+
+
+cdef inline void return_to_standard_basis(BetaPath* path) noexcept nogil:
+    """With `path.theta`."""
+    if path.basis.reweighed:
+        to_columns(path.basis, path.p, path.theta, path.width, path.columns)
+        restore_basis(path)
+        path.history.count = 0
+        from_columns(path.basis, path.p, path.columns, path.theta)
+
+
+cdef inline double keep_if_lower(BetaPath* path, Status status, double least) noexcept nogil:
+    """The descent that has just ended, if its loss is under `least`. Returns the lesser."""
+    if status != CONVERGED:
+        return least
+    cdef double reached = loss_at_scale(&path.fit, &path.fit.optimiser.last, 1)
+    if not reached < least:
+        return least
+    return_to_standard_basis(path)
+    copy(path.lowest, path.theta, path.p + path.q + 1)
+    return reached
+
+
+cdef inline Status fit_from_every_start(BetaPath* path, const Loss* loss) noexcept nogil:
+    """The minimum with the least loss on all of the rows. Descents that fail have no say."""
+    cdef Starts* starts = &path.starts
+    cdef Status status = fit_robustly(path, loss)
+    if status == EXACT_FIT or path.model.context.stopped:
+        return status
+    cdef double least = keep_if_lower(path, status, INFINITY)
+    least = keep_if_lower(path, fit_from_likelihood(path, loss), least)
+    restore_basis(path)
+    find_every_start(starts)
+    cdef Rows rows = model_rows(path)
+    cdef index i
+    for i in range(starts.count):
+        copy(path.theta, starts.thetas + i * (path.p + 1), path.p + 1)
+        widen_theta(path, path.theta)
+        least = keep_if_lower(
+            path, descend(&path.fit, &rows, loss, path.theta, RANKING_TOLERANCE), least)
+    if least == INFINITY:
+        return status if status > EXACT_FIT else NOT_CONVERGED
+    copy(path.theta, path.lowest, path.p + path.q + 1)
+    return descend_safely(path, loss)
+
+
 cdef inline Status fit_afresh(BetaPath* path, const Loss* loss) noexcept nogil:
     path.history.count = 0
     if path.plan.start == LIKELIHOOD or loss.power.value == 0:
         return fit_from_likelihood(path, loss)
     if path.plan.start == GIVEN:
         return fit_from_given(path, loss)
-    if path.model.family.location_scale:
-        return fit_from_s_estimate(path, loss)
-    return fit_lowest_minimum(path, loss, False)
+    if path.plan.start == LOWEST:
+        return fit_from_every_start(path, loss)
+    return fit_robustly(path, loss)
 
 
 cdef inline void remember_fit(BetaPath* path, const Power* beta) noexcept nogil:
@@ -177,33 +232,45 @@ cdef inline void remember_fit(BetaPath* path, const Power* beta) noexcept nogil:
 cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept nogil:
     """Leaves the fit in `path.theta`."""
     cdef Status status = NOT_CONVERGED
-    if not point.begins_grid and point.loss.power.value > 0:
+    if not point.begins_grid and point.loss.power.value > 0 and path.plan.start != LOWEST:
         if path.plan.start == ROBUST and not path.model.family.location_scale:
             if path.history.count > 0 or path.rough:
-                status = fit_lowest_minimum(path, &point.loss, True)
+                status = fit_from_rivals(path, &point.loss, True)
         elif path.history.count > 0:
             start_from_history(path, &point.loss)
             status = descend_safely(path, &point.loss)
     return CONVERGED if status == CONVERGED else fit_afresh(path, &point.loss)
 
 
+cdef inline bint has_collapsed(BetaPath* path, const Trial* fit) noexcept nogil:
+    """Outside the location-scale families, just after the descent.
+
+    A law that can narrow without end has collapsed once it describes a minority. The others have
+    a bounded loss, and sound minima of that kind, unless the weight lies on a few rows.
+    """
+    cdef const Family* family = path.model.family
+    cdef Rows rows = model_rows(path)
+    if not describes_minority(&fit.adequacy, &path.starts.rows):
+        return False
+    return (family.has_dispersion and not family.discrete) or is_spike(&path.fit, &rows, fit.theta)
+
+
 cdef inline void keep_trial(
     BetaPath* path, const Loss* loss, Status status, Trial* trial
 ) noexcept nogil:
-    """Of the fit that has just ended, whose admissibility this settles."""
+    """Of the fit that has just ended, whose status this settles."""
     if status <= EXACT_FIT and path.basis.data.has_no_logarithm:
         status = SEPARATED
     trial.status, trial.beta = status, loss.power.value
     if status > EXACT_FIT or trial.beta == 0:
         return
-    if path.basis.reweighed:
-        to_columns(path.basis, path.p, path.theta, path.width, path.columns)
-        restore_basis(path)
-        path.history.count = 0
-        from_columns(path.basis, path.p, path.columns, path.theta)
+    return_to_standard_basis(path)
     copy(trial.theta, path.theta, path.p + path.q + 1)
-    if not path.model.family.location_scale:
-        trial.adequacy = adequacy_of(&path.starts, trial.theta)
-        trial.status = admissibility(&path.starts, &trial.adequacy)
-    elif status == CONVERGED:
+    if path.model.family.location_scale:
         trial.inlier_share = path.fit.inlier_share
+        return
+    trial.adequacy = adequacy_of(&path.starts, trial.theta)
+    if path.plan.is_guarded:
+        trial.status = admissibility(&path.starts, &trial.adequacy)
+    elif has_collapsed(path, trial):
+        trial.status = COLLAPSED

@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from design.basis cimport to_columns
 from design.variance cimport to_user_scale_coef
-from fitting.automatic cimport Chooser, Decision, doubts_family, fit_grid, settle
+from fitting.automatic cimport Chooser, Decision, fit_grid, settle
 from fitting.beta_path cimport fit_at_beta, keep_trial, remember_fit
 from fitting.path_state cimport BetaPath, Trial, can_be_fitted, enter_model, model_rows
 from fitting.plan cimport ALONE, NO_REVIEW, PathPoint
@@ -27,7 +27,7 @@ cdef struct ModelOutput:
     index scale_width  # 0 where there can be no variance model
     Statistics* statistics  # (slots, requests)
 
-    # One per model, and NULL unless the plan asks for them.
+    # One per model, and NULL unless beta is "auto".
     Decision* decision
     double* trend  # (width,): the standardised columns' index of the variance
 
@@ -105,8 +105,6 @@ cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* outpu
         if trial.status != status:
             path.history.count = 0
             record_statistics(path, point, trial.status, output)
-        if output.decision != NULL:
-            output.decision.doubts_family = doubts_family(path, trial)
         record_point(path, i, path.theta, output)
 
 

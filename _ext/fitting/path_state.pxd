@@ -6,7 +6,7 @@ from design.basis cimport Basis, build_basis, rank_of
 from design.dataset cimport standardised_known_scale
 from design.subsample cimport draw_subsample, sampled_rows
 from design.variance cimport VarianceDesign, attach_variance
-from fitting.plan cimport ROBUST, PathPlan
+from fitting.plan cimport PathPlan, searches_for_starts
 from objective.model cimport Model, estimates_scale, open_model
 from objective.passes cimport Scores
 from objective.regression cimport Regression, open_regression
@@ -55,6 +55,7 @@ cdef struct BetaPath:
 
     # Scratch
     double* rivals  # two thetas
+    double* lowest  # the theta with the least loss so far
     double* columns  # coefficients of the standardised columns
     vec* residuals[2]  # of the sample
 
@@ -81,12 +82,13 @@ cdef inline void open_path(
     open_regression(&path.fit, &path.model, k)
     if plan.requests and not basis.data.family.location_scale:
         path.fit.scores = <Scores*>allocate(context, basis.rows.groups, sizeof(Scores))
-    open_starts(&path.starts, &path.fit, p, q, plan.start == ROBUST)
+    open_starts(&path.starts, &path.fit, p, q, searches_for_starts(plan))
     open_assessor(&path.assessor, &path.model, k, plan.needs_jacobian)
     open_history(&path.history, context, groups_of(k + 1))
     path.theta = <double*>new_vectors(context, groups_of(k + 1))
     path.slope = <double*>new_vectors(context, groups_of(k + 1))
     path.rivals, path.columns = new_doubles(context, 2 * (p + 1)), new_doubles(context, p)
+    path.lowest = new_doubles(context, k + 1)
     for i in range(2):
         path.residuals[i] = new_vectors(context, path.starts.sample.capacity)
     path.trials = new_trials(context, plan, k)

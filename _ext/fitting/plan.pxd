@@ -9,6 +9,7 @@ from simd.lanes cimport index
 
 cdef enum Start:
     ROBUST
+    LOWEST
     LIKELIHOOD
     GIVEN
 
@@ -39,3 +40,8 @@ cdef struct PathPlan:
     # For beta="auto", the leading points are the grid that it chooses from. Otherwise this is 0.
     index grid_size
     bint may_model_variance
+    bint is_guarded  # otherwise every minimum that is not degenerate stands, as published
+
+
+cdef inline bint searches_for_starts(const PathPlan* plan) noexcept nogil:
+    return plan.start == ROBUST or plan.start == LOWEST

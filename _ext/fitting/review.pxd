@@ -12,7 +12,7 @@ from simd.lanes cimport index, vec
 from starts.adequacy cimport BOLD_GAIN, Adequacy, is_bolder, is_inadequate, is_outdone
 from starts.leverage cimport mallows_rows
 from starts.s_estimate cimport is_apart
-from starts.search cimport ROUGH, Starts, is_captured_from
+from starts.search cimport ROUGH, Starts, admissibility, is_captured_from
 from sums.rows cimport Rows
 
 cdef extern from * nogil:
@@ -112,14 +112,15 @@ cdef inline bint is_pulled_by_cloud(const Starts* starts, const Trial* fit) noex
 cdef inline void review_alone(BetaPath* path, Trial* fit, Trial* spare) noexcept nogil:
     """A fit at a given beta has no grid to answer to, so its robust start finds it a rival.
 
-    This refuses what the user asked for, so it takes a cloud that stands clear of the other rows.
+    The verdict becomes a warning, so it takes a cloud that stands clear of the other rows.
     """
     cdef Starts* starts = &path.starts
     cdef const Loss* loss = &starts.s_search.rival_loss
     if fit.status != CONVERGED:
         return
     if not path.model.family.location_scale:
-        if is_pulled_by_cloud(starts, fit):
+        fit.status = admissibility(starts, &fit.adequacy)
+        if fit.status == CONVERGED and is_pulled_by_cloud(starts, fit):
             fit.status = CAPTURED
     elif fit.beta < loss.power.value and is_apart(path.p, fit.theta, starts.thetas):
         restore_basis(path)

@@ -16,7 +16,7 @@ from fitting.model_fits cimport (
     ModelOutput, clear_decision, fit_model, record_point, record_settled, record_statistics
 )
 from fitting.path_state cimport BetaPath, Trial, enter_nested_models, restore_basis
-from fitting.plan cimport GIVEN, ROBUST, PathPlan, PathPoint
+from fitting.plan cimport LIKELIHOOD, ROBUST, PathPlan, PathPoint
 from lockstep.finish cimport Finished, finish, sharpen, widen
 from lockstep.limits cimport LEAST_BETA, MOST_REQUESTS
 from lockstep.path cimport follow_grid
@@ -53,7 +53,7 @@ cdef inline bint suits_lockstep(const PathPlan* plan) noexcept nogil:
         if point.loss.power.value < LEAST_BETA:
             return False
     return plan.requests <= MOST_REQUESTS and (
-        plan.start == ROBUST if plan.grid_size else plan.start != GIVEN)
+        plan.start == ROBUST or (plan.start == LIKELIHOOD and not plan.grid_size))
 
 
 cdef inline Statistics lane_statistics(

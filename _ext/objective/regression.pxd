@@ -233,13 +233,13 @@ cdef inline double step_noise(void* regression, const double* theta) noexcept no
     return eta_rounding(fit.rows.p, theta) / scale_of(fit)
 
 
-cdef inline bint is_spike(Regression* fit, const double* theta) noexcept nogil:
+cdef inline bint is_spike(Regression* fit, const Rows* rows, const double* theta) noexcept nogil:
     """By Kish's effective sample size of the robustness weights."""
     cdef double* sums = fit.model.spare_sums
-    cdef index p = fit.rows.p
-    run_totals_pass(fit.model, fit.rows, theta, fill_term_moments, &fit.at, sums)
+    cdef index p = rows.p
+    run_totals_pass(fit.model, rows, theta, fill_term_moments, &fit.at, sums)
     return not sums[total_at(p, SUM_OF_WEIGHTS)] ** 2 > (
-        (p + SPIKE_SHARE * fit.rows.total_weight) * sums[total_at(p, SUM_OF_SQUARED_WEIGHTS)])
+        (p + SPIKE_SHARE * rows.total_weight) * sums[total_at(p, SUM_OF_SQUARED_WEIGHTS)])
 
 
 cdef inline Status verdict(void* regression, const double* theta) noexcept nogil:
@@ -252,7 +252,7 @@ cdef inline Status verdict(void* regression, const double* theta) noexcept nogil
         return CONVERGED
     if fit.model.family.location_scale:
         return CONVERGED if inliers >= majority(rows) else COLLAPSED
-    if inliers >= fit.min_inlier_share * rows.total_weight or not is_spike(fit, theta):
+    if inliers >= fit.min_inlier_share * rows.total_weight or not is_spike(fit, rows, theta):
         return CONVERGED
     return COLLAPSED
 

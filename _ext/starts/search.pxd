@@ -24,7 +24,7 @@ from starts.leverage cimport (
     Leverage, Rivalry, compare_with_rival, has_cloud, mallows_rows, open_leverage
 )
 from starts.pilots cimport least_squares, set_median_scale, set_scale_of_outliers
-from starts.s_estimate cimport MOST_CANDIDATES, SSearch, open_s_search, s_estimate
+from starts.s_estimate cimport MOST_CANDIDATES, Candidate, SSearch, open_s_search, s_estimate
 from sums.products cimport total_at
 from sums.rows cimport Rows
 
@@ -60,6 +60,7 @@ cdef struct Starts:
     Plane plane  # what the S-estimate's inliers lie on, where its scale is 0
     double* thetas  # in the standard basis, and without a variance model
     index count
+    bint has_every_start
     double* mallows_theta  # NULL, or the start that is the likelihood's fit with Mallows weights
     Adequacy mallows_adequacy
     double* minima  # the distinct ones that the starts led to at the last beta
@@ -87,7 +88,7 @@ cdef inline void forget_starts(Starts* starts) noexcept nogil:
     """For a new model, after `rows` is set."""
     starts.leverage.known, starts.cap, starts.plane = False, 0, MINORITY
     starts.count, starts.minimum_count, starts.mallows_theta = 0, 0, NULL
-    starts.fit.min_inlier_share = 0
+    starts.fit.min_inlier_share, starts.has_every_start = 0, False
 
 
 cdef inline Rows linked_rows(Starts* starts, const Rows* rows) noexcept nogil:
@@ -157,6 +158,7 @@ cdef inline Status find_s_start(Starts* starts, const Rows* all_rows) noexcept n
     cdef Status status = s_estimate(
         &starts.s_search, &some, starts.sample.partial, model.basis.data.typical, theta)
     set_dispersion(model, rows.p, theta)
+    starts.count = 1
     if status > EXACT_FIT or not estimates_scale(model):
         return status
     if status == EXACT_FIT and starts.sample.partial:
@@ -200,11 +202,20 @@ cdef inline double* add_start(Starts* starts, const double* theta) noexcept nogi
     return start
 
 
+cdef inline void add_s_candidates(Starts* starts) noexcept nogil:
+    """Every candidate of the last S-search."""
+    cdef const Candidate* candidate
+    cdef index i
+    for i in range(starts.s_search.count):
+        candidate = starts.s_search.candidates + i
+        if candidate.status == CONVERGED:
+            set_dispersion(starts.model, starts.rows.p, candidate.theta)
+            add_start(starts, candidate.theta)
+
+
 cdef inline void find_narrow_starts(Starts* starts) noexcept nogil:
     """Two likelihood fits, and every candidate of an S-search on the link's scale."""
-    cdef SSearch* search = &starts.s_search
     cdef double* theta = starts.minima
-    cdef index i
     cdef Rows some = mallows_rows(&starts.leverage, &starts.rows)
     if likelihood_start(starts, &starts.rows, theta) == CONVERGED:
         add_start(starts, theta)
@@ -212,11 +223,8 @@ cdef inline void find_narrow_starts(Starts* starts) noexcept nogil:
         starts.mallows_theta = add_start(starts, theta)
     if starts.model.family.informative_link:
         some = linked_rows(starts, &starts.rows)
-        s_estimate(search, &some, starts.sample.partial, 1, theta)
-        for i in range(search.count):
-            if search.candidates[i].status == CONVERGED:
-                set_dispersion(starts.model, some.p, search.candidates[i].theta)
-                add_start(starts, search.candidates[i].theta)
+        s_estimate(&starts.s_search, &some, starts.sample.partial, 1, theta)
+        add_s_candidates(starts)
 
 
 cdef inline void find_wide_starts(Starts* starts) noexcept nogil:
@@ -250,6 +258,13 @@ cdef inline void find_rival_starts(Starts* starts) noexcept nogil:
         find_wide_starts(starts)
     if starts.mallows_theta != NULL:
         starts.mallows_adequacy = adequacy_of(starts, starts.mallows_theta)
+
+
+cdef inline void find_every_start(Starts* starts) noexcept nogil:
+    """After the robust start's search. Only a narrow family has all of its candidates already."""
+    if starts.model.family.has_dispersion and not starts.has_every_start:
+        add_s_candidates(starts)
+    starts.has_every_start = True
 
 
 cdef inline bint is_captured_from(

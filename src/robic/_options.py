@@ -16,7 +16,8 @@ from robic.families import FAMILIES, Family
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 SMALLEST_SCALE, LARGEST_SCALE = 1e-300, 1e300  # each has a finite inverse
-WEIGHT_KINDS = ("frequency", "sampling", "precision")
+STARTS = ("robust", "lowest", "mle")
+WEIGHT_KINDS = ("auto", "frequency", "sampling", "precision")
 
 
 class Method(NamedTuple):
@@ -26,13 +27,16 @@ class Method(NamedTuple):
     gamma: bool  # the gamma-divergence, rather than DPD
     known_scale: float  # 0 where there is none
     adapts_dispersion: bool  # dispersion="auto", where nothing else that was given forbids it
-    start: str  # "robust", "mle" or "given"
+    start: str  # one of STARTS, or "given"
     given_theta: tuple[float, ...] = ()  # the start, where it is "given"
-    guards_dense_core: bool = False  # the criterion was left to robic: see _core/dense_core.py
 
     @property
     def estimates_dispersion(self) -> bool:
         return self.family.has_dispersion and not self.known_scale
+
+    @property
+    def searches_for_starts(self) -> bool:
+        return self.start in ("robust", "lowest")
 
     def unit_exponent(self, power: float) -> float:
         """Apart from a constant, rho scales as (units of y) ** -unit_exponent."""
@@ -67,7 +71,7 @@ class Options(NamedTuple):
     trials: Any = None
     missing: str = "raise"
     dispersion: Any = "auto"
-    weight_kind: str = "frequency"
+    weight_kind: str = "auto"
     cluster: Any = None
     hac: int | None = None
 
@@ -101,13 +105,13 @@ class Options(NamedTuple):
             _limits.integer(self.hac, "hac", 0, sys.maxsize)
             if self.cluster is not None:
                 raise ValueError("give cluster or hac, but not both")
-        if type(self.weight_kind) is str and self.weight_kind == "frequency":
+        if type(self.weight_kind) is str and self.weight_kind == "auto":
             return method
         return self._with_weight_kind(method)
 
     def _with_weight_kind(self, method: Method) -> Method:
         kind, family = _limits.one_of(self.weight_kind, "weight_kind", *WEIGHT_KINDS), method.family
-        if kind != "frequency" and self.weights is None:
+        if kind in ("sampling", "precision") and self.weights is None:
             raise ValueError(f"weight_kind={kind!r} needs weights")
         if kind != "precision" or has_counts(family):
             return method
@@ -135,11 +139,11 @@ def _checked_method(
             raise ValueError("give a known scale or a dispersion model, but not both")
         scale = _limits.real(scale, "scale", SMALLEST_SCALE, LARGEST_SCALE)
     if isinstance(start, str):
-        start = str(_limits.one_of(start, "start", "robust", "mle"))
+        start = str(_limits.one_of(start, "start", *STARTS))
         return Method(family, gamma, scale or 0.0, dispersion == "auto" and not scale, start)
     theta = to_floats(start, "start")
     if theta.ndim != 1 or not np.isfinite(theta).all():
-        raise ValueError("start must be 'robust', 'mle' or a vector of finite numbers")
+        raise ValueError("start must be 'robust', 'lowest', 'mle' or a vector of finite numbers")
     return Method(family, gamma, scale or 0.0, False, "given", tuple(theta.tolist()))
 
 

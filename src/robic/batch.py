@@ -33,7 +33,6 @@ class Settings(NamedTuple):
     keep_data: bool | str
     n_jobs: int
     progress: bool | str
-    has_default_criterion: bool = False
 
 
 def _keeps_data(data: Problem, keep_data: bool | str) -> bool:
@@ -67,7 +66,7 @@ def _run(
     given: dict[str, Any],
 ) -> list[Selections]:
     options, n_jobs = read_options(call, given), parallel.check_n_jobs(settings.n_jobs)
-    method = options.method()._replace(guards_dense_core=settings.has_default_criterion)
+    method = options.method()
     parallel.check_progress(settings.progress)
     groups, data, stacks = _read(X, Y, settings.by, options, models)
     keeps_data = _keeps_data(data, settings.keep_data)
@@ -226,7 +225,7 @@ def select_many(
     (1000, 3, 10)
     """
     criteria = as_criteria(default_criterion(models) if criterion is None else criterion)
-    settings = Settings(by, keep_data, n_jobs, progress, criterion is None)
+    settings = Settings(by, keep_data, n_jobs, progress)
     if is_formula_list(models):
         X, Y, models = models, frame_for_formulas(X, Y, models), None
     if parametric := as_parametric(models):

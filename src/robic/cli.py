@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import robic
 from robic import _limits, criteria, scenarios
 from robic._files import replacing
+from robic._options import STARTS
 from robic.families import FAMILIES
 from robic.models import Polynomials, polynomials
 from robic.results.tables import MCSE, Report, Table
@@ -83,7 +84,7 @@ def _parser() -> _Parser:
     add("--measures", help=f"besides prediction, separated by commas, from {', '.join(GROUPS)}")
     add("--level", type=float, help="of the intervals (default: 0.95)")
     add("--divergence", choices=["dpd", "gamma"], default="dpd", help="default: dpd")
-    add("--start", choices=["robust", "mle"], default="robust", help="default: robust")
+    add("--start", choices=STARTS, default="robust", help="default: robust")
     add("--fixed-family", action="store_true", help="never widen the family: dispersion=False")
     add("--replicates", type=int, default=1000, help="default: 1000")
     add("--seed", type=int, default=0, help="default: 0")

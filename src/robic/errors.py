@@ -25,7 +25,8 @@ class Status(StrEnum):
     INVALID
         There are too few rows, or a value is not finite or is outside the support.
     CAPTURED
-        The fit follows a cloud of outlying rows that a larger beta rejects.
+        The fit follows a cloud of outlying rows that a larger beta rejects. Only robic's own rules
+        refuse such a fit.
     """
 
     CONVERGED = "converged"

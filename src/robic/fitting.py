@@ -31,13 +31,10 @@ def _choose(
     n_jobs: int,
     progress: bool | str,
     given: dict[str, Any],
-    has_default_criterion: bool = False,
 ) -> tuple[Problem, list[Choice]]:
     """The checked data, and each criterion's choice among linear models. `given` is the options."""
     options, n_jobs = read_options(call, given), parallel.check_n_jobs(n_jobs)
     method = options.method()
-    if has_default_criterion:
-        method = method._replace(guards_dense_core=True)
     choices: dict[int, Choice] = {}
 
     def keep(which: Replicates, number: int, choice: Choice) -> None:
@@ -103,7 +100,8 @@ def fit(
     beta : float, "auto" or a criterion, default "auto"
         The robustness level: 0 is maximum likelihood. "auto" takes a mild one unless the data
         shows a need for more. `ICB()` gives Okuno and Shimodaira's choice. Any function of a
-        `Fit` is a criterion too, and is minimised.
+        `Fit` is a criterion too, and is minimised. A number, a published criterion and your own
+        give exactly their estimator, in the family named.
     n_jobs : int, default -1
         Threads; -1 is one per core. It never changes a result.
     family : str, default "gaussian"
@@ -115,16 +113,18 @@ def fit(
         Whether to add one.
     scale : float, optional
         A known sigma. By default it is estimated.
-    start : {"robust", "mle"} or array, default "robust"
-        The estimate is the local minimum reached from here. An array holds the coefficients, and
-        then `Fit.scale_coef` or log(alpha) where those are estimated.
+    start : {"robust", "lowest", "mle"} or array, default "robust"
+        The estimate is the local minimum reached from here. "lowest" tries every start, and takes
+        the least loss. An array holds the coefficients, and then `Fit.scale_coef` or log(alpha)
+        where those are estimated.
     weights, offset, trials : array of shape (n,), float or str, optional
         The rows' weights, a term added to the linear predictor, and the binomial denominator. With
         a frame, each may name a column. A response of rates takes its exposure as `weights`, and
         one of proportions takes `trials`.
-    weight_kind : {"frequency", "sampling", "precision"}, default "frequency"
+    weight_kind : {"auto", "frequency", "sampling", "precision"}, default "auto"
         Frequencies count repeats of a row. Sampling weights say how much of a population it stands
-        for, and their scale changes nothing. Precision weights are inverse to its variance.
+        for, and their scale changes nothing. Precision weights are inverse to its variance. "auto"
+        takes whole numbers for frequencies, and any others for sampling weights.
     cluster : array of shape (n,) or str, optional
         Labels of any type, or the name of their column. Standard errors, intervals and tests then
         allow for any correlation among the rows of one label.
@@ -134,10 +134,10 @@ def fit(
     missing : {"raise", "drop"}, default "raise"
         What to do with rows that hold NaN, null or masked values.
     dispersion : "auto", False, str or array of shape (n,) or (n, q), default "auto"
-        At a positive beta, "auto" moves from the Poisson, binomial or exponential to the family
-        with a dispersion where most rows reject the narrow one. With beta="auto" it lets a
-        Gaussian sigma vary where it clearly does. False does neither. A formula such as "~ x",
-        or an array, holds the predictors of a Gaussian log(sigma); an intercept is added.
+        Under robic's own rules for beta, "auto" moves from the Poisson, binomial or exponential to
+        the family with a dispersion where most rows reject the narrow one. With beta="auto" it
+        lets a Gaussian sigma vary where it clearly does. False does neither. A formula such as
+        "~ x", or an array, holds the predictors of a Gaussian log(sigma); an intercept is added.
 
     Returns
     -------
@@ -195,8 +195,8 @@ def select(
     criterion : a criterion, or a dict of them, optional
         By default `ICB()`, or with `sparse()`, `ExtendedICB()`. Among densities the default allows
         for a pole. Any function of a `Fit` is a criterion too, and is minimised. The criteria of a
-        dict share the fits. Where unequal noise leads the default to a fit of the quiet rows
-        alone, `best` is the chosen model at beta="auto"; a criterion that is given is not checked.
+        dict share the fits. The default and robic's own criteria may widen the family, and pass
+        over a fit that outliers have captured. Any other criterion is computed as published.
     progress : bool or "auto", default "auto"
         "auto" shows a bar for long searches in a terminal or notebook.
     n_jobs, **options
@@ -225,9 +225,7 @@ def select(
         if is_formula_list(models):
             X, y, models = models, frame_for_formulas(X, y, models), None
         models = None if models is None else as_models(models)
-        data, choices = _choose(
-            "select", X, y, models, criteria, n_jobs, progress, options, criterion is None
-        )
+        data, choices = _choose("select", X, y, models, criteria, n_jobs, progress, options)
         named = options.get("family", "gaussian")
         selections = [Selection(best_fit(data, each, named), each, models) for each in choices]
     if not isinstance(criterion, Mapping):

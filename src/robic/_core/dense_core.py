@@ -11,7 +11,7 @@ from robic._core.choice import Choice, Deliver, Job, Replicates, choose_in_chunk
 from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats, Indices, Mask
-from robic.criteria import ICB
+from robic.criteria import ICB, Criterion
 from robic.criteria.base import AUTO_BETA
 from robic.errors import CONVERGED
 
@@ -23,6 +23,10 @@ LEAST_OUTLIER_SHARE = 0.02
 # IC_B per row, in units of the winner's sigma, by which the grid's first fit trails the winner.
 # A fit that is twice as wide mostly trails by more, and few others pay for the check.
 SCREEN_GAP = 0.02
+
+
+def applies(criterion: Criterion) -> bool:
+    return isinstance(criterion, ICB) and criterion._is_guarded
 
 
 def _suspects(choice: Choice) -> Indices:
@@ -79,7 +83,7 @@ def guarded(deliver: Deliver, data: Problem, method: Method, n_jobs: int) -> Del
         return deliver
 
     def check_and_deliver(which: Replicates, number: int, choice: Choice) -> None:
-        if isinstance(choice.criterion, ICB) and len(suspects := _suspects(choice)):
+        if applies(choice.criterion) and len(suspects := _suspects(choice)):
             replicates, winners = np.arange(len(data.y))[which], choice.winner[suspects]
             for model in np.unique(winners).tolist():
                 rows = suspects[winners == model]

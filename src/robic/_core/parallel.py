@@ -118,7 +118,8 @@ def threaded_map(
 ) -> Iterator[Result]:
     """Results in order. Close the iterator to stop the threads."""
     if threads <= 1:
-        yield from map(job, items)
+        for item in items:  # `map` would take a user's StopIteration for the end of the items
+            yield job(item)
         return
     with thread_pool(threads) as pool:
         yield from bounded_map(pool, job, items, QUEUED_PER_THREAD * threads)

@@ -45,7 +45,7 @@ def run(data: Problem, models: Models | None, job: Job) -> None:
 def run_search(data: Problem, search: Candidates | Stepwise, job: Job) -> None:
     """As `run`, for a table of candidates or a stepwise search."""
     criteria, method, deliver, n_jobs, _ = job
-    if method.guards_dense_core:
+    if any(map(dense_core.applies, criteria)):
         deliver = dense_core.guarded(deliver, data, method, n_jobs)
         job = job._replace(deliver=deliver)
     if len(criteria) == 1:
@@ -57,7 +57,8 @@ def run_search(data: Problem, search: Candidates | Stepwise, job: Job) -> None:
     for number, criterion in enumerate(criteria):
         alone = number if isinstance(criterion, AutoBeta | FixedBeta) else None
         in_lockstep = data.is_batch and make_plan(method, data, (criterion,)).kernel.suits_lockstep
-        alike[alone, in_lockstep, widening.applies(data, method, criterion)].append(number)
+        widens = widening.applies(data, method, criterion)
+        alike[alone, in_lockstep, criterion._is_guarded, widens].append(number)
     for numbers in alike.values():
         some = tuple(criteria[number] for number in numbers)
         _run_alike(data, search, job._replace(criteria=some, deliver=_renumbered(deliver, numbers)))
@@ -72,9 +73,8 @@ def _run_alike(data: Problem, search: Candidates | Stepwise, job: Job) -> None:
     first, method = job.criteria[0], job.method
     groups: list[tuple[Replicates, Method]] = [(slice(0, len(data.y)), method)]
     if widening.applies(data, method, first):
-        is_one_fit = isinstance(first, AutoBeta | FixedBeta) and len(first.betas) == 1
-        if is_one_fit and isinstance(search, Candidates) and len(search.columns) == 1:
-            widening.fit_one_model(data, search, job)
+        if isinstance(first, AutoBeta) and isinstance(search, Candidates):
+            widening.fit_automatically(data, search, job)
             return
         groups = widening.group_by_family(data, search, method, job.n_jobs)
     if isinstance(search, Stepwise):

@@ -1,6 +1,7 @@
 """Which fits some criteria need, in what order, and which statistics of each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -29,12 +30,13 @@ class Grid(NamedTuple):
     requests: list[Request]
 
 
-class Needs(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Needs:
     """Stands for a criterion in the cache of plans. A user's own may be mutable, or unhashable."""
 
     betas: tuple[float, ...]
     requests: tuple[Request, ...]
-    rejects_captured: bool
+    _is_guarded: bool
 
 
 class Plan(NamedTuple):
@@ -62,30 +64,35 @@ def _automatic_plan(
     adapts = method.adapts_dispersion and method.family.location_scale and not variance_given
     kernel = kernels.Plan(
         divergence_of(method, trials_given), method.start, points, grid_size=len(grid),
-        may_model_variance=adapts, screens_family=True,
+        may_model_variance=adapts, is_guarded=True,
     )  # fmt: skip
     winner = Grid(criterion.betas, slice(0, 1), [])  # the only fit in the output
     return Plan(kernel, method, (criterion,), (winner,), slots=1, fits=len(grid))
 
 
-def _review(method: Method, betas: tuple[float, ...], criteria: Sequence[Any]) -> str | None:
+def _review(method: Method, betas: tuple[float, ...], is_guarded: bool, warns: bool) -> str | None:
     """`Point.review`, for the last point of one grid."""
-    users = [criterion for criterion in criteria if criterion.betas == betas]
     if len(betas) > 1:
-        return "grid" if any(user.rejects_captured for user in users) else None
-    is_fixed = any(isinstance(user, FixedBeta) for user in users)
-    return "alone" if is_fixed and betas[0] > 0 and method.start == "robust" else None
+        return "grid" if is_guarded else None
+    return "alone" if warns and betas[0] > 0 and method.start == "robust" else None
 
 
 @lru_cache(maxsize=64)
 def _plan(
-    method: Method, trials_given: bool, variance_given: bool, criteria: tuple[Any, ...]
+    method: Method,
+    trials_given: bool,
+    variance_given: bool,
+    criteria: tuple[Any, ...],
+    warns: bool = False,
 ) -> Plan:
-    """For one `AutoBeta` or `FixedBeta`, or for the `Needs` of other criteria."""
+    """For one `AutoBeta` or `FixedBeta`, or for the `Needs` of other criteria.
+
+    A fit at a given beta that `warns` is compared with a more robust one.
+    """
     if isinstance(criteria[0], AutoBeta):
         return _automatic_plan(method, trials_given, variance_given, criteria[0])
     grids: dict[tuple[float, ...], Grid] = {}
-    slots = 0
+    slots, is_guarded = 0, criteria[0]._is_guarded
     for criterion in criteria:
         if criterion.betas not in grids:
             first, slots = slots, slots + len(criterion.betas)
@@ -103,11 +110,10 @@ def _plan(
         for step, (slot, beta) in enumerate(order):
             wanted = [(measure, beta if power is None else power) for measure, power in padded]
             points.append(Point(beta, grid.slots.start + slot, step == 0, None, wanted))
-        points[-1] = points[-1]._replace(review=_review(method, betas, criteria))
-    screens = slots == 1 and method.adapts_dispersion and method.family.wide() is not None
+        points[-1] = points[-1]._replace(review=_review(method, betas, is_guarded, warns))
     kernel = kernels.Plan(
         divergence_of(method, trials_given), method.start, points, grid_size=0,
-        may_model_variance=False, screens_family=screens,
+        may_model_variance=False, is_guarded=is_guarded,
     )  # fmt: skip
     own_grids = tuple(grids[criterion.betas] for criterion in criteria)
     return Plan(kernel, method, criteria, own_grids, slots, fits=slots)
@@ -117,13 +123,14 @@ def make_plan(method: Method, data: Problem, criteria: tuple[Criterion, ...]) ->
     """Criteria with the same grid share its fits. An `AutoBeta` or `FixedBeta` is alone.
 
     Different grids share only the start, so that no criterion's result depends on its company.
+    All of the criteria are guarded, or none is.
     """
     trials_given, variance_given = data.trials is not None, data.scale_x is not None
     if type(criteria[0]) in (AutoBeta, FixedBeta):
-        return _plan(method, trials_given, variance_given, criteria)
+        return _plan(method, trials_given, variance_given, criteria, not data.is_batch)
     for criterion in criteria:
         if criterion.location_scale_only and (variance_given or not method.family.location_scale):
             name = type(criterion).__name__
             raise ValueError(f"{name} applies to the gaussian family only, with one scale")
-    needs = tuple(Needs(each.betas, each.requests, each.rejects_captured) for each in criteria)
+    needs = tuple(Needs(each.betas, each.requests, each._is_guarded) for each in criteria)
     return _plan(method, trials_given, variance_given, needs)._replace(criteria=criteria)

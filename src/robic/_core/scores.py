@@ -50,6 +50,7 @@ class Scores:
     trend: Floats | None = None  # like `coef`: the index that an automatic variance model follows
     scale_coef: Floats | None = None  # (R, M, columns): the user's; NaN without a variance model
     coefficient_trace: Floats | None = None  # where the criterion asks for it
+    reviewed_status: Codes | None = None  # at a given beta: what a guarded rule would make of it
     # Set by dense_core.py. Where the first is not NaN, `coef` and `dispersion` are those of a fit
     # at that beta; the second keeps the dispersion at the best beta.
     refit_beta: Floats | None = None

@@ -15,6 +15,7 @@ from robic._core.whitening import WhitenedFits, whitened
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats
+from robic.criteria import FixedBeta
 
 SHARED_ROWS = 40_000  # from here a pass over one data set outlasts the start of a thread
 
@@ -82,9 +83,11 @@ def score_models(
         evidence = GridEvidence(fits, grid, plan.method, candidates, columns, data)
         values = criterion.values(evidence)
         best = kernels.best_betas(
-            arrays, values, grid.slots.start, criterion.betas, criterion.rejects_captured
+            arrays, values, grid.slots.start, criterion.betas, criterion._is_guarded
         )
         scores = Scores(*best, fits.rank, summary, fits.decision, fits.trend)
+        if type(criterion) is FixedBeta:
+            scores.reviewed_status = fits.reviewed_status
         if fits.scale_coef is not None:
             scores.scale_coef = _at_best_beta(fits.scale_coef[:, :, grid.slots], scores)
         if (request := criterion.unit_request) is not None:

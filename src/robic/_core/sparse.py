@@ -161,7 +161,7 @@ def choose_sparsely(data: Problem, search: Sparse, job: Job, judge: Judge) -> No
     threads = min(parallel.thread_count(n_jobs), count)
     results: Any = parallel.threaded_map(choose, range(count), threads)
     with closing(results), parallel.progress_bar(progress, count, "data sets") as advance:
-        for replicate, choices in enumerate(results):
+        for replicate, choices in zip(range(count), results, strict=True):
             for number, choice in choices:
                 deliver(slice(replicate, replicate + 1), number, choice)
             advance(1)

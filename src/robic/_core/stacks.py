@@ -26,12 +26,11 @@ def run_stacks(
 ) -> None:
     """A large stack has all the threads to itself, and the small ones take one each."""
 
-    def run(stack: Stack, n_jobs: int = 1, progress: bool | str = False) -> int:
+    def run(stack: Stack, n_jobs: int = 1, progress: bool | str = False) -> None:
         # Groups that are too small for a backward search fail, and the others go on.
         with suppress(TooFewRows):
             job = Job(criteria, method, partial(deliver, stack), n_jobs, progress)
             pipeline.run(stack.data, models, job)
-        return len(stack.data.y)
 
     threads = threads_for(criteria, n_jobs)
     share = sum(stack.data.y.size for stack in stacks) / (parallel.QUEUED_PER_THREAD * threads)
@@ -45,5 +44,5 @@ def run_stacks(
         closing(results),
         parallel.progress_bar(progress if small else False, total, "groups") as advance,
     ):
-        for count in results:
-            advance(count)
+        for stack, _ in zip(small, results, strict=True):
+            advance(len(stack.data.y))

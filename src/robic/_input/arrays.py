@@ -1,11 +1,11 @@
 """Anything array-like, data frames included, becomes float64 with NaN for missing values."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from robic._typing import Floats, Indices
+from robic._typing import Floats
 
 _FLOAT = np.dtype(np.float64)
 _PLAIN = (np.ndarray, list, tuple, range, int, float, str, type(None))
@@ -17,6 +17,9 @@ def as_frame(value: Any, series: bool = True) -> Any:
         return None
     import narwhals.stable.v2 as nw
 
+    pa = nw.dependencies.get_pyarrow()
+    if pa and isinstance(value, pa.Array | pa.RecordBatch):  # narwhals takes only the chunked kinds
+        value = pa.chunked_array([value]) if isinstance(value, pa.Array) else pa.table(value)
     frame = value
     if not isinstance(frame, nw.DataFrame | nw.Series):
         frame = nw.from_native(value, allow_series=True, pass_through=True)
@@ -27,6 +30,52 @@ def as_frame(value: Any, series: bool = True) -> Any:
     )
 
 
+def as_column(value: Any) -> Any:
+    """Any library's column as a narwhals Series without row labels; None for anything else.
+
+    This is the way in for every column. A categorical one then has its levels in a declared order.
+    """
+    if isinstance(value, _PLAIN):
+        return None
+    import narwhals.stable.v2 as nw
+
+    pd = nw.dependencies.get_pandas()
+    is_unnamed = pd and isinstance(value, pd.api.extensions.ExtensionArray | pd.Index)
+    column = as_frame(pd.Series(value) if is_unnamed and not hasattr(value, "levels") else value)
+    if not isinstance(column, nw.Series):
+        return None
+    if pd and isinstance(getattr(column.to_native(), "dtype", None), pd.ArrowDtype):
+        return as_frame(column.to_native().array.__arrow_array__()).alias(column.name)
+    if column.implementation.is_polars() and column.dtype == nw.Categorical:
+        return column.cast(nw.String)  # unlike an Enum's, its order is an accident of the process
+    return column
+
+
+def as_pandas(value: Any) -> Any:
+    """A column in one of pandas' own types, with the same values and levels.
+
+    Only a pandas Series has row labels, so any other column becomes an array.
+    """
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+    if isinstance(value, pd.Series) and not isinstance(value.dtype, pd.ArrowDtype):
+        return value
+    if (column := as_column(value)) is None:
+        return value
+    if column.dtype in (nw.Int128, nw.UInt128):
+        values = np.array(column.to_list(), object)
+    elif column.dtype.is_integer() and column.null_count():
+        # As floats they would lose digits, and their levels be named 1.0 and 2.0.
+        values = pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    else:
+        values = column.to_native()
+        values = values.array if isinstance(values, pd.Series) else values.to_pandas().array
+    if isinstance(value, pd.Series):
+        return pd.Series(values, value.index, name=value.name)
+    return values
+
+
 def wrapped(value: Any) -> Any:
     """The narwhals view, which is slow to make, of a frame or a dict; anything else as it is."""
     if isinstance(value, _PLAIN):
@@ -35,7 +84,7 @@ def wrapped(value: Any) -> Any:
         import pandas as pd
 
         one_row = all(map(pd.api.types.is_scalar, value.values()))
-        value = pd.DataFrame([value] if one_row else dict(value))
+        value = pd.DataFrame([value] if one_row else {k: as_pandas(v) for k, v in value.items()})
     frame = as_frame(value)
     return value if frame is None else frame
 
@@ -75,6 +124,13 @@ def named_column(frame: Any, value: Any, name: str) -> Any:
     return frame.get_column(value)
 
 
+def has_numpy_type(dtype: Any) -> bool:
+    """Whether NumPy holds the numbers of a narwhals type exactly."""
+    import narwhals.stable.v2 as nw
+
+    return dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+
+
 def _column_to_floats(column: Any, name: str) -> Floats:
     import narwhals.stable.v2 as nw
 
@@ -106,7 +162,7 @@ def _frame_to_array(frame: Any, name: str) -> Any:
     dtypes = [frame.dtype] if is_series else frame.schema.dtypes()
     if not dtypes:
         return np.empty((len(frame), 0))
-    if all(dtype.is_float() or dtype.is_integer() for dtype in dtypes):
+    if all(map(has_numpy_type, dtypes)):
         array = frame.to_numpy()
         if array.dtype != object:  # as nullable columns are
             return array
@@ -121,7 +177,7 @@ def to_floats(value: Any, name: str) -> Floats:
         return value
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
-    if (frame := as_frame(value)) is not None:
+    if (frame := as_column(value)) is not None or (frame := as_frame(value)) is not None:
         value = _frame_to_array(frame, name)
     try:
         array = np.asarray(value)
@@ -148,49 +204,3 @@ def per_row(value: Any, name: str, shape: tuple[int, ...]) -> Floats:
         expected = f"{shape[1:]} or {shape}" if shape[0] > 1 else shape[1:]
         raise ValueError(f"{name} must have shape {expected}, not {array.shape}")
     return np.broadcast_to(array, shape if array.ndim == 2 else (1, shape[1]))
-
-
-def successes(codes: Indices, levels: Sequence[Any], name: str) -> Floats:
-    """A binomial response with two levels: the second is the success. The code -1 is a gap."""
-    if len(levels) != 2:
-        raise ValueError(
-            f"the response {name!r} must be one column of numbers or have two levels, "
-            f"but has {len(levels)}"
-        )
-    return np.where(codes < 0, np.nan, codes)
-
-
-def level_order(series: Any) -> list[Any] | None:
-    """Of a column whose categories have one. That of a Polars Categorical is an accident."""
-    import narwhals.stable.v2 as nw
-
-    if series.dtype == nw.Enum:
-        return list(series.dtype.categories)
-    if series.dtype == nw.Categorical and not series.implementation.is_polars():
-        return series.cat.get_categories().to_list()
-    return None
-
-
-def binomial_response(y: Any, name: str) -> Any:
-    """Text or categories become 0 and 1; anything else stays as it is."""
-    order = None
-    if (series := as_frame(y)) is None:
-        values = np.asarray(y)
-        if values.ndim != 1 or values.dtype.kind not in "UO":
-            return y
-        values = np.asarray(y, object)  # or a NaN in a list would be the text "nan"
-        present = np.array([isinstance(value, str) for value in values], bool)
-        if not (present.any() and np.isnan(to_floats(values[~present], name)).all()):
-            return y
-        order = list(getattr(y, "categories", ()))  # of a pandas Categorical
-    else:
-        import narwhals.stable.v2 as nw
-
-        if getattr(series, "dtype", None) not in (nw.String, nw.Categorical, nw.Enum):
-            return y
-        values, present = series.to_numpy(), ~series.is_null().to_numpy()
-        order = level_order(series)
-    levels = sorted(set(values[present].tolist()), key=order.index if order else None)
-    codes = np.full(len(values), -1)
-    codes[present] = np.isin(values[present], levels[1:])
-    return successes(codes, levels, name)

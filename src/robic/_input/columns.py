@@ -4,30 +4,11 @@ from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from robic._input.arrays import as_frame, shared_labels, to_floats, wrapped
+from robic._input.arrays import as_column, as_frame, as_pandas, row_labels, shared_labels, to_floats, wrapped
 from robic._typing import Indices
-
-
-def _is_gappy_integer(column: Any) -> bool:
-    return column.dtype.is_signed_integer() and column.null_count() > 0
-
-
-def to_pandas(data: Any) -> Any:
-    if isinstance(data, pd.DataFrame):
-        return data
-    frame = as_frame(wrapped(data), series=False)
-    if frame is None:
-        raise TypeError(f"a formula needs a data frame, not {type(data).__name__}")
-    if frame.implementation.is_polars():
-        # Unlike an Enum's, the order of these categories is an accident of the process.
-        frame = frame.with_columns(nw.selectors.categorical().cast(nw.String))
-    # Or they would turn into floats, and their levels be named 1.0 and 2.0.
-    nullable = {c.name: "Int64" for c in frame.iter_columns() if _is_gappy_integer(c)}
-    return frame.to_pandas().astype(nullable) if nullable else frame.to_pandas()
 
 
 def normalised(column: Any) -> Any:
@@ -56,11 +37,20 @@ def normalised(column: Any) -> Any:
 
 
 class Columns:
-    """A frame's columns by name, and those of the caller's variables that have a value per row."""
+    """A frame's columns by name, and those of the caller's variables that have a value per row.
+
+    Each is converted when it is first used.
+    """
 
     def __init__(self, data: Any, caller: Mapping[str, Any]) -> None:
-        self.frame, self.caller = to_pandas(data), caller
-        self.names = {str(name): name for name in self.frame.columns.tolist()}
+        # narwhals refuses a pandas frame in which two columns share a name, even unused ones.
+        is_pandas = isinstance(data, pd.DataFrame)
+        self.frame = data if is_pandas else as_frame(wrapped(data), series=False)
+        if self.frame is None:
+            raise TypeError(f"a formula needs a data frame, not {type(data).__name__}")
+        labels = data.index if is_pandas else row_labels(self.frame)
+        self.index = pd.RangeIndex(len(self.frame)) if labels is None else labels
+        self.caller, self.names = caller, {str(name): name for name in self.frame.columns}
         self._found: dict[str, Any] = {}
 
     def __len__(self) -> int:
@@ -69,23 +59,27 @@ class Columns:
     def __contains__(self, name: str) -> bool:
         if name in self.names:
             return True
-        value = self.caller.get(name)
-        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", None)
+        value: Any = self.caller.get(name)
+        is_column = isinstance(value, list) or as_column(value) is not None
+        shape = (len(value),) if is_column else getattr(value, "shape", None)
         return isinstance(shape, tuple) and shape[:1] == (len(self),)
 
     def _find(self, name: str) -> Any:
         if name in self.names:
-            column = self.frame[self.names[name]]
-            if column.ndim > 1:
+            label, frame = self.names[name], self.frame
+            value = frame[label] if isinstance(frame, pd.DataFrame) else frame.get_column(label)
+            if isinstance(value, pd.DataFrame):
                 raise ValueError(f"the data has more than one column {name!r}")
-            return column
-        if name not in self:
+        elif name in self:
+            value = self.caller[name]
+            shared_labels({"the data": pd.DataFrame(index=self.index), name: value})
+        else:
             raise ValueError(f"the data has no column {name!r}, which the model needs")
-        value = self.caller[name]
-        shared_labels({"the data": self.frame, name: value})
-        if isinstance(value, pd.Series | pd.DataFrame):
+        if isinstance(value := as_pandas(value), pd.Series | pd.DataFrame):
             return value
-        return pd.Series(value, self.frame.index) if np.ndim(value) == 1 else np.asarray(value)
+        if np.ndim(value) > 1:
+            return np.asarray(value)
+        return pd.Series(value, self.index, name=name)
 
     def whole(self, name: str) -> Any:
         if name not in self._found:

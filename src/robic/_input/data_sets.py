@@ -12,7 +12,6 @@ import numpy as np
 from robic._input import row_options, variance_model
 from robic._input.arrays import (
     as_frame,
-    binomial_response,
     column_names,
     named_column,
     shared_labels,
@@ -20,6 +19,7 @@ from robic._input.arrays import (
     wrapped,
 )
 from robic._input.formula_arguments import formula_reader, is_formula
+from robic._input.levels import binomial_response
 from robic._input.problem import Problem
 from robic._input.schema import Schema, plain_schema
 from robic._options import Options

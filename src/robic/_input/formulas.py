@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from robic._input import variance_model
-from robic._input.arrays import as_frame, named_column, per_row, shared_labels, successes
+from robic._input.arrays import as_frame, named_column, per_row, shared_labels
 from robic._input.columns import Columns
 from robic._input.encoding import encode, numbers, total
 from robic._input.expressions import caller_names
+from robic._input.levels import successes
 from robic._input.new_rows import Reader
 from robic._input.problem import Problem
 from robic._input.syntax import DOT, Parsed, parse
@@ -51,11 +52,12 @@ def _response(
 
 
 def _sources(frame: ModelFrame, data: Columns, response: Sequence[str]) -> dict[str, Floats]:
-    """The numeric columns of the data that each alone make a transformed predictor."""
+    """The numeric columns of the data that transformed predictors are made from."""
     names = {
-        variable.columns[0]
+        column
         for name, variable in frame.variables.items()
-        if name not in response and variable.expression is not None and len(variable.columns) == 1
+        if name not in response and variable.expression is not None
+        for column in variable.columns
     }
     columns = {name: data.at(name, frame.rows) for name in sorted(names)}
     return {
@@ -140,7 +142,7 @@ def from_formulas(
         design.x[None],
         y[None],
         **arrays,
-        labels=data.frame.index[frame.rows] if len(frame.rows) < n else data.frame.index,
+        labels=data.index[frame.rows] if len(frame.rows) < n else data.index,
         response=response[0],
         offset_is_implied="offset" not in given,
         encoding=design.encoding,

@@ -1,19 +1,12 @@
 """The arguments `by` and `cluster` hold labels, which become each row's group or cluster."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from robic._input.arrays import (
-    as_frame,
-    column_names,
-    level_order,
-    named_column,
-    shared_labels,
-    wrapped,
-)
+from robic._input.arrays import as_frame, column_names, named_column, shared_labels, wrapped
+from robic._input.levels import level_codes
 from robic._typing import Floats, Indices, Mask
 
 
@@ -24,47 +17,6 @@ class Groups(NamedTuple):
     # (groups, levels), for each categorical variable of a formula with a level that a group lacks.
     present_levels: dict[str, Mask] | None = None
     refusals: dict[int, str] | None = None  # by position: why the options do not suit a group
-
-
-def _sorted_codes(values: Any, order: list[Any] | None) -> tuple[list[Any], Indices]:
-    """The distinct values, and each row's position among them; -1 for a gap."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        levels, codes = np.unique(values, return_inverse=True)
-        if len(levels) and levels[-1] != levels[-1]:  # the NaNs are one level, which sorts last
-            levels = levels[:-1]
-            codes[codes == len(levels)] = -1
-        return levels.tolist(), codes
-    present = [value for value in dict.fromkeys(values) if value is not None and value == value]
-    rank = None if order is None else {level: i for i, level in enumerate(order)}.__getitem__
-    with suppress(TypeError):  # labels of mixed types stay in the order of their appearance
-        present = sorted(present, key=rank)
-    position = {value: code for code, value in enumerate(present)}
-    return present, np.array([position.get(value, -1) for value in values], np.intp)
-
-
-def _read_key(key: Any, name: str = "by") -> tuple[list[Any], Indices]:
-    """`_sorted_codes` of a column, an array or a list."""
-    if (series := as_frame(key)) is not None and not hasattr(series, "columns"):
-        gaps = series.is_null().to_numpy()
-        known = series.filter(~series.is_null()) if gaps.any() else series
-        values = known.to_numpy() if series.dtype.is_numeric() else known.to_list()
-        codes = np.full(len(series), -1)
-        levels, codes[~gaps] = _sorted_codes(values, level_order(series))
-        return levels, codes
-    if not (isinstance(key, list | tuple) or np.ndim(key) == 1):
-        raise TypeError(f"{name} must name columns of the data frame, or hold one label per row")
-    order = list(getattr(key, "categories", ())) or None
-    # The gaps in one of pandas' arrays cannot be compared. A MultiIndex has tuples, and no gaps.
-    if hasattr(key, "isna") and not hasattr(key, "levels"):
-        key = [None if gap else label for gap, label in zip(key.isna(), key, strict=True)]
-    elif np.ma.isMaskedArray(key) or (isinstance(key, np.ndarray) and key.dtype.kind in "US"):
-        key = key.tolist()  # as plain text, or with None in the gaps
-    try:
-        return _sorted_codes(key, order)
-    except TypeError as error:
-        raise TypeError(
-            f"the labels in {name} must be numbers, text, dates or tuples: {error}"
-        ) from None
 
 
 def _cluster_column(cluster: Any, table: Any) -> tuple[Any, list[str]]:
@@ -91,7 +43,7 @@ def read_clusters(cluster: Any, table: Any, is_batch: bool = False) -> tuple[Flo
     shape: tuple[int, ...] = (-1,)
     if isinstance(key, np.ndarray) and key.ndim == 2 and (is_batch or key.shape[1] == 1):
         shape, key = key.shape if is_batch else shape, key.ravel()
-    codes = _read_key(key, "cluster")[1].reshape(shape)
+    codes = level_codes(key, "cluster")[1].reshape(shape)
     return np.where(codes < 0, np.nan, codes), taken
 
 
@@ -121,7 +73,7 @@ def read_labels(by: Any, table: Any) -> tuple[Groups, Indices, list[str]]:
     taken = _names_in(by, frame)
     keys = [named_column(frame, name, "by") for name in taken] or [by]
     shared_labels({"the data": table, "by": keys[0]})
-    levels, codes = zip(*map(_read_key, keys), strict=True)
+    levels, codes = zip(*(level_codes(key, "by") for key in keys), strict=True)
     if len(keys) == 1:
         series = as_frame(keys[0])
         names = None if series is None else column_names(series)

@@ -100,9 +100,15 @@ class Problem:
         if self.weights is not None and self.weight_kind == "sampling":
             self.weights = effective_weights(self.weights, self.schema.width)
 
+    def describe_dropped_rows(self, prefix: str = "") -> str:
+        """Of one data set. Nothing if there are none."""
+        if self.kept_rows is None or not (count := np.count_nonzero(~self.kept_rows)):
+            return ""
+        return f"{prefix}dropped {count:,} of {len(self.kept_rows):,} rows for missing values"
+
     def describe_errors(self) -> list[str]:
         """For a summary of one data set."""
-        lines = []
+        lines = [f"{dropped.capitalize()}."] if (dropped := self.describe_dropped_rows()) else []
         if self.weights is not None and self.weight_kind == "sampling":
             lines.append(f"Sampling weights, with an effective size of {self.weights.sum():.4g}.")
         if self.precision is not None:

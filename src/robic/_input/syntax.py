@@ -1,7 +1,7 @@
 """The text of a formula becomes lists of terms. No data is read here.
 
-The grammar is formulaic's, with three changes: products stop at a limit instead of growing without
-bound, `x**2` is the square of x, and `offset(...)` is set apart from the terms.
+The grammar is formulaic's, with four changes: products stop at a limit instead of growing without
+bound, `x**2` is the square of x, `x %in% g` is x:g as in R, and `offset(...)` is set apart.
 """
 
 from collections.abc import Iterable, Mapping
@@ -84,7 +84,8 @@ class _Operators(DefaultOperatorResolver):
     @property
     def operators(self) -> list[Operator]:
         own: dict[str, Any] = {
-            ":": _interactions, "*": _crossed, "**": _power, "^": _power, DOT: _other_columns,
+            ":": _interactions, "in": _interactions, "*": _crossed, "**": _power, "^": _power,
+            DOT: _other_columns,
         }  # fmt: skip
         return [
             Operator(

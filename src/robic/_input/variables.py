@@ -96,9 +96,10 @@ def _as_values(result: Any, name: str) -> Values:
             f"date, or write C({name}) for a level per value"
         )
     if column.dtype == object and any(isinstance(value, Number) for value in column.dropna()):
-        odd = next(value for value in column.dropna() if not isinstance(value, Number))
+        if not (odd := [value for value in column.dropna() if not isinstance(value, Number)]):
+            return Values(to_floats(column, name))  # integers of over 64 bits
         raise TypeError(
-            f"column {name!r} mixes numbers with values such as {odd!r}; "
+            f"column {name!r} mixes numbers with values such as {odd[0]!r}; "
             f"clean it, or write C({name}) for a level per value"
         )
     return Values(pd.Categorical(column))
@@ -199,7 +200,7 @@ class ModelFrame(NamedTuple):
 
 
 def _gap_error(what: str, row: int, data: Columns) -> ValueError:
-    (label,) = data.frame.index[[row]].tolist()
+    (label,) = data.index[[row]].tolist()
     return ValueError(
         f"{what} has a missing value in row {label!r}; missing='drop' leaves such rows out"
     )

@@ -105,20 +105,28 @@ def _holds_rates(data: "Problem", family: Family) -> bool:
     """As R's glm and scikit-learn take them: with the exposure or the trials for a weight."""
     if data.weights is None or data.trials is not None or not has_counts(family):
         return False
-    return data.weight_kind == "frequency" and _scales_to_counts(data, data.weights)
+    return _scales_to_counts(data, data.weights)
 
 
 def _holds_proportions(data: "Problem", trials: Floats) -> bool:
     return not ((data.y > 1) & _live(data)).any() and _scales_to_counts(data, trials)
 
 
+def implied_kind(weights: Floats) -> str:
+    """Of weight_kind="auto". Only whole numbers can count repeats."""
+    has_fractions = (weights > np.floor(weights)).any()
+    return "sampling" if has_fractions or (weights > _limits.MAX_WEIGHT).any() else "frequency"
+
+
 def apply_weight_kind(data: "Problem", family: Family, kind: str) -> None:
     """After rows are dropped. Also turns rates and proportions into counts."""
+    if kind in ("auto", "frequency") and _holds_rates(data, family):
+        kind = "precision"
     if data.weights is not None:
-        data.weight_kind = kind
+        data.weight_kind = implied_kind(data.weights) if kind == "auto" else kind
     if data.weight_kind == "precision" and family.location_scale:
         data.precision = _take_weights(data)
-    elif data.weight_kind == "precision" or _holds_rates(data, family):
+    elif data.weight_kind == "precision":
         _weights_as_exposure(data, family)
     elif data.trials is not None and _holds_proportions(data, data.trials):
         _make_counts(data, data.trials)

@@ -44,7 +44,7 @@ class Plan:
     """What to fit and measure for each model.
 
     With a `grid_size`, the kernels choose among that many leading points, and output one fit.
-    `screens_family` asks for `Decision.doubts_family` at a given beta too.
+    Unless it `is_guarded`, only a degenerate fit fails.
     """
 
     suits_lockstep: bool
@@ -56,7 +56,7 @@ class Plan:
         points: Sequence[Point],
         grid_size: int,
         may_model_variance: bool,
-        screens_family: bool,
+        is_guarded: bool,
     ) -> None: ...
 
 class FitArrays:
@@ -97,7 +97,7 @@ def best_betas(
     values: Floats | None,
     first_slot: int,
     betas: tuple[float, ...],
-    reviewed: bool,
+    is_guarded: bool,
 ) -> tuple[Floats, Codes, Floats, Indices, Floats, Floats]:
     """The leading fields of `Scores`. `values`, (R, M, betas), is overwritten."""
 

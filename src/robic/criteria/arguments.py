@@ -9,7 +9,7 @@ from robic.criteria import ICB, Criterion, ExtendedICB, FitCriterion, FixedBeta
 from robic.criteria.base import AUTO_BETA
 from robic.models import Sparse
 
-DEFAULT_CRITERION, SPARSE_CRITERION = ICB(), ExtendedICB()
+DEFAULT_CRITERION, SPARSE_CRITERION = ICB()._as_default(), ExtendedICB()
 
 
 def default_criterion(models: Any) -> Criterion:

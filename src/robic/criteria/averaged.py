@@ -32,6 +32,7 @@ class Averaged(Criterion):
     """
 
     criterion: InformationCriterion = ConsistentICB(surcharge=0.3)  # noqa: RUF009  (it is frozen)
+    _is_guarded = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, InformationCriterion):
@@ -47,11 +48,6 @@ class Averaged(Criterion):
     def unit_request(self) -> Request:
         """The expected trace gives that of one coefficient."""
         return Request("expected_trace", self.criterion.B)
-
-    @property
-    def rejects_captured(self) -> bool:
-        """As the criterion does."""
-        return self.criterion.rejects_captured
 
     def values(self, evidence: Evidence) -> Floats:
         """Those of the criterion."""

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -72,6 +72,9 @@ class Criterion:
     location_scale_only: ClassVar[bool] = False
     compares_models: ClassVar[bool] = True
     _allows_threads: ClassVar[bool] = True
+    # robic's own rules and defaults may change the family, and pass over a fit that is captured or
+    # wild. Any other rule is computed as published.
+    _is_guarded = False
 
     def __post_init__(self) -> None:
         _limits.set_checked(self, betas=_grid(self.betas))
@@ -108,6 +111,12 @@ class Criterion:
                 raise TypeError(f"{kind.__name__}.betas must return a tuple of floats")
             _limits.set_checked(self, betas=grid)
 
+    def _as_default(self) -> Self:
+        """The same criterion where robic chose it, and so answers for its result."""
+        default = copy.copy(self)
+        _limits.set_checked(default, _is_guarded=True)
+        return default
+
     def _for_results(self) -> "Criterion":
         """What results keep of it. They are lazy, and a user's own may change later."""
         return copy.copy(self) if type(self).values is Criterion.values else self
@@ -123,11 +132,6 @@ class Criterion:
     def unit_request(self) -> Request | None:
         """Which of them gives `Contenders.coefficient_trace`, if the criterion needs that."""
         return None
-
-    @property
-    def rejects_captured(self) -> bool:
-        """Whether a fit is left out when another beta shows it to be captured or wild."""
-        return True
 
     def values(self, evidence: Evidence) -> Floats | None:
         """(replicates, models, betas): the part of the criterion that needs one model only.
@@ -212,6 +216,7 @@ class AutoBeta(Criterion):
     betas = (np.nan,)  # so there is one fit, whose beta is in `Scores.decision`
     requests = ()
     compares_models = False
+    _is_guarded = True
 
     def __post_init__(self) -> None:
         """There is no grid to check."""

@@ -82,6 +82,7 @@ class ConsistentICB(InformationCriterion):
     B: float = 0.85
     betas: tuple[float, ...] = DEFAULT_BETAS
     surcharge: float | None = None
+    _is_guarded = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -33,11 +33,6 @@ class InformationCriterion(Criterion):
         """The empirical trace, unless a subclass asks for the expected one."""
         return (Request("empirical_trace", self.B),)
 
-    @property
-    def rejects_captured(self) -> bool:
-        """Not where the likelihood judges, since that is meant to weigh every row."""
-        return self.B > 0
-
     def multiplier(self, rows: Any) -> Any:
         """What the trace is multiplied by.
 

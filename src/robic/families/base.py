@@ -38,6 +38,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     support: ClassVar[str]  # in words, for errors
+    link: ClassVar[str]  # from the mean to eta: "identity", "log" or "logit"
     has_trials: ClassVar[bool] = False
     fixed_alpha: ClassVar[float] = np.nan  # at which the wide family is this one
 

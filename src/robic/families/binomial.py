@@ -17,6 +17,7 @@ def chance(eta: Floats) -> Floats:
 @register
 class Binomial(Counts):
     name, support = "binomial", "a whole number from 0 to trials (1 by default)"
+    link = "logit"
     has_trials = True
 
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":

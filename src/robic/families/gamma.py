@@ -26,6 +26,7 @@ def _standardised(y: Floats, law: Law) -> Floats:
 @register
 class Gamma(Family):
     name, support = "gamma", "a positive number; family='exponential' accepts zeros"
+    link = "log"
     automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:

@@ -11,6 +11,7 @@ OUTLIER_BOUND = 3  # sigmas: the same rule as OUTLIER_TAIL, without SciPy
 @register
 class Gaussian(Family):
     name, support = "gaussian", "any finite number"
+    link = "identity"
     last_resorts = (0.1, 0.05)
 
     def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:

@@ -10,6 +10,7 @@ from robic.families.counts import Counts
 @register
 class Poisson(Counts):
     name, support = "poisson", "a non-negative whole number"
+    link = "log"
 
     def wide(self) -> Family | None:
         return FAMILIES["negbin"]

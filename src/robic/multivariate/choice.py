@@ -68,7 +68,7 @@ def choose(
 ) -> tuple[Indices, Codes, Floats]:
     """Each replicate's slot in the grid and its status, and the values in the user's units."""
     status = np.stack([point.status for point in grid], 1)
-    if criterion.rejects_captured:
+    if criterion._is_guarded:
         has_free_fit = ((status == CONVERGED) & ~captured).any(1, keepdims=True)
         status[captured & has_free_fit] = CAPTURED
     evidence: Any = CovarianceEvidence(data, grid, method)

@@ -10,7 +10,7 @@ from robic._core import parallel
 from robic._input.arrays import as_frame, to_floats, wrapped
 from robic._input.data_sets import many_data_sets, one_data_set
 from robic._input.problem import Problem
-from robic._options import Method, Options
+from robic._options import STARTS, Method, Options
 from robic._typing import Floats
 from robic.criteria.arguments import beta_rule
 from robic.criteria.base import AutoBeta, Criterion, FixedBeta
@@ -29,13 +29,16 @@ LEAST_VARIANCE = 1e-300  # it and its inverse are doubles with all their digits
 
 
 def read_options(
-    beta: Any, divergence: str, start: str, weights: Any, missing: str
+    beta: Any, divergence: str, start: str, weights: Any, weight_kind: str, missing: str
 ) -> tuple[Criterion, Options]:
     rule = beta_rule(beta)
-    if _limits.one_of(start, "start", "robust", "mle") == "mle" and isinstance(rule, AutoBeta):
-        raise ValueError("start='mle' needs a number or a criterion for beta, not 'auto'")
+    if _limits.one_of(start, "start", *STARTS) != "robust" and isinstance(rule, AutoBeta):
+        raise ValueError(f"start={start!r} needs a number or a criterion for beta, not 'auto'")
     check_criterion(rule)
-    return rule, Options(divergence=divergence, start=start, weights=weights, missing=missing)
+    _limits.one_of(weight_kind, "weight_kind", "auto", "frequency", "sampling")
+    return rule, Options(
+        divergence=divergence, start=start, weights=weights, weight_kind=weight_kind, missing=missing
+    )
 
 
 def _check_size(x: Any, rule: Criterion) -> None:
@@ -111,6 +114,7 @@ def covariance(
     *,
     start: str = "robust",
     weights: Any = None,
+    weight_kind: str = "auto",
     missing: str = "raise",
 ) -> Covariance:
     """Estimate the location and covariance of rows that include outliers, and flag those.
@@ -125,11 +129,13 @@ def covariance(
         the tail of a skewed table.
         A criterion such as `ICB()`, or a function of a `Covariance`, chooses from its grid.
     divergence : {"dpd", "gamma"}, default "dpd"
-    start : {"robust", "mle"}, default "robust"
-        Which minimum is the estimate: that reached from a high-breakdown search, or from the mean
-        and covariance of all the rows. "mle" does not go with beta="auto".
+    start : {"robust", "mle", "lowest"}, default "robust"
+        Which minimum is the estimate: that reached from a high-breakdown search, that from the
+        mean and covariance of all the rows, or the one with less loss. beta="auto" takes the first.
     weights : array of shape (n,) or str, optional
-        Frequencies: a weight of 2 counts the row twice. A string names a column of X.
+        A string names a column of X.
+    weight_kind : {"auto", "frequency", "sampling"}, default "auto"
+        As for `fit`.
     missing : {"raise", "drop"}, default "raise"
         What to do with a row that has a missing value.
 
@@ -152,13 +158,14 @@ def covariance(
     >>> robic.covariance(robic.datasets.hbk()).outlier_labels
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13]
     """
-    rule, options = read_options(beta, divergence, start, weights, missing)
+    rule, options = read_options(beta, divergence, start, weights, weight_kind, missing)
     method, data = options.method(), read_rows(X, options)
     rows, p = _live_rows(data), data.x.shape[2]
     if rows <= p:
         counted = "rows" if weights is None else "rows of positive weight, and a total weight,"
         raise FitError(
             f"a covariance needs more {counted} than columns, but n = {np.min(rows):g} and p = {p}"
+            + data.describe_dropped_rows("; ")
         )
     return fit_rows(data, rule, method)
 
@@ -177,7 +184,7 @@ def _solve_in_chunks(
     parts = []
     results: Any = parallel.threaded_map(job, firsts, threads)
     with closing(results), parallel.progress_bar(progress, count, "replicates") as advance:
-        for part in results:
+        for _, part in zip(firsts, results, strict=True):
             parts.append(part)
             advance(len(part.status))
     return parts
@@ -190,6 +197,7 @@ def covariance_many(
     *,
     start: str = "robust",
     weights: Any = None,
+    weight_kind: str = "auto",
     missing: str = "raise",
     n_jobs: int = -1,
     progress: bool | str = "auto",
@@ -201,10 +209,9 @@ def covariance_many(
     Parameters
     ----------
     X : array of shape (R, n, p)
-    beta, divergence, start, missing
+    beta, divergence, start, weight_kind, missing
         As for `covariance`.
     weights : array of shape (n,) or (R, n), optional
-        Frequencies.
     n_jobs : int, default -1
         Threads; -1 is one per core. The result does not depend on it.
     progress : bool or "auto", default "auto"
@@ -220,7 +227,7 @@ def covariance_many(
     >>> robic.covariance_many(X).covariance.shape
     (1000, 3, 3)
     """
-    rule, options = read_options(beta, divergence, start, weights, missing)
+    rule, options = read_options(beta, divergence, start, weights, weight_kind, missing)
     method, n_jobs = options.method(), parallel.check_n_jobs(n_jobs)
     parallel.check_progress(progress)
     x = to_floats(X, "X")

@@ -1,6 +1,7 @@
 """Runs the kernels, and fits again within the plane where the rows lie on one."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,26 +19,54 @@ from robic.multivariate.plane import Plane
 from robic.multivariate.solutions import Solutions
 
 
+def _fits(
+    data: Problem, found: kernels.CovarianceArrays, method: Method, *place: Any
+) -> Solutions:
+    """`place` indexes the replicates and the betas."""
+    fits = Estimates(
+        data.x, data.weights, method.gamma, found.beta[place], found.location[place],
+        found.covariance[place], found.whitening[place], found.set_aside,
+    )  # fmt: skip
+    return Solutions(found.status[place], fits, found.flat[place], found.discrete, None)
+
+
+def _keep_lower(
+    data: Problem, found: kernels.CovarianceArrays, other: kernels.CovarianceArrays, method: Method
+) -> None:
+    """Where `other` converged to less loss, its fit replaces the one in `found`."""
+    for slot, beta in enumerate(found.beta[0].tolist()):
+        own, rival = (_fits(data, each, method, slice(None), slot) for each in (found, other))
+        fits, rows = rival.estimates, rival.estimates.frequencies.sum(1)
+        with np.errstate(all="ignore"):
+            in_own_unit = fits.log_unit - own.estimates.log_unit
+            is_lower = fits.in_units(2 * fits.loss(beta), beta, in_own_unit, rows) < (
+                2 * own.estimates.loss(beta)
+            )
+        wins = (rival.status == CONVERGED) & np.where(
+            own.status == CONVERGED, is_lower, own.status != EXACT_FIT
+        )
+        for name in ("status", "location", "covariance", "whitening", "flat", "captured"):
+            getattr(found, name)[wins, slot] = getattr(other, name)[wins, slot]
+
+
 def solve(data: Problem, rule: Criterion, method: Method, absent_weight: float = 0.0) -> Solutions:
     """`absent_weight` is that of rows which are left out, but count against a majority."""
-    x, weights, betas = data.x, data.weights, () if isinstance(rule, AutoBeta) else rule.betas
-    found = kernels.fit_covariances(
-        x, weights, method.gamma, betas, method.start == "mle", absent_weight, check_cancelled
-    )
+    betas = () if isinstance(rule, AutoBeta) else rule.betas
 
-    def at(*place: Any) -> Solutions:
-        """`place` indexes the replicates and the betas."""
-        fits = Estimates(
-            x, weights, method.gamma, found.beta[place], found.location[place],
-            found.covariance[place], found.whitening[place], found.set_aside,
-        )  # fmt: skip
-        return Solutions(found.status[place], fits, found.flat[place], found.discrete, None)
+    def descend(from_mle: bool) -> kernels.CovarianceArrays:
+        return kernels.fit_covariances(
+            data.x, data.weights, method.gamma, betas, from_mle, absent_weight, check_cancelled
+        )
 
+    found = descend(from_mle=method.start == "mle")
+    if method.start == "lowest":
+        _keep_lower(data, found, descend(from_mle=True), method)
+    at = partial(_fits, data, found, method)
     if isinstance(rule, (AutoBeta, FixedBeta)):
         return at(slice(None), 0)
     grid = [at(slice(None), slot) for slot in range(len(betas))]
     slots, status, values = choose(rule, data, grid, found.captured, method)
-    return at(np.arange(len(x)), slots)._replace(status=status, values=values)
+    return at(np.arange(len(data.x)), slots)._replace(status=status, values=values)
 
 
 def _plane_of(exact: Solutions) -> Plane:

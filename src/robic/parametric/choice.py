@@ -196,18 +196,19 @@ def choose(
     data, criteria = models[0]._settled(models, criteria, data, method)
     numbers = np.array([(total_weight(data), models[0].log_unit(data), 0)], _SUMMARY)
     summary = DataSummary(numbers, np.empty((1, 2, 0)), np.empty((1, 0), np.intp))
-    grids: dict[tuple[float, ...], Solutions] = {}
+    grids: dict[tuple[tuple[float, ...], bool], Solutions] = {}
     outcomes = []
     for criterion in criteria:
-        if (betas := criterion.betas) not in grids:
+        betas, is_guarded = key = criterion.betas, criterion._is_guarded
+        if key not in grids:
             wanted = (each for other in criteria if other.betas == betas for each in other.requests)
             requests = list(dict.fromkeys(wanted))
             if isinstance(criterion, AutoBeta):
                 table = [[model.solve_automatically(data, method)] for model in models]
             else:
-                table = [model.solve(data, method, betas, requests) for model in models]
-            grids[betas] = Solutions(models, data, method, requests, table, summary)
-        scores = _scores(grids[betas], criterion)
+                table = [model.solve(data, method, betas, requests, is_guarded) for model in models]
+            grids[key] = Solutions(models, data, method, requests, table, summary)
+        scores = _scores(grids[key], criterion)
         choice = Choice(method, criterion, candidates_of(models), scores)
-        outcomes.append(Outcome(choice, grids[betas]))
+        outcomes.append(Outcome(choice, grids[key]))
     return outcomes

@@ -87,13 +87,16 @@ class Model(Parametric, ABC):
 
     @abstractmethod
     def solve(
-        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request]
-    ) -> list[Solution]:
+        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request],
+        is_guarded: bool = False,
+    ) -> list[Solution]:  # fmt: skip
         """The fit at each beta, with the statistics that are requested.
 
         Parameters
         ----------
         data, method, betas, requests
+        is_guarded : bool, default False
+            Whether the rule is robic's own, which may mend or pass over a fit.
         """
 
     @abstractmethod

@@ -48,7 +48,7 @@ def select_quietly(
     method = checked_method(models, options)
     check_criteria(models, criteria)
     data = read_one(X, y, models[0], options, method)
-    return list(map(ModelSelection, choose(data, models, criteria, method)))
+    return [ModelSelection(outcome) for outcome in choose(data, models, criteria, method)]
 
 
 def fit_quietly(X: Any, y: Any, model: Model, rule: Criterion, options: Options) -> Fit:

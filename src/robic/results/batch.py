@@ -128,7 +128,7 @@ class Fits:
         return self._parts.fit(position, self._families[0])
 
     def __iter__(self) -> Iterator[Fit]:
-        return map(self.__getitem__, range(len(self)))
+        return (self[replicate] for replicate in range(len(self)))
 
     def __len__(self) -> int:
         return len(self.coef)

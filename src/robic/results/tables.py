@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,11 +36,26 @@ class Table(dict[str, Any]):
 
     It is a dictionary, so `pandas.DataFrame(table)` and `polars.DataFrame(table)` accept it.
 
+    Attributes
+    ----------
+    caveats : tuple of str
+        The columns that qualify the other figures, as a study's `failures` do. Where one is not all
+        0, `pivot` and `to_latex` keep it without being asked.
+
     Examples
     --------
     >>> robic.Table(rule=["AIC", "BIC"], pmse=[0.25, 0.5]).records()
     [{'rule': 'AIC', 'pmse': 0.25}, {'rule': 'BIC', 'pmse': 0.5}]
     """
+
+    caveats: tuple[str, ...] = ()
+
+    def _qualified_by(self, caveats: Iterable[str]) -> "Table":
+        self.caveats = tuple(caveats)
+        return self
+
+    def _live_caveats(self) -> list[str]:
+        return [name for name in self.caveats if name in self and any(self._column(name))]
 
     def records(self, limit: int | None = None) -> list[dict[str, Any]]:
         """The rows, in plain Python values.
@@ -152,7 +167,8 @@ class Table(dict[str, Any]):
                     raise ValueError(f"no row has {name}={value!r}; the values are {held:.200}")
             rows = [row for row in rows if column[row] in values]
         columns = {name: self._column(name) for name in self}
-        return Table({name: [column[row] for row in rows] for name, column in columns.items()})
+        kept = Table({name: [column[row] for row in rows] for name, column in columns.items()})
+        return kept._qualified_by(self.caveats)
 
     def pivot(self, rows: str | Sequence[str], columns: str, values: str) -> "Table":
         """One figure as a grid, with its Monte Carlo errors.
@@ -190,12 +206,19 @@ class Table(dict[str, Any]):
         sources = {"": self._column(values)}
         if error := self._error_of(values):
             sources[MCSE] = self._column(error)
+        caveats = {f" {name}": self._column(name) for name in self._live_caveats() if name != values}
         for head in dict.fromkeys(heads):
             found = [cells.get((place, head)) for place in places]
-            for suffix, source in sources.items():
+            own = {
+                suffix: source
+                for suffix, source in caveats.items()
+                if any(source[row] for row in found if row is not None)
+            }
+            for suffix, source in (sources | own).items():
                 if head + suffix in table:
                     raise ValueError(f"two columns would be named {head + suffix!r}")
                 table[head + suffix] = [math.nan if row is None else source[row] for row in found]
+            table.caveats += tuple(head + suffix for suffix in own)
         return table
 
     def _error_of(self, name: Any) -> str | None:
@@ -213,7 +236,7 @@ class Table(dict[str, Any]):
     ) -> str:
         r"""Every row as a LaTeX `tabular`, for the package booktabs. All text is escaped.
 
-        A column `NAME_mcse` goes in brackets after the figures of `NAME`.
+        A column `NAME_mcse` goes in brackets after the figures of `NAME`. Any `caveats` come last.
 
         Parameters
         ----------
@@ -258,6 +281,7 @@ class Table(dict[str, Any]):
         for name in digits:
             if name not in columns:
                 raise ValueError(f"digits names {name!r}, which is not among {list(columns)}")
+        columns = {**columns, **{name: name for name in self._live_caveats() if name not in columns}}
         typeset = []
         for name, heading in columns.items():
             error = self._error_of(name)

@@ -1,7 +1,7 @@
 """The work of one chunk: draw its replicates, apply every rule, and measure the results."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,20 @@ from robic.simulation.rules import Rule
 DEFAULT_OPTIONS: dict[str, Any] = Options()._asdict() | {"test_offset": None, "test_trials": None}
 
 
+@dataclass
+class Remarks:
+    """The first of each kind about each rival, by its name."""
+
+    errors: dict[str, str] = field(default_factory=dict)
+    # Why it has no figures for the coefficients: they may mean something else, or it has none.
+    unmatched: dict[str, str] = field(default_factory=dict)
+    without_coefficients: dict[str, str] = field(default_factory=dict)
+
+    def add(self, later: "Remarks") -> None:
+        for kind, own in vars(self).items():
+            own |= vars(later)[kind] | own
+
+
 @dataclass(frozen=True)
 class Job:
     """A study as a function of a range of replicates. Picklable if the user's functions are."""
@@ -51,13 +65,13 @@ class Job:
     def fitter(self) -> Fitter:
         if isinstance(self.models, tuple):
             return ParametricFitter(self.models, self.fit_options, self.source.turns)
-        return LinearFitter(self.models, self.fit_options)
+        return LinearFitter(self.models, self.fit_options, self.source.names)
 
-    def __call__(self, span: range) -> tuple[Chunk, dict[str, str]]:
-        """The results, and the first error of each user's rule that had one."""
+    def __call__(self, span: range) -> tuple[Chunk, Remarks]:
+        """The results, and what went wrong with the rivals."""
         batch, turns = self.source.draw(span), self.source.turns
         holdout = self._holdout(batch, span.start)
-        out, errors = Outcomes(batch, span.start, list(self.rules), self.measuring), {}
+        out, remarks = Outcomes(batch, span.start, list(self.rules), self.measuring), Remarks()
         criteria = {
             number: self._taking_turns(rule)
             for number, rule in enumerate(self.rules.values())
@@ -67,13 +81,11 @@ class Job:
             for (row, number), fitted in self.fitter.choose(criteria, batch, holdout, out).items():
                 with turns.take():
                     out.apply_own_measures(row, number, fitted)
-        for number, (name, rule) in enumerate(self.rules.items()):
-            if not isinstance(rule, Criterion) and (
-                error := self._apply_rival(rule, number, batch, holdout, out)
-            ):
-                errors[name] = error
+        for name, rule in self.rules.items():
+            if not isinstance(rule, Criterion):
+                self._apply_rival(name, rule, batch, holdout, out, remarks)
         fingerprints = self.source.fingerprints(batch) if self.fingerprinted else None
-        return Chunk(out.records, fingerprints, out.measured(), out.columns), errors
+        return Chunk(out.records, fingerprints, out.measured(), out.columns), remarks
 
     def check(self, batch: Batch) -> None:
         """Raises now, from replicate 0, what every chunk would."""
@@ -106,8 +118,6 @@ class Job:
         layout = self.fitter.layout(
             scenario, first.x.shape[2], example if is_coefficients else None
         )
-        if first.names and layout.linear and not layout.by_degree:
-            layout = layout._replace(names=layout.names[: layout.intercept] + first.names)
         if is_coefficients and truth is not None:
             truth = layout.true_coefficients(truth)
         measuring = Measuring(measures, layout, truth)
@@ -133,10 +143,11 @@ class Job:
         return replace(criterion, function=partial(self.source.turns.call, criterion.function))
 
     def _apply_rival(
-        self, rule: reading.Rival, number: int, batch: Batch, holdout: Holdout | None, out: Outcomes
-    ) -> str:
-        """Records a rival on every replicate. Returns its first error, if any."""
-        first_error, fitter, turns = "", self.fitter, self.source.turns
+        self, name: str, rule: reading.Rival, batch: Batch, holdout: Holdout | None, out: Outcomes,
+        remarks: Remarks,
+    ) -> None:  # fmt: skip
+        """Records a rival on every replicate."""
+        number, fitter, turns = list(self.rules).index(name), self.fitter, self.source.turns
         for row, (x, y) in enumerate(zip(batch.x, batch.y, strict=True)):
             rival = reading.private_copy(rule)
             # The turn lasts until the result is read, since the next call may overwrite it.
@@ -147,31 +158,39 @@ class Job:
                     if holdout is not None:
                         rows = holdout.replicates(slice(row, row + 1))
                         risk = _risk(fitter.rival_means(result, x, rows), rows)
-                    scale, beta, index = reading.reported(result)
+                    scale, beta, index, family = reading.reported(result)
                     if isinstance(result, Selection):
                         index = fitter.rival_model(result, x, out, (row, number))
-                    if estimates := self._rival_estimates(fitter, result, x):
+                    if estimates := self._rival_estimates(name, fitter, result, x, remarks):
                         out.estimates.store((row, number), estimates)
                 except Exception as error:  # a rule's failure is a result, and is counted
-                    first_error = first_error or f"{type(error).__name__}: {error}"
+                    remarks.errors.setdefault(name, f"{type(error).__name__}: {error}")
                     continue
-                out.records[row, number] = risk, scale, beta, index, CONVERGED
+                out.records[row, number] = risk, scale, beta, index, CONVERGED, family
                 if out.has_own_measures:
                     fitted = Fitted(_constant(result), partial(fitter.rival_means, result, x), {})
                     with turns.take():
                         out.apply_own_measures(row, number, fitted)
-        return first_error
 
-    def _rival_estimates(self, fitter: Fitter, result: Any, x: Floats) -> Estimates | None:
+    def _rival_estimates(
+        self, name: str, fitter: Fitter, result: Any, x: Floats, remarks: Remarks
+    ) -> Estimates | None:
         if self.measuring is None:
             return None
         measures, layout, _ = self.measuring
         try:
-            return fitter.rival_estimates(result, x, layout, measures.needed_level)
+            found = fitter.rival_estimates(result, x, layout, measures.needed_level)
+        except reading.Unmatched as reason:
+            if measures.coefficients:
+                remarks.unmatched.setdefault(name, str(reason))
+            return None
         except (TypeError, ValueError):
             if measures.coefficients:
                 raise
             return None  # the user's measures may want a result that is no regression at all
+        if found is None and measures.coefficients:
+            remarks.without_coefficients[name] = "its result states none for the study's terms"
+        return found
 
 
 def _constant(value: Any) -> Callable[[], Any]:

@@ -7,17 +7,23 @@ from numpy.typing import NDArray
 
 from robic._typing import Columns
 from robic.errors import STATUSES
+from robic.families import FAMILIES
 
 Records = NDArray[np.void]
 Fingerprints = NDArray[np.uint64]
 
 # One rule on one replicate.
-RECORD = np.dtype(
-    [("pmse", "<f8"), ("scale", "<f8"), ("beta", "<f8"), ("model_index", "<i8"), ("status", "i1")]
-)
+RECORD = np.dtype([
+    ("pmse", "<f8"), ("scale", "<f8"), ("beta", "<f8"), ("model_index", "<i8"), ("status", "i1"),
+    ("family", "i1"),
+])  # fmt: skip
 # A record's status is a position in this.
 STATUS_NAMES = (*(status.value for status in STATUSES), "error")
 ERROR = len(STATUSES)  # a user's rule raised, or its result could not be scored
+# A record's family is a position in this where the rule moved to another than the one named.
+FAMILY_NAMES = tuple(FAMILIES)
+NAMED_FAMILY = -1
+UNRECORDED = -2  # by a checkpoint that is older than the field
 
 # What the measures need of each replicate, by name. A study holds only those that it uses.
 Measured = dict[str, NDArray[Any]]
@@ -25,6 +31,10 @@ COEFFICIENT_FIELDS = ("coef", "included")  # each (replicates, rules, coefficien
 INTERVAL_FIELDS = ("stderr", "lower", "upper")  # likewise
 # The user's measures are (replicates, rules, measures), and the truth (replicates, coefficients).
 MEASURED_FIELDS = (*COEFFICIENT_FIELDS, *INTERVAL_FIELDS, "own", "truth")
+
+
+def family_code(fitted: str, named: str) -> int:
+    return FAMILY_NAMES.index(fitted) if fitted != named and fitted in FAMILIES else NAMED_FAMILY
 
 
 class Chunk(NamedTuple):

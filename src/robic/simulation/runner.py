@@ -20,7 +20,7 @@ from robic.simulation.checkpoints import resume
 from robic.simulation.checkpoints.differences import options_of_older_file
 from robic.simulation.checkpoints.file import Checkpoint, open_checkpoint
 from robic.simulation.data.source import Batch, Generator, Source, seed_of
-from robic.simulation.job import DEFAULT_OPTIONS, Job
+from robic.simulation.job import DEFAULT_OPTIONS, Job, Remarks
 from robic.simulation.measures.request import read_measures
 from robic.simulation.results.study import Study
 from robic.simulation.rules import named_rules
@@ -94,14 +94,21 @@ def _restored_tally(
     return tally
 
 
-def _warn_of_failures(rules: Iterable[str], tally: Tally, errors: dict[str, str]) -> None:
-    notes = [
+def _missing_figures(reasons: dict[str, str]) -> list[str]:
+    return [f"{rule!r} has no figures for the coefficients: {why}" for rule, why in reasons.items()]
+
+
+def _warn_once(rules: Iterable[str], tally: Tally, remarks: Remarks) -> None:
+    errors, messages = remarks.errors, _missing_figures(remarks.unmatched)
+    failed = "; ".join(
         f"{rule!r} in {count:,}" + (f" (first: {errors[rule]})" if rule in errors else "")
         for rule, of_rule in zip(rules, tally.rules, strict=True)
         if (count := of_rule.failures)
-    ]
-    if notes:
-        warn(f"of {tally.count:,} replicates, rules failed: {'; '.join(notes)}; see failures()")
+    )
+    if failed:
+        messages.insert(0, f"of {tally.count:,} replicates, rules failed: {failed}; see failures()")
+    if messages:
+        warn("; ".join(messages))
 
 
 def simulate(
@@ -136,13 +143,13 @@ def simulate(
         A rule is a criterion, or a function of a `Fit` that is one; a number or "auto", as `fit`'s
         `beta`, for one model; a scikit-learn estimator; or a function of (X, y). That returns a
         fitted model, a prediction function, coefficients, or (coefficients, standard errors).
-        Coefficients are the intercept and then one per column of X, or with `polynomials` one per
-        rising power.
+        Coefficients with labels are matched by those. Others are the intercept and then one per
+        column of X, or with `polynomials` one per rising power.
     measures : str, dict or list of them, optional
         What to measure besides prediction. "coefficients" and "support" each give the tables of
         both names. "intervals", or "all", adds standard errors, coverage and rejection. A dict
         maps names to functions of (`RuleResult`, truth) that return a number.
-    truth : array, dict or any object, optional
+    truth : array, dict, Series or any object, optional
         The true coefficients, in order or by name, unless the scenario states them. Any other
         object is for your own measures.
     level : float, default 0.95
@@ -174,7 +181,7 @@ def simulate(
     Warns
     -----
     FitWarning
-        Once, if any rule failed on any replicate.
+        Once, if any rule failed on any replicate, or its coefficients could not be matched.
 
     Examples
     --------
@@ -196,16 +203,16 @@ def simulate(
             "for Dask, pass client.get_executor()"
         )
     check_scenario(scenario)
-    source = Source(scenario, seed_of(rng, saved=checkpoint is not None))
+    seed = seed_of(rng, saved=checkpoint is not None)
     models = None if models is None else as_parametric(models) or as_models(models)
     options_used, wanted = _options(scenario, options), read_measures(measures, level, truth)
-    first = source.draw(range(1))
+    source, first = Source(scenario, seed).begin()
     named = named_rules(default_criterion(models) if rules is None else rules, first.has_response)
     job = Job(source, models, named, options_used, fingerprinted=checkpoint is not None)
     job.check(first)
     if wanted:
         job = job.with_measures(wanted, truth, first)
-    settings, errors = settings_of(job, first), dict[str, str]()
+    settings, remarks = settings_of(job, first), Remarks()
     if chunk_size is not None:
         most = _limits.MAX_OUTPUT // (first.x.size + first.y.size)
         chunk_size = _limits.integer(chunk_size, "chunk_size", 1, min(most, MAX_CHUNK))
@@ -227,15 +234,16 @@ def simulate(
         )
         bar = parallel.progress_bar(progress, replicates, "replicates", tally.count)
         with closing(chunks), bar as advance:
-            for chunk, raised in chunks:
+            for _, (chunk, own) in zip(_spans(tally.count, replicates, size), chunks, strict=True):
                 if store:
                     resume.save(store, job, tally.count, chunk)
                 tally.add(chunk)
-                errors = raised | errors
+                remarks.add(own)
                 advance(len(chunk.records))
     tally.finish()
-    _warn_of_failures(job.rules, tally, errors)
-    return Study(settings, tally, scenario)
+    _warn_once(job.rules, tally, remarks)
+    notes = _missing_figures(remarks.unmatched | remarks.without_coefficients)
+    return Study(settings, tally, scenario, notes)
 
 
 def load_study(checkpoint: PathLike, *, keep_replicates: bool = True) -> Study:

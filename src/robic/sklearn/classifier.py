@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
 from robic._input.labels import read_clusters
+from robic._input.weights import implied_kind
 from robic._typing import Floats
 from robic.errors import FitError, Status, warn
 from robic.families import FAMILIES
@@ -18,6 +19,7 @@ LABEL_DOUBT = 0.01  # keeps a separated fit finite, and changes hardly any predi
 def _with_doubt(data: Training) -> Training:
     """Each row comes twice: with its own label, and at a small weight with the other."""
     weights = np.broadcast_to(1.0 if data.weights is None else data.weights, len(data.y))
+    kind = implied_kind(weights) if data.weight_kind == "auto" else data.weight_kind
     if data.cluster is not None:
         data = data._replace(cluster=np.tile(read_clusters(data.cluster, data.given)[0], 2))
     return data._replace(
@@ -25,7 +27,7 @@ def _with_doubt(data: Training) -> Training:
         y=np.r_[data.y, 1 - data.y],
         weights=np.r_[(1 - LABEL_DOUBT) * weights, LABEL_DOUBT * weights],
         # Precision weights are numbers of trials, which must be whole.
-        weight_kind="frequency" if data.weight_kind == "precision" else data.weight_kind,
+        weight_kind="frequency" if kind == "precision" else kind,
     )
 
 
@@ -66,7 +68,7 @@ class DivergenceClassifier(ClassifierMixin, LinearModel):
         -------
         self
         """
-        data = self._read_training(X, y, sample_weight, cluster, "binomial")
+        data = self._read_training(X, y, sample_weight, cluster)
         check_classification_targets(data.y)
         if (kind := type_of_target(data.y, "y")) != "binary":
             raise ValueError(f"Only binary classification is supported. The target is {kind}.")

@@ -1,7 +1,7 @@
 """A covariance estimator that also detects outliers."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -11,11 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from robic import _limits
 from robic._input.problem import Problem
-from robic._input.weights import effective_weights
 from robic._typing import Floats, Indices
 from robic.multivariate.fitting import fit_rows, read_options, read_rows
 from robic.multivariate.metric import log_unit
-from robic.sklearn.inputs import checked_weights, weight_kind_of, with_feature_names
+from robic.sklearn.inputs import checked_weights, with_feature_names
 
 LARGEST = np.finfo(float).max
 
@@ -27,7 +26,25 @@ def _mirrored(data: Problem) -> Problem:
     return replace(data, x=x, y=y, weights=np.tile(weights / 2, 2), labels=None)
 
 
-class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
+def _quantile(values: Floats, level: float, counts: Floats | None) -> float:
+    """Interpolated as by `EllipticEnvelope`, among rows that are each there `counts` times."""
+    if counts is None:
+        return float(np.quantile(values, level))
+    order = np.argsort(values)
+    order = order[counts[order] > 0]
+    ends = counts[order].cumsum()
+    place = level * (ends[-1] - 1)
+    neighbours = ends.searchsorted(np.floor(place) + np.array([0, 1]), "right")
+    return float(np.interp(place % 1, [0, 1], values[order[neighbours.clip(max=len(order) - 1)]]))
+
+
+class _ScoresTestRows:
+    """`EmpiricalCovariance` withdraws this request, and scikit-learn then needs it to exist."""
+
+    __metadata_request__score: ClassVar = {"X_test": None}
+
+
+class DivergenceCovariance(OutlierMixin, EmpiricalCovariance, _ScoresTestRows):
     """A robust location and covariance, in place of `MinCovDet` or `EllipticEnvelope`.
 
     It is deterministic and finds the share of outliers itself, so it has neither `random_state`
@@ -114,12 +131,10 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         """
         self._validate_params()
         share, weights = self._outlying_share(), checked_weights(sample_weight)
-        kind = weight_kind_of(self.weight_kind, weights, "frequency", "sampling")
-        rule, options = read_options(self.beta, self.divergence, "robust", weights, "raise")
+        kind = "auto" if weights is None and self.weight_kind == "sampling" else self.weight_kind
+        rule, options = read_options(self.beta, self.divergence, "robust", weights, kind, "raise")
         x = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         data = read_rows(with_feature_names(self, X, x), options)
-        if data.weights is not None and kind == "sampling":
-            data.weights = effective_weights(data.weights, x.shape[1])
         cloud = fit_rows(_mirrored(data) if self.assume_centered else data, rule, options.method())
 
         self._metric, self.location_ = cloud._metric, cloud.location
@@ -133,9 +148,8 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         if share is None:
             self.offset_ = -(cloud.cutoff_for(new_rows=True) ** 2)
         else:
-            frequencies = cloud._frequencies[: len(x)]
-            edge = np.quantile(self.dist_, 1 - share, method="inverted_cdf", weights=frequencies)
-            self.offset_ = -min(edge, LARGEST)
+            counts = None if data.weights is None else data.weights[0]
+            self.offset_ = -_quantile(np.minimum(self.dist_, LARGEST), 1 - share, counts)
         return self
 
     def mahalanobis(self, X: Any) -> Floats:
@@ -198,14 +212,15 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance):
         ----------
         X : array or frame of shape (n_samples, n_features)
         y : array of shape (n_samples,), optional
-            The true labels, -1 or 1, as for `EllipticEnvelope`.
+            The true labels, -1 or 1, as for `EllipticEnvelope`. Any other y, such as the classes
+            that a pipeline passes on, is ignored.
         sample_weight : array of shape (n_samples,), optional
 
         Returns
         -------
         float
         """
-        if y is not None:
+        if y is not None and np.isin(y, (-1, 1)).all():
             return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
         distance = np.average(self.mahalanobis(X), weights=sample_weight)
         return float(-distance / 2 - log_unit(self._metric.whitening)[0])

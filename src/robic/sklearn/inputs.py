@@ -5,8 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from robic import _limits
-from robic._input.arrays import as_frame, to_floats
+from robic._input.arrays import as_frame, row_labels, to_floats
 from robic._typing import Floats
 
 
@@ -18,22 +17,18 @@ def with_feature_names(estimator: Any, given: Any, X: Floats) -> Any:
     return nw.from_numpy(X, names, backend=backend).to_native()
 
 
-def has_fractions(values: Floats) -> bool:
-    return bool((values > np.floor(values)).any())
+def with_row_labels(given: Any, X: Any, y: Any) -> tuple[Any, Any]:
+    """The validated X and y, with the index of `given` if it has one. They may repeat its rows."""
+    if (labels := row_labels(given)) is None:
+        return X, y
+    import pandas as pd
+
+    labels = labels[np.arange(len(y)) % len(labels)]
+    return X.set_axis(labels) if isinstance(X, pd.DataFrame) else X, pd.Series(y, labels)
 
 
-def weight_kind_of(setting: str, weights: Any, *kinds: str) -> str:
-    """An estimator's `weight_kind`, which is "auto" or one of `kinds`, for the weights at hand."""
-    kind = _limits.one_of(setting, "weight_kind", "auto", *kinds)
-    if weights is None:
-        return "frequency"
-    if kind != "auto":
-        return kind
-    # scikit-learn takes whole numbers for repeats. Boosting passes shares of any total.
-    return "sampling" if has_fractions(to_floats(weights, "sample_weight")) else "frequency"
-
-
-def checked_weights(weights: Any) -> Any:
-    if weights is not None and not (weights := np.asarray(weights)).any():
+def checked_weights(weights: Any) -> Floats | None:
+    """As an array, since scikit-learn matches rows by position."""
+    if weights is not None and not (weights := to_floats(weights, "sample_weight")).any():
         raise ValueError("sample_weight must hold at least one weight that is not zero")
     return weights

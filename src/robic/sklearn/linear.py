@@ -12,13 +12,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import robic
 from robic import _limits
-from robic._input.arrays import to_floats
+from robic._input.labels import read_clusters
 from robic._options import WEIGHT_KINDS
 from robic._typing import Floats
 from robic.criteria.arguments import beta_rule, default_criterion
 from robic.criteria.base import AutoBeta, Criterion, FixedBeta
 from robic.results.without_rows import without_rows
-from robic.sklearn.inputs import checked_weights, has_fractions, weight_kind_of, with_feature_names
+from robic.sklearn.inputs import checked_weights, with_feature_names, with_row_labels
 
 DENSE_NUMBERS = 2**22  # of a sparse matrix that are dense at a time in a prediction: 32 MiB
 
@@ -58,9 +58,7 @@ class LinearModel(BaseEstimator):
         self.hac = hac
         self.n_jobs = n_jobs
 
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: Any, cluster: Any, family: str
-    ) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, cluster: Any) -> Training:
         x, y = validate_data(
             self, X, y, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2,
             y_numeric=is_regressor(self),
@@ -69,14 +67,10 @@ class LinearModel(BaseEstimator):
             _limits.check_output(x.shape[0] * x.shape[1], "X, made dense,", "use fewer columns")
             x = x.toarray()
         self._rows, weights = len(y), checked_weights(sample_weight)
-        return Training(X, x, y, weights, self._weight_kind(weights, y, family), cluster)
-
-    def _weight_kind(self, weights: Any, y: Any, family: str) -> str:
-        kind = weight_kind_of(self.weight_kind, weights, *WEIGHT_KINDS)
-        may_hold_rates = family in ("poisson", "negbin") and weights is not None
-        if self.weight_kind == "auto" and may_hold_rates and has_fractions(to_floats(y, "y")):
-            return "precision"  # the weights are the exposures
-        return kind
+        kind = _limits.one_of(self.weight_kind, "weight_kind", *WEIGHT_KINDS)
+        if cluster is not None and not isinstance(cluster, str):
+            cluster = read_clusters(cluster, None)[0]  # by position, like the weights
+        return Training(X, x, y, weights, "auto" if weights is None else kind, cluster)
 
     def _criterion(self, beta: Any) -> Criterion | None:
         """A number or "auto" cannot compare models, so the default of `select`, None, does that."""
@@ -86,13 +80,15 @@ class LinearModel(BaseEstimator):
         if isinstance(rule, AutoBeta):
             return None
         default: Any = default_criterion(self.models)
-        return replace(default, betas=rule.betas)
+        return replace(default, betas=rule.betas)  # `ICB` is then as published
 
     def _select(self, data: Training, beta: Any, **options: Any) -> None:
         """Sets `selection_`, and the attributes that follow from it."""
-        design = with_feature_names(self, data.given, data.x)
+        design, y = with_row_labels(
+            data.given, with_feature_names(self, data.given, data.x), data.y
+        )
         self.selection_ = selection = robic.select(
-            design, data.y, self.models, self._criterion(beta),
+            design, y, self.models, self._criterion(beta),
             divergence=self.divergence, intercept=self.fit_intercept, start=self.start,
             weights=data.weights, weight_kind=data.weight_kind, cluster=data.cluster, hac=self.hac,
             n_jobs=self.n_jobs, **options,

@@ -27,7 +27,7 @@ class DivergenceRegressor(RegressorMixin, LinearModel):
     models : optional
         Candidates, as for `robic.select`. With a frame, they may name its columns.
     fit_intercept : bool, default True
-    start : {"robust", "mle"} or array, default "robust"
+    start : {"robust", "lowest", "mle"} or array, default "robust"
     weight_kind : {"auto", "frequency", "sampling", "precision"}, default "auto"
         As for `robic.fit`. "auto" takes whole numbers for frequencies and others for sampling
         weights, whose scale does not matter. The weights of Poisson rates are their exposures.
@@ -106,7 +106,7 @@ class DivergenceRegressor(RegressorMixin, LinearModel):
         -------
         self
         """
-        data = self._read_training(X, y, sample_weight, cluster, self.family)
+        data = self._read_training(X, y, sample_weight, cluster)
         try:
             self._select(data, self.beta, family=self.family, dispersion=self.dispersion)
         except FitError as error:

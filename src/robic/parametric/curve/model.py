@@ -177,11 +177,12 @@ class Curve(Model):
 
     @np.errstate(all="ignore")
     def solve(
-        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request]
-    ) -> list[Solution]:
+        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request],
+        is_guarded: bool = False,
+    ) -> list[Solution]:  # fmt: skip
         if (starts := self._starts(data, method)) is None:
             return [Solution(INVALID, beta, self._function.start) for beta in betas]
-        minima = fit_along(starts, betas, is_choice=len(betas) > 1 or bool(requests))
+        minima = fit_along(starts, betas, is_guarded)
         return [self._solution(starts.rows, found, requests) for found in minima]
 
     @np.errstate(all="ignore")

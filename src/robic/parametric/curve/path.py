@@ -18,15 +18,16 @@ SWALLOWED = 1.3
 TREND_ROUNDS = 2  # the first pilot has one sigma, and may be far off at the top of the curve
 
 
-def fit_along(starts: CurveStarts, betas: Sequence[float], is_choice: bool) -> list[Minimum]:
+def fit_along(starts: CurveStarts, betas: Sequence[float], is_guarded: bool) -> list[Minimum]:
     """The path begins at the end of the grid that is nearest its start."""
     rows, minima, last = starts.rows, {}, None
     for beta in sorted(betas, reverse=rows.method.start != "mle"):
-        found = None if last is None or beta == 0 else rows.descend(last.theta, beta)
+        continues = beta > 0 and rows.method.start != "lowest"
+        found = rows.descend(last.theta, beta) if last and continues else None
         if found is None or found.status != CONVERGED:
-            found = rows.descend(starts.basin, beta) if beta else starts.least_squares
+            found = starts.fit_afresh(beta)
         minima[beta], last = found, found if found.status == CONVERGED else None
-    if is_choice and starts.tied_scale and all(m.status == COLLAPSED for m in minima.values()):
+    if is_guarded and starts.tied_scale and all(m.status == COLLAPSED for m in minima.values()):
         # Or a curve that misses the ties would win by default.
         return [rows.descend(starts.basin, beta, starts.tied_scale) for beta in betas]
     return [minima[beta] for beta in betas]
@@ -52,7 +53,7 @@ def _fit_at_chosen_beta(starts: CurveStarts) -> Minimum:
         return rows.descend(basin, last_resorts[0], starts.tied_scale)
     tangent, group = sample.tangent(basin), None
     chosen, sigma = _choose_on_tangent(sample, tangent, basin[-1])
-    if method.start == "robust" and not method.known_scale and sample is rows:
+    if method.searches_for_starts and not method.known_scale and sample is rows:
         group = find_group(tangent.residuals, basin[-1], rows.frequency, len(basin) - 1)
 
     start, too_wide = np.append(basin[:-1], sigma), []

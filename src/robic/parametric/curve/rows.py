@@ -13,6 +13,7 @@ from robic._input.problem import Problem
 from robic._options import LARGEST_SCALE, SMALLEST_SCALE, Method
 from robic._typing import Floats, Indices
 from robic.criteria.base import Request
+from robic.errors import CONVERGED, EXACT_FIT
 from robic.parametric.curve.function import CurveFunction, arranged
 from robic.parametric.curve.noise import NoiseTrend
 from robic.parametric.curve.tangent import Tangent
@@ -153,6 +154,12 @@ class CurveRows:
         theta[-1] = scale or theta[-1]
         status, roles = self.solver.descend(theta, beta, bool(scale))
         return Minimum(status, beta, theta, roles, bool(scale), self.solver.precision, self.trend)
+
+    def loss(self, found: Minimum) -> float:
+        """At its own beta: -inf for an exact fit, and +inf for a failure."""
+        if found.status != CONVERGED:
+            return -np.inf if found.status == EXACT_FIT else np.inf
+        return self.statistics(found, [Request("expected_trace", found.beta)])[0]["loss"]
 
     def statistics(
         self, found: Minimum, requests: Sequence[Request]

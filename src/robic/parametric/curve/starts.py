@@ -127,8 +127,18 @@ class CurveStarts:
     def least_squares(self) -> Minimum:
         """From the guess, as `curve_fit` descends, unless the search's basin has a lower one."""
         found = self.rows.descend(self.guess, 0.0)
-        if self.rows.method.start != "robust" or found.status == EXACT_FIT:
+        if not self.rows.method.searches_for_starts or found.status == EXACT_FIT:
             return found
         rival = self.rows.descend(self.basin, 0.0)
         is_lower = self._squares(rival) < CLEARLY_LOWER * self._squares(found)
         return rival if is_lower or found.status != CONVERGED else found
+
+    def fit_afresh(self, beta: float) -> Minimum:
+        if not beta:
+            return self.least_squares
+        found = self.rows.descend(self.basin, beta)
+        if self.rows.method.start != "lowest":
+            return found
+        starts = self.rows.descend(self.guess, 0.0).theta, self.least_squares.theta, self.guess
+        rivals = [self.rows.descend(start, beta) for start in starts]
+        return min([found, *rivals], key=self.rows.loss)

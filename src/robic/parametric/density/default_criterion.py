@@ -44,7 +44,7 @@ class DensityICB(ICB):
             data, pilots = _without_detached_rows(data, pilots, pilots_of)
         B = _judging_power(pilots)
         # The grid shrinks with B, since a pole spoils a fit at a large beta in the same way.
-        return data, ICB(B, tuple(round(B * beta, 6) for beta in self.betas))
+        return data, ICB(B, tuple(round(B * beta, 6) for beta in self.betas))._as_default()
 
 
 def _judging_power(pilots: list[Search]) -> float:

@@ -1,7 +1,9 @@
 """A law in the form that the kernels call, and that form for the user's own log-density."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,13 +116,20 @@ class Law(ABC):
         return None
 
 
+def _fixed_value(name: str, value: Any) -> float:
+    """A shape may be infinite, as the open end of a truncated law is."""
+    if name not in ("loc", "scale") and isinstance(value, Real) and math.isinf(value):
+        return float(value)
+    return _limits.real(value, f"fixed[{name!r}]")
+
+
 def read_fixed(fixed: Any, names: tuple[str, ...], law: str) -> dict[str, float]:
     if not isinstance(fixed, Mapping | None):
         raise TypeError(f"fixed must map names to numbers, as in {{'loc': 0}}, not {fixed!r}")
     for name in fixed or {}:
         if name not in names:
             raise ValueError(f"{law} has no parameter {name!r}; it has {', '.join(names)}")
-    return {name: _limits.real(value, f"fixed[{name!r}]") for name, value in (fixed or {}).items()}
+    return {name: _fixed_value(name, value) for name, value in (fixed or {}).items()}
 
 
 def read_guess(start: Any, layout: Layout) -> Floats:

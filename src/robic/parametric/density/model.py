@@ -174,7 +174,7 @@ class Density(Model):
         for beta in sorted(betas, reverse=method.start != "mle"):
             trial = search.finish(search.rough_fit(beta, trial if beta else None))
             found[beta] = self._solution(search, trial, requests)
-        return _without_blunted_poles(self.name, [found[beta] for beta in betas], requests)
+        return [found[beta] for beta in betas]
 
     def _solution(self, search: Search, trial: Trial, requests: Sequence[Request]) -> Solution:
         coef, size = search.parameters(trial), len(self.names)
@@ -206,9 +206,11 @@ class Density(Model):
 
     @np.errstate(all="ignore")
     def solve(
-        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request]
-    ) -> list[Solution]:
-        return self._solve(data, method, betas, requests)
+        self, data: Problem, method: Method, betas: Sequence[float], requests: Sequence[Request],
+        is_guarded: bool = False,
+    ) -> list[Solution]:  # fmt: skip
+        found = self._solve(data, method, betas, requests)
+        return _without_blunted_poles(self.name, found, requests) if is_guarded else found
 
     @np.errstate(all="ignore")
     def solve_automatically(self, data: Problem, method: Method) -> Solution:

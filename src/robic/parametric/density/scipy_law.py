@@ -259,5 +259,12 @@ def scipy_law(dist: Any, fixed: Any) -> ScipyLaw:
     """Laws are shared, since their quartiles cost as much as a fit."""
     if dist.name in UNFIT:
         raise ValueError(f"{dist.name} cannot be fitted: {UNFIT[dist.name]}")
+    if isinstance(dist, stats.rv_continuous) and not (
+        _defines(dist, "_pdf") or _defines(dist, "_logpdf")
+    ):
+        raise ValueError(
+            f"{dist.name} cannot be fitted: it defines neither _pdf nor _logpdf, and the "
+            "differences of its _cdf are too rough to take derivatives of"
+        )
     names = (*_shape_names(dist), "loc", *["scale"] * isinstance(dist, stats.rv_continuous))
     return _remembered(dist, tuple(sorted(read_fixed(fixed, names, dist.name).items())))

@@ -93,7 +93,7 @@ class Search:
 
     def has_strong_pole(self, beta: float) -> bool:
         """At the first start, too strong for a finite M. A fit would have to blunt it."""
-        if self.method.start != "robust":
+        if not self.method.searches_for_starts:
             return False
         self.solver.place(self._starts_for(beta).rivals[0], self._rough_levels)
         return self._lacks_integral(beta)
@@ -112,6 +112,8 @@ class Search:
         apart = np.abs(rival.position[0] - best.position[0]) > ROUGH * best.position[2]
         if not apart.any() or rival.loss > best.loss + slack * (self.guess is not None):
             return False
+        if self.method.start == "lowest":
+            return rival.loss < best.loss
         if not 0 < best.beta < JUDGING_POWER:
             return True
         losses = []
@@ -128,8 +130,22 @@ class Search:
         assert best is not None
         return best
 
+    def _fit_from_every_start(self, beta: float) -> Trial:
+        starts = self._starts_for(beta)
+        positions = [*starts.rivals, *starts.reserves]
+        if beta > 0 and (likeliest := self._fit_from_every_start(0.0)).status == CONVERGED:
+            positions.append(likeliest.position)
+        best = None
+        for position in positions:
+            trial = self.finish(self._checked(self._approach(position, beta, BUDGET)))
+            best = trial if best is None or self._replaces(trial, best) else best
+        assert best is not None
+        return best
+
     def rough_fit(self, beta: float, neighbour: Trial | None = None) -> Trial:
         """From the fit at a nearby beta, if there is a sound one, and else from the starts."""
+        if self.method.start == "lowest":
+            return self._fit_from_every_start(beta)
         layout, best = self.law.layout, None
         has_one_minimum = layout.shapes < 2 or len(layout.names) < 3  # as a rule
         if neighbour is not None and neighbour.status == CONVERGED and not neighbour.held:

@@ -92,10 +92,11 @@ class TabulatedDiscrete(Tabulated, stats.rv_discrete):
 
 
 def tabulated(law: Law, parameters: Floats, nodes: Floats, levels: Floats) -> Any:
-    """It has no parameters, so its methods are called as those of a frozen law are."""
+    """Frozen, so that its methods take no parameters."""
     loc, scale = law.layout.loc_and_scale(parameters)
     low, high = (loc + scale * end for end in law.layout.support)
     kind = TabulatedDiscrete if law.layout.discrete else TabulatedContinuous
     distribution = kind(a=low, b=high, name="fitted")
-    distribution.tabulate(law, parameters, nodes, levels)
-    return distribution
+    frozen = distribution()  # which holds a new instance
+    frozen.dist.tabulate(law, parameters, nodes, levels)
+    return frozen

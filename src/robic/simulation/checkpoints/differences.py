@@ -21,10 +21,14 @@ def field_defaults(type_name: Any) -> Settings:
 
 
 def options_of_older_file(saved: Settings | None, given: Mapping[str, Any]) -> Settings:
-    """A study goes on as it began, where its file is older than an option that was not given."""
+    """A study goes on as it began, where its file is older than an option that was not given, or
+    than that option's default."""
     if saved is None:
         return {}
-    return {k: v for k, v in OPTIONS_IF_ABSENT.items() if k not in saved and k not in given}
+    older = {k: v for k, v in OPTIONS_IF_ABSENT.items() if k not in saved}
+    if saved.get("weight_kind") == "frequency":
+        older["weight_kind"] = "frequency"
+    return {name: value for name, value in older.items() if name not in given}
 
 
 def differences(saved: Settings, current: Settings) -> Iterator[str]:

@@ -18,7 +18,7 @@ from robic.errors import EXACT_FIT
 from robic.simulation.checkpoints.differences import differences
 from robic.simulation.checkpoints.file import Checkpoint
 from robic.simulation.job import Job
-from robic.simulation.records import RECORD, Chunk
+from robic.simulation.records import RECORD, UNRECORDED, Chunk
 from robic.simulation.settings import Settings, holds_function
 from robic.simulation.tallies.tally import Arrays
 
@@ -115,6 +115,8 @@ def _unequal(stored: Arrays, computed: Arrays) -> Iterator[tuple[str, int, int, 
             differs = old != computed[name]
         if name == "pmse":
             differs &= ~is_exact  # there it may be rounding alone
+        if name == "family":
+            differs &= old != UNRECORDED
         for row, rule, position in np.argwhere(differs).tolist():
             yield name, row, rule, position
 

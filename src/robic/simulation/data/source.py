@@ -2,22 +2,23 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robic import _limits
-from robic._input.arrays import as_frame, column_names, to_floats, wrapped
+from robic._input.arrays import as_frame, column_names, shared_labels, to_floats, wrapped
 from robic._typing import Floats
 from robic.scenarios import Sample, Scenario
 from robic.simulation.data.holdout import Holdout
 from robic.simulation.data.turns import Turns, turns_of_run
+from robic.simulation.labelled import by_label
 from robic.simulation.records import Fingerprints
 
 Generator = Callable[[np.random.Generator], Any]
+Names = tuple[str, ...] | None  # of the columns, where a generator's X is a frame
 
 # A built-in scenario draws this many replicates, or fewer large ones, from one stream, since
 # starting a stream costs more than drawing a small replicate. A change would change every study.
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
     y: Floats  # (R, n), or (R, 0) where the generator draws no response
     holdout: Holdout | None
     truths: list[Any] | None = None  # where a generator states them
-    names: tuple[str, ...] | None = None  # of the columns, where a generator's X is a frame
+    names: Names = None
 
     @property
     def has_response(self) -> bool:
@@ -44,10 +45,14 @@ class Batch(NamedTuple):
 
 
 def as_truth(stated: Any) -> Any:
-    """A private copy. Numbers in a list or a frame become an array; any other object stays."""
+    """A private copy. Numbers become an array, or keep their labels; any other object stays."""
     if isinstance(stated, list | tuple) or hasattr(stated, "__array__"):
-        with suppress(TypeError, ValueError):
-            return to_floats(stated, "truth").copy()
+        try:
+            values = to_floats(stated, "truth").copy()
+        except (TypeError, ValueError):
+            return copy.deepcopy(stated)
+        labelled = by_label(stated) if values.size in values.shape else None
+        return values if labelled is None else labelled
     return copy.deepcopy(stated)
 
 
@@ -71,10 +76,19 @@ def seed_of(rng: Any, saved: bool) -> int:
         raise type(error)(f"rng must be a seed that default_rng takes: {error}") from None
 
 
-def _names_of(X: Any) -> tuple[str, ...] | None:
+def _names_of(X: Any) -> Names:
     frame = None if X is None or type(X) is np.ndarray else as_frame(wrapped(X))
     names = None if frame is None else column_names(frame)
     return None if names is None else tuple(map(str, names))
+
+
+def _in_order(x: Floats, own: Names, names: Names, what: str) -> Floats:
+    """A frame's columns, matched to those of the first. A lone column needs no matching."""
+    if own is None or names is None or own == names or len(own) == len(names) == 1:
+        return x
+    if sorted(own) != sorted(set(names)):
+        raise ValueError(f"{what} has the columns {list(own)}, but the first X has {list(names)}")
+    return x[:, list(map(own.index, names))]
 
 
 def _stacked(parts: list[Any], name: str, axes: int) -> Floats:
@@ -94,6 +108,12 @@ class Source:
     scenario: Scenario | Generator
     seed: int
     turns: Turns = field(default_factory=turns_of_run)
+    names: Names = None  # of replicate 0, which set the order of every replicate's columns
+
+    def begin(self) -> "tuple[Source, Batch]":
+        """Replicate 0, and the source that matches later ones to it."""
+        first = self.draw(range(1))
+        return replace(self, names=first.names), first
 
     @property
     def built_in(self) -> bool:
@@ -153,10 +173,15 @@ class Source:
             *data, truth = Sample(*drawn)
             copies = [a if a is None else to_floats(a, "a sample").copy() for a in data]
             sample = Sample._make([*copies, truth if truth is None else as_truth(truth)])
-            names, tested = _names_of(data[0]), _names_of(data[2])
-        if names and tested and names != tested and sorted(set(names)) == sorted(tested):
-            sample = sample._replace(X_test=sample.X_test[:, list(map(tested.index, names))])
-        return sample, names
+            own, tested = _names_of(data[0]), _names_of(data[2])
+            if own or tested:
+                shared_labels({"the generator's X": data[0], "y": data[1]})
+                shared_labels({"the generator's X_test": data[2], "y_test": data[3]})
+        names = self.names or own
+        return sample._replace(
+            X=_in_order(sample.X, own, names, f"X of replicate {replicate}"),
+            X_test=_in_order(sample.X_test, tested, names, f"X_test of replicate {replicate}"),
+        ), names
 
     def _generated(self, generator: Generator, span: range) -> Batch:
         samples, (names, *_) = zip(*(self._sample(generator, r) for r in span), strict=True)
@@ -171,7 +196,7 @@ class Source:
         X, Y, X_test, Y_test, stated = map(list, zip(*samples, strict=True))
         truths = stated if any(truth is not None for truth in stated) else None
         if all(y is None for y in Y):
-            return Batch(_stacked(X, "X", 2), np.empty((len(X), 0)), None, truths)
+            return Batch(_stacked(X, "X", 2), np.empty((len(X), 0)), None, truths, names)
         x, y = pair(X, Y, "")
         if Y_test[0] is None:
             return Batch(x, y, None, truths, names)

@@ -27,7 +27,9 @@ from robic.simulation import model_indices
 from robic.simulation.data.holdout import Holdout
 from robic.simulation.data.source import Batch
 from robic.simulation.fitters.outcomes import Fitted, Outcomes
+from robic.simulation.labelled import Labelled
 from robic.simulation.measures.estimates import Estimates, Layout
+from robic.simulation.records import family_code
 from robic.simulation.rivals import reading, terms
 from robic.simulation.rules import check_can_choose
 
@@ -38,6 +40,7 @@ class LinearFitter:
 
     models: Models | None
     options: Options
+    names: tuple[str, ...] | None  # of X's columns, where a generator's frame gives them
 
     @property
     def _family(self) -> Family:
@@ -65,10 +68,10 @@ class LinearFitter:
         intercept, models = bool(self.options.intercept), None
         if isinstance(self.models, Polynomials) or isinstance(scenario, Polynomial):
             degree = max(self.models.degrees) if isinstance(self.models, Polynomials) else 1
-            if isinstance(truth, np.ndarray) and truth.ndim == 1:
+            if isinstance(truth, Labelled) or (isinstance(truth, np.ndarray) and truth.ndim == 1):
                 degree = max(degree, min(len(truth) - intercept, _limits.MAX_DEGREE))
             models = Polynomials((degree,))
-        schema = plain_schema(predictors, intercept, None)
+        schema = plain_schema(predictors, intercept, self.names if models is None else None)
         columns = _every_column(schema) if models is None else resolve(models, schema)
         return Layout(columns.names(columns.all_columns), True, intercept, models is not None)
 
@@ -111,6 +114,7 @@ class LinearFitter:
         records = out.records
         records["scale"][span, rule], records["beta"][span, rule] = choice.scale, choice.beta
         records["model_index"][span, rule], records["status"][span, rule] = index, choice.status
+        records["family"][span, rule] = family_code(choice.method.family.name, self.options.family)
 
     def _fitted(
         self, data: Problem, choice: Choice, linear: LinearPredictor
@@ -170,7 +174,7 @@ class LinearFitter:
         if not reading.is_predictor(result):
             found = self._stated(result, x.shape[1], level)
             return layout.placed(found, slice(len(found.coef)))
-        known = terms.estimated_terms(result, x, layout, self.options, level)
+        known = terms.estimated_terms(result, x, self._family, level)
         return None if known is None else known.placed(layout)
 
     def _stated(self, result: Any, predictors: int, level: float | None) -> Estimates:
@@ -183,7 +187,8 @@ class LinearFitter:
             least = most = predictors + intercept
             order = "the intercept, then " if intercept else ""
             expected = f"{most}: {order}one per column of X, with 0 for a column left out"
-        return reading.stated_estimates(result, range(least, most + 1), expected, level)
+        layout = self.layout(None, predictors, None)
+        return reading.stated_estimates(result, layout, range(least, most + 1), expected, level)
 
 
 def _estimates(

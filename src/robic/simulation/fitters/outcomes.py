@@ -12,7 +12,14 @@ from robic.simulation.data.source import Batch
 from robic.simulation.measures.estimates import Estimates, Layout
 from robic.simulation.measures.request import Measures
 from robic.simulation.measures.rule_result import RuleResult
-from robic.simulation.records import COEFFICIENT_FIELDS, ERROR, INTERVAL_FIELDS, RECORD, Measured
+from robic.simulation.records import (
+    COEFFICIENT_FIELDS,
+    ERROR,
+    INTERVAL_FIELDS,
+    NAMED_FAMILY,
+    RECORD,
+    Measured,
+)
 
 
 class Measuring(NamedTuple):
@@ -26,7 +33,7 @@ class Measuring(NamedTuple):
         """One per replicate of the batch, whose replicates count from `start`."""
         truths = batch.truths or [self.truth] * len(batch.x)
         if not self.measures.coefficients or self.truth is not None:
-            return truths
+            return list(map(self.layout.own_truth, truths))
         for replicate, truth in enumerate(truths, start):
             if truth is None:
                 raise ValueError(f"the generator states no truth for replicate {replicate}")
@@ -49,7 +56,7 @@ class Outcomes:
     ) -> None:
         shape = len(batch.x), len(rules)
         self.records = np.empty(shape, RECORD)
-        self.records[:] = (np.nan, np.nan, np.nan, -1, ERROR)
+        self.records[:] = (np.nan, np.nan, np.nan, -1, ERROR, NAMED_FAMILY)
         self.columns: Columns | None = None  # see `Chunk`
         self._batch, self._start, self._rules, self.measuring = batch, start, rules, measuring
         self.has_own_measures = bool(measuring and measuring.measures.own)

@@ -139,7 +139,8 @@ class ParametricFitter:
         model = self.models[0]
         count, listed = len(model.names), ", ".join(model.names)
         expected = f"the {count} parameters of {model.name!r}: {listed}"
-        return reading.stated_estimates(result, range(count, count + 1), expected, level)
+        layout = Layout(model.names, linear=False)
+        return reading.stated_estimates(result, layout, range(count, count + 1), expected, level)
 
 
 def _model_name(fit: Fit) -> str | None:

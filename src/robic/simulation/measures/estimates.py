@@ -1,12 +1,16 @@
 """Every rule's coefficients in one order, so that rules can be compared with the truth."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robic._input.arrays import to_floats
 from robic._typing import Floats, Indices, Mask
+from robic.simulation.labelled import Labelled
+
+# As robic, statsmodels and R call it.
+INTERCEPT_NAMES = frozenset({"Intercept", "intercept", "const", "(Intercept)"})
 
 
 class Estimates(NamedTuple):
@@ -62,15 +66,46 @@ class Layout(NamedTuple):
         estimates.store((..., positions), found)
         return estimates
 
+    def _positions(self, labels: Collection[Hashable]) -> dict[Hashable, int]:
+        """Of each label that certainly stands for one of the coefficients."""
+        found: dict[Hashable, int] = {}
+        if self.linear:
+            columns = range(1 if self.by_degree else len(self.names) - self.intercept)
+            found = {f"x{column}": column + self.intercept for column in columns}
+            if len(columns) == 1:
+                found["x"] = int(self.intercept)
+            if self.intercept:
+                found |= dict.fromkeys(INTERCEPT_NAMES, 0)
+            if self.intercept and not INTERCEPT_NAMES.isdisjoint(labels):
+                # The columns of pd.DataFrame(X). Numbers alone could as well count coefficients.
+                found |= {column: column + 1 for column in columns}
+        own = {name: position for position, name in enumerate(self.names)}
+        return found | {label: own[str(label)] for label in labels if str(label) in own}
+
+    def knows(self, labelled: Mapping[Hashable, Any]) -> bool:
+        return labelled.keys() <= self._positions(labelled).keys()
+
+    def in_order(self, labelled: Mapping[Hashable, Any], what: str) -> Floats:
+        """The value of each coefficient. A linear predictor's is 0 where it has none."""
+        positions = self._positions(labelled)
+        if unknown := [label for label in labelled if label not in positions]:
+            raise ValueError(
+                f"{what} names {unknown[0]!r}, but the coefficients are {self._listed()}"
+            )
+        places = [positions[label] for label in labelled]
+        if len(set(places)) < len(places):
+            raise ValueError(f"{what} names a coefficient twice, among {list(labelled)}")
+        if not self.linear and len(places) < len(self.names):
+            raise ValueError(f"{what} must name each of {self._listed()}")
+        values = np.zeros(len(self.names))
+        values[places] = to_floats(list(labelled.values()), what)
+        return values
+
     def true_coefficients(self, truth: Any) -> Floats:
-        """From a vector in this order, or a dict by name."""
+        """From a vector in this order, or from values by name."""
         width = len(self.names)
         if isinstance(truth, Mapping):
-            if unknown := [name for name in truth if name not in self.names]:
-                raise ValueError(
-                    f"truth names {unknown[0]!r}, but the coefficients are {self._listed()}"
-                )
-            truth = [truth.get(name, 0.0) for name in self.names]
+            truth = self.in_order(truth, "truth")
         values = np.atleast_1d(to_floats(truth, "truth"))
         if values.ndim != 1 or not (1 if self.by_degree else width) <= len(values) <= width:
             raise ValueError(
@@ -80,6 +115,15 @@ class Layout(NamedTuple):
         if not np.isfinite(values).all():
             raise ValueError(f"truth must be finite, not {values}")
         return np.concatenate([values, np.zeros(width - len(values))])
+
+    def own_truth(self, truth: Any) -> Any:
+        """As the user's measures get it: labelled numbers become a vector, in this order if the
+        labels are those of the coefficients."""
+        if not isinstance(truth, Labelled):
+            return truth
+        if self.knows(truth) and (self.linear or len(truth) == len(self.names)):
+            return self.in_order(truth, "truth")
+        return np.array(list(truth.values()))
 
     def _listed(self, most: int = 8) -> str:
         return ", ".join(self.names[:most]) + (", ..." if len(self.names) > most else "")

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from robic import _limits
 from robic.families import FAMILIES
 from robic.results.tables import MCSE
@@ -17,7 +15,8 @@ from robic.simulation.tallies.measures import GROUP_OF
 GROUPS = ("coefficients", "support", "intervals", "all")
 DEFAULT_LEVEL = 0.95
 MAX_OWN = 1000  # each is a column of the summary, and is compared for every pair of rules
-SUMMARY_COLUMNS = ("rule", "pmse", "median", "true_model", "scale", "failures")
+SUMMARY_COLUMNS: tuple[str, ...] = ("rule", "pmse", "median", "true_model", "scale", "failures")
+SUMMARY_COLUMNS += tuple(f"family_{name}" for name in FAMILIES)
 
 OwnMeasure = Callable[[Any, Any], Any]
 
@@ -94,7 +93,6 @@ def read_measures(measures: Any, level: Any, truth: Any) -> Measures | None:
 def truth_of_scenario(scenario: Scenario, options: dict[str, Any]) -> Any:
     """Its coefficients, or None where the options fit them on another scale."""
     drawn, fitted = FAMILIES[scenario.family], FAMILIES[options["family"]]
-    same_link = drawn.mean(np.ones(1), 1.0) == fitted.mean(np.ones(1), 1.0)
-    if scenario.true_coef is None or not same_link or options["offset"] is not None:
+    if scenario.true_coef is None or drawn.link != fitted.link or options["offset"] is not None:
         return None
     return scenario.true_coef[0 if options["intercept"] else 1 :]

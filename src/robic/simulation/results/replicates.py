@@ -1,5 +1,6 @@
 """The results of a study's single replicates, and their data."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from robic._input.schema import plain_schema
 from robic._typing import Floats, ModelLabel
 from robic.simulation.data.source import Source
 from robic.simulation.model_indices import label_of_index
-from robic.simulation.records import STATUS_NAMES
+from robic.simulation.records import FAMILY_NAMES, NAMED_FAMILY, STATUS_NAMES, UNRECORDED
 from robic.simulation.settings import Settings, restore
 from robic.simulation.tallies.tally import Tally
 
@@ -18,8 +19,8 @@ from robic.simulation.tallies.tally import Tally
 class ReplicateResults:
     """The part of a `Study` that answers for single replicates."""
 
-    def __init__(self, settings: Settings, tally: Tally, scenario: Any = None) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, tally: Tally, scenario: Any = None, notes: Sequence[str] = ()) -> None:
+        self.settings, self.notes = settings, list(notes)
         self.rules: list[str] = settings["rule names"]
         self.replicates = tally.count
         self.seed: int = settings["rng"]
@@ -105,6 +106,20 @@ class ReplicateResults:
         return {
             rule: np.array(STATUS_NAMES)[codes] for rule, codes in self._field("status").items()
         }
+
+    @property
+    def family(self) -> dict[str, Any]:
+        """The family that each replicate was fitted with.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            The study's own, unless the rule moved to a wider one. Empty text for a replicate that
+            a checkpoint holds without its family.
+        """
+        names = np.array([*FAMILY_NAMES, "", ""])
+        names[NAMED_FAMILY], names[UNRECORDED] = self.settings["family"], ""
+        return {rule: names[codes] for rule, codes in self._field("family").items()}
 
     @property
     def coef(self) -> dict[str, Floats]:
@@ -196,5 +211,6 @@ class ReplicateResults:
                 "this scenario holds a user's function, which is not stored; "
                 "call simulate with it and the checkpoint instead"
             ) from None
-        batch = Source(scenario, self.seed).draw(range(replicate, replicate + 1))
+        source, _ = Source(scenario, self.seed).begin()
+        batch = source.draw(range(replicate, replicate + 1))
         return batch.x[0], batch.y[0]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from robic import _limits
 from robic.errors import EXACT_FIT
 from robic.results.tables import Report, Table, model_text
-from robic.simulation.records import STATUS_NAMES
+from robic.simulation.records import FAMILY_NAMES, STATUS_NAMES, UNRECORDED
 from robic.simulation.results.columns import as_column, figure_columns, from_rows
 from robic.simulation.results.replicates import ReplicateResults
 from robic.simulation.settings import restore
@@ -49,6 +49,8 @@ class Study(ReplicateResults):
     """What `simulate` and `load_study` return.
 
     In every table, a column NAME_mcse holds the Monte Carlo standard error of the column NAME.
+    Where a rule failed in some replicates, or moved to a wider family, each table of figures counts
+    those replicates, in the columns `failures` and `family_NAME`.
     Results per replicate are dictionaries of arrays, by rule. They need `keep_replicates=True`.
 
     Attributes
@@ -60,6 +62,8 @@ class Study(ReplicateResults):
         As `rng`, it gives the same study again.
     level : float or None
         Of the intervals, if they are measured.
+    notes : list of str
+        Why a rival has no figures for the coefficients. A checkpoint does not keep them.
     settings : dict
         The scenario, models, rules and options, as plain values.
     """
@@ -68,6 +72,28 @@ class Study(ReplicateResults):
         """Of all replicates, with its Monte Carlo error."""
         share = count / self.replicates
         return share, math.sqrt(share * (1 - share) / self.replicates)
+
+    def _caveats(self) -> dict[str, list[float]]:
+        """By column, each rule's count. NaN where a checkpoint lacks some replicates' families."""
+        rules = self._tally.rules
+        found: dict[str, list[float]] = {"failures": [rule.failures for rule in rules]}
+        for code, family in enumerate(FAMILY_NAMES):
+            if any(rule.families[code] for rule in rules):
+                found[f"family_{family}"] = [
+                    math.nan if rule.families[UNRECORDED] else rule.families[code] for rule in rules
+                ]
+        return found
+
+    def _with_caveats(self, table: Table) -> Table:
+        """Those of each row's rule, and of the other rule in a comparison."""
+        for key, prefix in (("rule", ""), ("other", "other_")):
+            numbers = list(map(self.rules.index, table.get(key, ())))
+            for name, counts in self._caveats().items():
+                if any(column := [counts[number] for number in numbers]):
+                    table[prefix + name] = column
+                if prefix + name in table:
+                    table.caveats += (prefix + name,)
+        return table
 
     def _coefficient_tally(self, group: str) -> MeasureTally:
         """`group` is the value of `measures` that the error suggests."""
@@ -102,14 +128,14 @@ class Study(ReplicateResults):
         """
         rules, means, measures = self._tally.rules, self._tally.means, self._tally.measures
         own = measures.own_figures if measures else {}
-        return Table({
+        return self._with_caveats(Table({
             "rule": list(self.rules),
             **figure_columns({"pmse": means["pmse"]}),
             **from_rows("median median_mcse", ((rule.median, rule.median_mcse) for rule in rules)),
             **from_rows("true_model true_model_mcse", self._true_model_shares()),
             **figure_columns({"scale": means["scale"], **own}),
             "failures": [rule.failures for rule in rules],
-        })  # fmt: skip
+        }))  # fmt: skip
 
     def coefficients(self) -> Table:
         """One row per rule and coefficient, over the replicates in which the rule estimated it.
@@ -127,13 +153,13 @@ class Study(ReplicateResults):
         """
         measures, rules = self._coefficient_tally("coefficients"), self.rules
         assert measures.truth is not None
-        return Table({
+        return self._with_caveats(Table({
             "rule": [rule for rule in rules for _ in measures.names],
             "name": measures.names * len(rules),
             "truth": as_column(measures.truth) * len(rules),
             **figure_columns(measures.per_coefficient),
             "replicates": measures.per_coefficient["bias"].alone().replicates.ravel().tolist(),
-        })  # fmt: skip
+        }))  # fmt: skip
 
     def support(self) -> Table:
         """How well each rule finds the slopes that are not 0, over its successes.
@@ -147,7 +173,7 @@ class Study(ReplicateResults):
         """
         if not (tallies := self._coefficient_tally("support").support):
             raise ValueError("curves and densities share no coefficients; see model_shares()")
-        return Table(rule=list(self.rules), **figure_columns(tallies))
+        return self._with_caveats(Table(rule=list(self.rules), **figure_columns(tallies)))
 
     def _figures(self) -> dict[str, dict[str, FigureTally]]:
         """By the table that shows them."""
@@ -194,7 +220,7 @@ class Study(ReplicateResults):
         rows = (
             (rule, model_text(self.model(i)), *rest) for rule, i, *rest in self._shares("models")
         )
-        return from_rows("rule model share share_mcse", rows)
+        return self._with_caveats(from_rows("rule model share share_mcse", rows))
 
     def beta_shares(self) -> Table:
         """How often each rule chose each beta.
@@ -204,7 +230,7 @@ class Study(ReplicateResults):
         Table
             `rule`, `beta`, and its `share` of all replicates.
         """
-        return from_rows("rule beta share share_mcse", self._shares("betas"))
+        return self._with_caveats(from_rows("rule beta share share_mcse", self._shares("betas")))
 
     def failures(self) -> Table:
         """How often each rule failed, by status.
@@ -278,7 +304,8 @@ class Study(ReplicateResults):
         rows = (row for pair in pairs for row in self._differences(tally, *pair))
         table = from_rows("rule other difference difference_mcse pairs", rows)
         keys = {key: table.pop(key) for key in ("rule", "other")}
-        return Table(keys | ({"name": names * len(pairs)} if names else {}) | table)
+        keys |= {"name": names * len(pairs)} if names else {}
+        return self._with_caveats(Table(keys | table))
 
     def _report(self) -> Report:
         parts: list[str | Table] = [self.summary()]
@@ -287,6 +314,7 @@ class Study(ReplicateResults):
                 parts += [f"{table.capitalize()}:", getattr(self, table)()]
         if (failures := self.failures())["rule"]:
             parts += ["Failures, which the means leave out:", failures]
+        parts += [f"Note: {note}." for note in self.notes]
         return Report(f"Study of {self.replicates:,} replicates, seed {self.seed}", parts)
 
     def __repr__(self) -> str:

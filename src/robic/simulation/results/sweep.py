@@ -35,15 +35,17 @@ class Sweep:
         return self.studies[0].level if self.studies else None
 
     def _stacked(self, table_of: Callable[[Study], Table]) -> Table:
-        table = Table()
-        for cell, study in zip(self.cells, self.studies, strict=True):
-            part = table_of(study)
+        """A caveat that only some of the studies have is 0 in the others."""
+        table, parts = Table(), [table_of(study) for study in self.studies]
+        names = dict.fromkeys(name for part in parts for name in part)
+        for cell, part in zip(self.cells, parts, strict=True):
+            rows = len(part["rule"])
             for name, value in shown_cell(cell).items():
-                heading = f"{name}_setting" if name in part else name
-                table.setdefault(heading, []).extend([value] * len(part["rule"]))
-            for name, column in part.items():
-                table.setdefault(name, []).extend(column)
-        return table
+                heading = f"{name}_setting" if name in names else name
+                table.setdefault(heading, []).extend([value] * rows)
+            for name in names:
+                table.setdefault(name, []).extend(part.get(name, [0] * rows))
+        return table._qualified_by(dict.fromkeys(name for part in parts for name in part.caveats))
 
     def summary(self) -> Table:
         """`Study.summary` of every study, stacked.

@@ -91,6 +91,7 @@ class RuleTally:
     models: Counter[int] = field(default_factory=Counter)
     betas: Counter[float] = field(default_factory=Counter)
     statuses: Counter[int] = field(default_factory=Counter)
+    families: Counter[int] = field(default_factory=Counter)
     median: float = math.nan
     median_mcse: float = math.nan
 
@@ -99,6 +100,7 @@ class RuleTally:
             (self.models, records["model_index"][records["model_index"] >= 0]),
             (self.betas, records["beta"][~np.isnan(records["beta"])]),
             (self.statuses, records["status"]),
+            (self.families, records["family"]),
         ):
             keys, counts = np.unique(values, return_counts=True)
             counter.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
