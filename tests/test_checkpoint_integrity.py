@@ -22,6 +22,7 @@ from robic.simulation.checkpoints import encoding
 from robic.simulation.checkpoints.differences import differences
 from robic.simulation.checkpoints.file import Checkpoint, open_checkpoint
 from robic.simulation.data import source
+from robic.simulation.records import UNRECORDED
 
 
 @pytest.fixture
@@ -161,7 +162,7 @@ def test_fields_are_read_by_name_and_statuses_by_label():
     fields = [{"name": name, "dtype": ">i4", "shape": [1]} for name in names]
     fields[1]["labels"] = ["error", "converged"]
     chunk = encoding.decode(json.dumps(fields), np.arange(6, dtype=">i4").tobytes())
-    assert chunk.records.tolist() == [[(5, 4, 3, 2, 0)]]
+    assert chunk.records.tolist() == [[(5, 4, 3, 2, 0, UNRECORDED)]]
 
 
 def test_options_and_fields_that_a_file_lacks_have_their_old_values():

@@ -126,6 +126,7 @@ def test_batches_equal_single_calls(family, divergence):
 
 
 @every_family
+@pytest.mark.filterwarnings("ignore:at this beta the fit follows")
 def test_a_chosen_beta_gives_the_fit_of_a_separate_call(family):
     same = []
     for seed in range(100):

@@ -144,12 +144,14 @@ def test_users_criteria_see_the_same_numbers():
         robic.covariance(HBK, robic.FitCriterion(lambda cloud: np.nan, [0.5]))
 
 
-def test_a_criterion_passes_over_a_fit_that_a_tight_cloud_has_captured():
+def test_robics_own_criterion_passes_over_a_fit_that_a_tight_cloud_has_captured():
     X = np.random.default_rng(0).normal(size=(300, 10))
     X[:60] = 0.1 * X[:60] + 3
-    cloud = robic.covariance(X, robic.ICB(0.3, [0.02, 0.3]))
+    cloud = robic.covariance(X, robic.ConsistentICB(0.3, [0.02, 0.3]))
     assert np.isnan(cloud.criterion_values["value"][0])
     assert cloud.outliers[:60].all()
+    published = robic.covariance(X, robic.ICB(0.3, [0.02, 0.3]))
+    assert np.isfinite(published.criterion_values["value"]).all()
 
 
 def test_the_start_picks_the_minimum():

@@ -68,7 +68,12 @@ def test_a_result_owns_its_rows_and_pickles():
         (X * 1e200, {}, ValueError, "rescale X"),
         (X * 1e-200, {}, ValueError, "rescale X"),
         (X[:3], {}, robic.FitError, "n = 3 and p = 3"),
-        (X, {"weights": np.full(90, 1 / 90)}, robic.FitError, "total weight"),
+        (
+            X,
+            {"weights": np.full(90, 1 / 90), "weight_kind": "frequency"},
+            robic.FitError,
+            "total w",
+        ),
         (X, {"weights": -np.ones(90)}, ValueError, "non-negative"),
         (X[:, :0], {}, ValueError, "number of columns"),
         (np.zeros((600, 501)), {}, ValueError, "at most 500"),

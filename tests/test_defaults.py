@@ -175,9 +175,8 @@ def test_only_the_automatic_beta_finds_a_variance_model():
 
 def test_a_beta_that_a_cloud_captures():
     X, Y, _ = cloud()
-    with pytest.raises(robic.FitError, match=r"cloud.*beta='auto'") as raised:
-        robic.fit(X[0], Y[0], beta=0.05)
-    assert raised.value.status == "captured"
+    with pytest.warns(robic.FitWarning, match=r"cloud.*beta='auto'"):
+        assert robic.fit(X[0], Y[0], beta=0.05).status == "converged"
     assert robic.fit(X[0], Y[0], beta=0.05, start="mle").outliers[:40].mean() < 0.2
 
 

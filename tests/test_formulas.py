@@ -437,9 +437,6 @@ def test_a_huge_expansion_is_refused_before_it_is_made(d, terms):
 
 
 def test_separation_names_its_cause(d):
-    counts = d.k * (d.g != "a")
-    with pytest.raises(robic.FitError, match="level 'a' of 'g' has only zeros"):
-        robic.fit("c ~ x + g", d.assign(c=counts), family="poisson")
     with pytest.raises(robic.FitError, match="column 'x' splits"):
         robic.fit(d[["z", "x"]], d.x > 5, family="binomial")
 

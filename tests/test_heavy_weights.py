@@ -39,7 +39,7 @@ def test_a_few_heavy_rows_make_no_exact_fit():
     X = rng.normal(size=(300, 50, 1))
     Y, weights = X[..., 0] + rng.normal(size=(300, 50)), rng.lognormal(0, 2, (300, 50))
     with pytest.warns(robic.FitWarning, match="collapsed"):
-        fits = robic.fit_many(X, Y, beta=0.1, weights=weights)
+        fits = robic.fit_many(X, Y, beta=0.1, weights=weights, weight_kind="frequency")
     assert "exact_fit" not in fits.status and (fits.status == "converged").mean() > 0.9
 
 

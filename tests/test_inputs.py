@@ -104,7 +104,11 @@ def test_a_result_ignores_later_changes_to_the_input_and_pickles():
         (ValueError, "start must hold 3 coefficients and then log", {"start": [0, 0, 0]}),
         (ValueError, "weights must be non-negative.*row 2", {"weights": 1 - np.arange(50)}),
         (ValueError, r"weights must have shape \(50,\)", {"weights": [1, 2]}),
-        (ValueError, "n is their total", {"weights": np.full(50, 1 / 50)}),
+        (
+            ValueError,
+            "n is their total",
+            {"weights": np.full(50, 0.02), "weight_kind": "frequency"},
+        ),
         (ValueError, "trials applies", {"trials": 3}),
         (ValueError, "trials must be a whole", {"trials": 2.5, "family": "binomial"}),
         (

@@ -40,7 +40,7 @@ def test_plots_of_a_fit_show_its_numbers(family, p):
 def test_the_curve_is_the_prediction():
     stars = robic.datasets.stars()
     selection = robic.select(stars["log_temperature"], stars["log_light"], robic.polynomials([2]))
-    x, y = drawn(robic.plot.fit, selection)[1][f"fit at β = {selection.beta:g}"].T
+    x, y = drawn(robic.plot.fit, selection)[1][f"fit at $\\beta$ = {selection.beta:g}"].T
     assert_allclose(y, selection.predict(x))
 
 
@@ -53,7 +53,7 @@ def test_rates_are_drawn_as_rates(formula):
     fit = robic.fit(formula, table, family="poisson", weights="years", weight_kind="precision")
     ax, lines = drawn(robic.plot.fit, fit, kind="observation")
     assert_allclose(lines["data"][:, 1], table.rate[~fit.outliers])
-    x, mean = lines[f"fit at β = {fit.beta:g}"].T
+    x, mean = lines[f"fit at $\\beta$ = {fit.beta:g}"].T
     assert_allclose(mean, fit.predict({"x": x}) if formula == "rate ~ x" else x)
     assert ax.get_ylim()[1] < 2 * table.rate.max()
     assert_allclose(drawn(robic.plot.residuals, fit)[1]["data"][:, 0], fit.fitted[~fit.outliers])

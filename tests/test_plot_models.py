@@ -27,7 +27,7 @@ def test_a_function_of_one_variable_is_drawn_against_it(terms):
     frame = wave()
     fit = robic.fit(f"y ~ {terms}", frame, beta=0.1, missing="drop")
     ax, lines = drawn(plot.fit, fit)
-    x, mean = lines["fit at β = 0.1"].T
+    x, mean = lines["fit at $\\beta$ = 0.1"].T
     assert ax.get_xlabel() == "x"
     assert_allclose(mean, fit.predict({"x": x}))
     assert_allclose(lines["data"], frame.dropna()[["x", "y"]][~fit.outliers])
@@ -44,7 +44,7 @@ def test_a_factor_is_drawn_level_by_level():
     fit, levels = robic.fit("y ~ k", frame, beta=0.1), sorted(set(frame.k))
     ax, lines = drawn(plot.fit, fit)
     assert [label.get_text() for label in ax.get_xticklabels()] == levels
-    assert_allclose(lines["fit at β = 0.1"][::3, 1], fit.predict({"k": levels}))
+    assert_allclose(lines["fit at $\\beta$ = 0.1"][::3, 1], fit.predict({"k": levels}))
     assert_allclose(lines["data"][:, 0].round(), frame.k[~fit.outliers].map(levels.index))
 
 
@@ -53,7 +53,7 @@ def test_one_sample_is_drawn_against_its_rows():
     fit = robic.fit(None, times, beta=0.3)
     lines = drawn(plot.fit, fit)[1]
     assert_allclose(lines["outliers"], [[1, times[1]], [53, times[53]]])
-    assert_allclose(lines["fit at β = 0.3"][[0, -1]], [[0, fit.coef[0]], [65, fit.coef[0]]])
+    assert_allclose(lines["fit at $\\beta$ = 0.3"][[0, -1]], [[0, fit.coef[0]], [65, fit.coef[0]]])
 
 
 def hill(dose, top, half, slope):
@@ -75,7 +75,7 @@ def test_a_chosen_curve_is_drawn_through_its_data(doses, scale):
     selection = robic.select(x, y, [line, robic.Curve(hill, [4, 1, 1], name="hill")])
     fit = selection.best
     ax, lines = drawn(plot.fit, selection)
-    places, mean = lines[f"hill at β = {fit.beta:g}"].T
+    places, mean = lines[f"hill at $\\beta$ = {fit.beta:g}"].T
     assert_allclose(mean, hill(places, *fit.coef))
     assert [x[9], y[9]] in lines["outliers"].tolist() and ax.get_xscale() == scale
     scores = ((y - hill(x, *fit.coef)) / fit.scale)[~fit.outliers]
@@ -104,7 +104,7 @@ def test_a_density_lies_on_the_histogram_of_its_inliers(law, truth):
     y = np.r_[law.rvs(*truth, size=1500, random_state=0), np.full(300, 45), 1e9]
     fit = robic.fit(None, y, model=robic.Density(law, fixed={"loc": 0}), beta=0.3)
     ax, lines = drawn(plot.fit, fit)
-    places, density = lines[f"{fit.model.name} at β = 0.3"].T
+    places, density = lines[f"{fit.model.name} at $\\beta$ = 0.3"].T
     fitted = fit.distribution
     assert_allclose(density, (fitted.pmf if law is stats.poisson else fitted.pdf)(places))
     heights, edges, _ = ax.patches[0].get_data()

@@ -8,9 +8,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.cross_decomposition import PLSRegression
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import robic
@@ -45,9 +46,7 @@ def test_every_form_of_least_squares_has_the_same_estimates():
     without = {
         "vector": lambda X, y: ols(X, y).params,
         "estimator": LinearRegression(),
-        "centred": PLSRegression(3).fit,
-        "pipeline": make_pipeline(StandardScaler(), LinearRegression()),
-        "function": lambda X, y: lambda points: ols(X, y).predict(sm.add_constant(points)),
+        "pipeline": make_pipeline(SimpleImputer(), LinearRegression()),
     }
     study = run(with_errors | without, level=0.8)
     fits = each(study, ols)
@@ -66,7 +65,7 @@ def test_columns_that_a_rival_leaves_out_are_zero():
         "fit": lambda X, y: robic.fit(X[:, ::2], y, beta=0),
         "selection": lambda X, y: robic.select(X, y, [[0, 2]], robic.AIC()),
         "estimator": DivergenceRegressor(beta=robic.AIC(), models=[[0, 2]]),
-        "lasso": make_pipeline(StandardScaler(), Lasso(0.45)),
+        "lasso": Lasso(0.45),
     }
     study = run(rules)
     assert study.support()["exact"] == study.summary()["true_model"] == [1] * 5
@@ -82,8 +81,7 @@ def test_polynomials_are_read_in_raw_powers():
     rules = {
         "criterion": robic.AIC(),
         "statsmodels": lambda X, y: sm.OLS(y, np.vander(X[:, 0], 3)).fit(),
-        "pipeline": make_pipeline(PolynomialFeatures(2), StandardScaler(), LinearRegression()),
-        "numpy": lambda X, y: np.polynomial.Polynomial.fit(X[:, 0], y, 2),
+        "numpy": lambda X, y: np.polynomial.polynomial.polyfit(X[:, 0], y, 2),
     }
     study = run(rules, scenarios.clean(), robic.polynomials([2]))
     expected = each(study, lambda X, y: [*np.polyfit(X[:, 0], y, 2)[::-1], 0])
@@ -101,9 +99,18 @@ def test_polynomials_are_read_in_raw_powers():
     ],
 )
 def test_other_families_are_read_on_the_scale_of_the_link(scenario, estimator):
-    piped = make_pipeline(StandardScaler(), estimator)
-    study = run({"mle": robic.AIC(), "plain": estimator, "piped": piped}, scenario)
-    assert_allclose([study.coef["plain"], study.coef["piped"]], [study.coef["mle"]] * 2, atol=1e-5)
+    study = run({"mle": robic.AIC(), "estimator": estimator}, scenario)
+    assert_allclose(study.coef["estimator"], study.coef["mle"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "estimator", [PLSRegression(3), make_pipeline(StandardScaler(), LinearRegression())]
+)
+def test_coefficients_of_a_rescaled_x_give_no_figure(estimator):
+    with pytest.warns(robic.FitWarning, match="do not give its predictions"):
+        study = run({"plain": ols, "rescaled": estimator})
+    assert np.isnan(study.coef["rescaled"]).all()
+    assert_allclose(study.pmse["rescaled"], study.pmse["plain"])
 
 
 def test_a_rival_without_coefficients_keeps_its_risk_and_the_users_measures():

@@ -40,7 +40,7 @@ def mixed_batch(kind):
     return X, Y, narrow, trials
 
 
-@pytest.mark.parametrize("beta", ["auto", 0.3, robic.ICB(1, (0.2, 0.5))], ids=str)
+@pytest.mark.parametrize("beta", ["auto", robic.ConsistentICB(1, (0.2, 0.5))], ids=str)
 @pytest.mark.parametrize("family", WIDE_FAMILIES)
 def test_a_widened_fit_is_that_of_the_wide_family(family, beta):
     X, y, options = named_narrowly(family)
@@ -54,7 +54,7 @@ def test_a_widened_fit_is_that_of_the_wide_family(family, beta):
 @pytest.mark.parametrize("family", WIDE_FAMILIES)
 def test_what_keeps_the_family_named(family):
     X, y, options = named_narrowly(family)
-    for given in ({"beta": 0}, {"dispersion": False, "beta": 0.1}):
+    for given in ({"beta": 0}, {"beta": 0.1}, {"beta": robic.ICB(1, (0.05, 0.1))}):
         fit = robic.fit(X, y, **options, **given)
         assert (fit.family, fit.dispersion) == (NARROW[family], family == "gamma")
 
@@ -68,7 +68,8 @@ def test_fit_many_equals_single_fits(kind, beta):
         for jobs in (1, 3)
     )
     assert_array_equal(fits.coef, threaded.coef)
-    assert np.flatnonzero(fits.family == kind).tolist() == [1, 2, 4] * (kind != "variance")
+    widens = kind != "variance" and beta == "auto"
+    assert np.flatnonzero(fits.family == kind).tolist() == [1, 2, 4] * widens
     for r in range(len(Y)):
         own = None if trials is None else trials[r]
         fit = robic.fit(X[r], Y[r], family=family, trials=own, beta=beta)
@@ -81,7 +82,7 @@ def test_fit_many_equals_single_fits(kind, beta):
 @pytest.mark.parametrize("kind", WIDE_FAMILIES)
 def test_select_many_equals_single_selections(kind, models):
     X, Y, family, trials = mixed_batch(kind)
-    rules = {"AIC": robic.AIC(), "ICB": robic.ICB(1, (0.1, 0.4))}
+    rules = {"AIC": robic.AIC(), "ICB": robic.ConsistentICB(1, (0.1, 0.4))}
     batch, threaded = (
         robic.select_many(X, Y, models, rules, family=family, trials=trials, n_jobs=jobs)
         for jobs in (1, 3)

@@ -31,6 +31,9 @@ cdef extern from * nogil:
     # Of the curve's extent. A parameter near 0 then still has six digits in its derivative.
     const double LEAST_SPAN "1e-4"
     const double WORST_PRECISION "1e-5"  # a rougher function has no usable derivative
+    # In spreads of y. A steeper curve owes more rounding to a few rows only, which must not make
+    # the noise of the others pass for none.
+    const double LARGEST_TERM "1e9"
     const double LARGEST_COLUMN "1e100"  # for a wild row, so that its products stay finite
 
 
@@ -119,7 +122,9 @@ cdef inline bint difference_column(Curve* curve, index j) noexcept nogil:
     """False if the curve is finite on neither side."""
     cdef vec* column = curve.rows.z + j
     cdef double taken, size, step = curve.step[j] or FIRST_STEP * (fabs(curve.at[j]) or 1)
+    cdef double last_step = 0, last_size = 0
     cdef index g, retries
+    cdef bint is_jump = False
     for retries in range(MOST_RETRIES + 1):
         step = capped_step(curve, j, step)
         taken = probe_along(curve, j, step)
@@ -130,6 +135,8 @@ cdef inline bint difference_column(Curve* curve, index j) noexcept nogil:
         for g in range(curve.rows.groups):
             column[g * curve.p] = curve.spare[g] - curve.rows.offset[g]
         size = largest_tame(curve, column, curve.p)
+        is_jump = step * STEP_SLACK < last_step and 2 * size > last_size > 0
+        last_step, last_size = step, size
         if size > LEAST_ROUNDINGS * curve.precision * curve.magnitude:
             plan_step(curve, j, fabs(taken) / size)
             if step / STEP_SLACK < curve.step[j] < step * STEP_SLACK:
@@ -142,6 +149,8 @@ cdef inline bint difference_column(Curve* curve, index j) noexcept nogil:
             step *= STEP_GROWTH
             if curve.at[j] == 0:  # it may be in the units of the response
                 step = max(step, FIRST_STEP * curve.response_unit)
+    if is_jump:  # the difference did not shrink with the step, so it is no derivative
+        size = curve.step[j] = 0
     scale_column(curve, j, size, taken)
     return True
 
@@ -164,7 +173,7 @@ cdef inline bint find_tangent(Curve* curve, double sigma) noexcept nogil:
             plan_step(curve, j, curve.unit[j])
         elif not difference_column(curve, j):
             return False
-        terms += fabs(at[j] / curve.unit[j]) if curve.unit[j] else 0
+        terms += min(fabs(at[j] / curve.unit[j]), LARGEST_TERM) if curve.unit[j] else 0
     curve.data.magnitude, curve.has_tangent = terms, True  # whose rounding the values carry
     return True
 

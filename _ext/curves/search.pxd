@@ -5,12 +5,14 @@
 # feature which the guess misses, and narrows step by step. A direct track ignores the outliers from
 # the first. The third is graduated, without a run of the rows. Each runs from the guess, and then
 # from points around it: a few, and many more while the best fit's residuals follow a pattern.
+# Last come tracks from the best points of a scan between the bounds, where those are finite.
 #
 # The constants were tuned on the first four curves, and Eckerle4, of benchmarks/curves.py.
 
-from libc.math cimport INFINITY, exp, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, exp, fabs, log, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
+from curves.box cimport Box, correlation, load_responses, open_box, place_in_box, scan_box
 from curves.damping cimport FIRST_DAMPING, Stepper, damped_step, distance_between
 from curves.derivatives cimport find_tangent
 from curves.function cimport Curve, bounded, go_to, try_point
@@ -39,6 +41,8 @@ cdef enum:
     CONFIRMATIONS = 16  # of the best basin. Its pattern is then put down to the data or the curve.
     TRACK_STEPS = 25  # most take under 8; this many narrow the width to the rounding of exact data
     TRACK_PASSES = 2  # of reweighting in each step; more find fewer good fits
+    POINTS_PER_SIDE = 64  # of the box, in one scan: about the calls of two tracks
+    MOST_SCANS = 16  # they find one basin in a thousand, as of a narrow peak or a fast wave
     SCALE_STEPS = 3  # of Newton's, from the median residual: they leave under 1% of error
 
 cdef extern from * nogil:
@@ -54,9 +58,11 @@ cdef extern from * nogil:
     const double COST_IN_RUN "0.4"
     const double COST_OF_RUN "0.4"  # times log n, for the choice of its place
     const double SCATTER "1.2"  # in the log of a parameter: a guess is off by a factor of about 3
-    # Of the points around the guess, so that each way of moving a parameter gets several tracks.
-    const double SHARE_IN_BOUNDS "0.25"
-    const double SHARE_SHIFTED "0.6"
+    const double SHARE_SHIFTED "0.6"  # of the points around the guess; the others are scaled
+    # Correlations with the responses. A point of the box is worth a track from this share of the
+    # best fit's, and scans go on while the best fit's leaves most of the variance.
+    const double PROMISING_SHARE "0.8"
+    const double TELLING_CORRELATION "0.7"
     const double CAPPED_RESIDUAL "2.0"  # in S-scales, so that an outlier counts as a large residual
     # A pattern is an autocorrelation that chance passes in 2% of fits, and that matters.
     const double PATTERN_QUANTILE "2.0"
@@ -66,6 +72,7 @@ cdef extern from * nogil:
 cdef struct CurveSearch:
     Curve* curve
     Stepper* stepper
+    Box box
     Loss welsch  # of power 1, so that sigma is its width
     Loss s_loss
     const index* orders  # (predictors, n): the rows in the order of each predictor
@@ -82,6 +89,7 @@ cdef inline void open_search(CurveSearch* search, Stepper* stepper) noexcept nog
     cdef Curve* curve = stepper.curve
     search.curve, search.stepper = curve, stepper
     search.welsch, search.s_loss = make_loss(False, 1, NULL), make_loss(False, WELSCH_POWER, NULL)
+    open_box(&search.box, curve)
     search.reach = new_doubles(curve.context, curve.p)
     search.theta = new_doubles(curve.context, curve.p + 1)
     search.kept_weight = new_vectors(curve.context, curve.rows.groups)
@@ -244,16 +252,14 @@ cdef inline bint has_pattern(CurveSearch* search) noexcept nogil:
 
 cdef inline void scatter(CurveSearch* search, index key) noexcept nogil:
     """A point around the guess. Most parameters move by a factor. One whose reach is small beside
-    it may be a position, and may move by that reach. One with two bounds may go anywhere."""
+    it may be a position, and may move by that reach."""
     cdef Curve* curve = search.curve
-    cdef double guess, low, high, share, way
+    cdef double guess, share, way
     cdef index j
     for j in range(curve.p):
-        guess, low, high = curve.function.start[j], curve.function.lower[j], curve.function.upper[j]
+        guess = curve.function.start[j]
         share, way = uniform((key << 20) + 2 * j), uniform((key << 20) + 2 * j + 1)
-        if way < SHARE_IN_BOUNDS and isfinite(high - low):
-            guess = low + (high - low) * share
-        elif guess == 0 or (way < SHARE_SHIFTED and search.reach[j] < 0.5 * fabs(guess)):
+        if guess == 0 or (way < SHARE_SHIFTED and search.reach[j] < 0.5 * fabs(guess)):
             guess += 2 * SCATTER * (2 * share - 1) * (search.reach[j] or 1)
         else:
             guess *= exp(SCATTER * (2 * share - 1))
@@ -280,6 +286,29 @@ cdef inline bint is_finished(CurveSearch* search, index tracks) noexcept nogil:
     return search.confirmations >= CONFIRMATIONS or not has_pattern(search)
 
 
+cdef inline void track_from(CurveSearch* search, const double* point) noexcept nogil:
+    if go_to(search.curve, point):
+        follow_track(search, GRADUATED)
+
+
+cdef inline void search_box(CurveSearch* search) noexcept nogil:
+    """From its middle, where SciPy's curve_fit begins, and then from what the scans find."""
+    cdef Box* box = &search.box
+    cdef index scan, side, count = POINTS_PER_SIDE * box.sides
+    load_responses(box)
+    place_in_box(box, 0)
+    track_from(search, box.point)
+    for scan in range(MOST_SCANS):
+        scan_box(box, 1 + scan * count, count)
+        for side in range(2):
+            if box.strength[side] > max(PROMISING_SHARE * correlation(box, search.best_values), 0):
+                track_from(search, box.found[side])
+        if search.curve.context.stopped or (
+            correlation(box, search.best_values) > TELLING_CORRELATION and not has_pattern(search)
+        ):
+            return
+
+
 cdef inline void search_curve(CurveSearch* search, double* theta) noexcept nogil:
     """The curve is at the guess, with its tangent. Leaves the best point and its scale in theta."""
     cdef Curve* curve = search.curve
@@ -296,4 +325,6 @@ cdef inline void search_curve(CurveSearch* search, double* theta) noexcept nogil
             follow_track(search, track)
         if curve.context.stopped or is_finished(search, track + 1):
             break
+    if search.box.sides and not curve.context.stopped:
+        search_box(search)
     restore_signs(search)

@@ -130,7 +130,7 @@ def _overview(study: Study, summary: Table, measured: bool) -> list[Table]:
     def part(table: Table, *names: str) -> Table:
         return Table({k: v for k, v in table.items() if k.removesuffix(MCSE) in names})
 
-    tables = [part(summary, "rule", "pmse", "median", "true_model", "failures", "slides")]
+    tables = [part(summary, "rule", "pmse", "median", "true_model", "slides", *summary.caveats)]
     if measured:
         coefficients = study.coefficients()
         tables.append(part(coefficients, "rule", "name", "truth", *COEFFICIENT_FIGURES))

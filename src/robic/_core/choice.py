@@ -14,6 +14,7 @@ from robic._core.chunks import score_in_chunks
 from robic._core.plan import make_plan
 from robic._core.predictor import LinearPredictor
 from robic._core.scores import Scores
+from robic._core.separation import with_limits
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
@@ -124,8 +125,11 @@ class Choice:
             return None
         return self.criterion.averaging_weights(self.totals, self.winner, self.contenders.unit())
 
-    def predictor(self) -> LinearPredictor:
-        """Over all of the candidates' columns, with 0 for those that are absent."""
+    def predictor(self, data: Problem) -> LinearPredictor:
+        """Over all of the candidates' columns, with 0 for those that are absent.
+
+        `data` holds just this choice's replicates. An average has the limits of its best model.
+        """
         candidates, scores, weights = self.candidates, self.scores, self.averaging_weights
         count, width = len(self.winner), len(candidates.all_columns)
         each = np.arange(count)[:, None]
@@ -140,9 +144,12 @@ class Choice:
             sums = np.bincount(places.ravel(), np.nan_to_num(shares).ravel(), count * (width + 1))
             coef = sums.astype(float).reshape(count, width + 1)
         coef[self.failed] = np.nan
-        return LinearPredictor(
+        linear = LinearPredictor(
             candidates, candidates.all_columns, scores.data.scaling, coef[:, :width]
         )
+        if data.cells is None:
+            return linear
+        return with_limits(linear, data, candidates.columns[self.winner])
 
     @property
     def reaches_max_size(self) -> Mask:

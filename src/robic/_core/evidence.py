@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from robic._core.backend import kernels
 from robic._core.plan import Grid
 from robic._core.predictor import LinearPredictor
+from robic._core.separation import with_limits
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
@@ -77,6 +78,7 @@ class GridEvidence:
             self.candidates, columns, fits.scaling[replicate, None],
             fits.coef[cell][None, : len(columns)],
         )  # fmt: skip
+        linear = with_limits(linear, self._last[1], columns[None])
         return candidate_fit(
             self._last[1], self.method, linear, self.grid.betas[beta_index],
             fits.dispersion.item(cell), fits.summary[replicate],

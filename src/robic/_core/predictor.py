@@ -1,12 +1,33 @@
 """The linear predictors of finished fits. Every prediction in robic is made here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robic._core.backend import kernels
 from robic._input.candidates import Candidates
-from robic._typing import Columns, Floats
+from robic._input.schema import Schema
+from robic._typing import Columns, Floats, Indices, Mask
+
+LIMIT_ETA = 1000.0  # stands for infinity: the mean there is exactly its limit
+NEGLIGIBLE_SHARE = 1e-6  # of a direction, which is a whole number of 1s in a row that it moves
+
+
+def _first_signs(moves: Floats) -> Floats:
+    """(R, directions, m) becomes (R, m): the sign of the first move that is not 0."""
+    signs = np.where(np.abs(moves) > NEGLIGIBLE_SHARE, np.sign(moves), 0)
+    return np.take_along_axis(signs, (signs != 0).argmax(1)[:, None], 1)[:, 0]
+
+
+def limit_signs(directions: Floats, x: Floats) -> Floats:
+    """(R, m), at points (R or 1, m, predictors): the sign of an infinite eta, and else 0."""
+    used = np.flatnonzero(directions[..., 1:].any((0, 1)))  # the others may hold anything
+    return _first_signs(directions[..., :1] + directions[..., used + 1] @ x[..., used].mT)
+
+
+def infinite_signs(directions: Floats, columns: Columns, schema: Schema) -> Floats:
+    """(R, columns): the sign of each infinite coefficient, and 0 for the others."""
+    return _first_signs(directions[..., columns + (not schema.intercept)])
 
 
 def identity_scaling(predictors: int) -> Floats:
@@ -25,6 +46,7 @@ class LinearPredictor:
     columns: Columns
     scaling: Floats  # (R, 2, predictors + 1): centres, then spreads; the response is last
     coef: Floats  # (R, columns); NaN where aliased
+    directions: Floats | None = None  # in which the coefficients are infinite: see separation.py
 
     @property
     def centre(self) -> Floats:
@@ -48,6 +70,27 @@ class LinearPredictor:
         )  # fmt: skip
         return converted
 
+    def coefficients(self) -> Floats:
+        """(R, columns), in the user's units."""
+        coef = self.to_user(self.coef)
+        if self.directions is None:
+            return coef
+        signs = infinite_signs(self.directions, self.columns, self.candidates.schema)
+        has_fit = ~np.isnan(coef).all(1, keepdims=True)
+        return np.where((signs != 0) & has_fit, np.copysign(np.inf, signs), coef)
+
+    def at_limit(self, x: Floats) -> Mask:
+        """(m,), of the first data set: which of the points (m, predictors) have an infinite eta."""
+        if self.directions is None:
+            return np.zeros(len(x), bool)
+        return limit_signs(self.directions[:1], x[None])[0] != 0
+
+    def replicates(self, which: Indices) -> "LinearPredictor":
+        directions = None if self.directions is None else self.directions[which]
+        return replace(
+            self, scaling=self.scaling[which], coef=self.coef[which], directions=directions
+        )
+
     def standardised(self, x: Floats) -> Floats:
         """(R, m), at points (R or 1, m, predictors): eta less the centre, over the spread."""
         coef = np.ascontiguousarray(self.coef)
@@ -56,7 +99,11 @@ class LinearPredictor:
     def eta(self, x: Floats, offset: Floats | float = 0.0) -> Floats:
         """(R, m), in the user's units."""
         with np.errstate(over="ignore"):
-            return self.centre + self.spread * self.standardised(x) + offset
+            eta = self.centre + self.spread * self.standardised(x) + offset
+        if self.directions is None:
+            return eta
+        signs = limit_signs(self.directions, x)
+        return np.where((signs == 0) | np.isnan(eta), eta, LIMIT_ETA * signs)
 
     def eta_and_error(self, x: Floats, offset: Floats, root: Floats) -> tuple[Floats, Floats]:
         """Of the first data set, at points (m, predictors), in the user's units.

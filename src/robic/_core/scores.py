@@ -65,6 +65,10 @@ class Scores:
         arrays = {name: array[which] for name, array in self.per_model().items()}
         return Scores(**arrays, data=DataSummary(*(array[which] for array in self.data.arrays())))
 
+    def in_order(self, models: Indices) -> "Scores":
+        arrays = {name: array.take(models, 1) for name, array in self.per_model().items()}
+        return Scores(**arrays, data=self.data)
+
     def of_models(self, models: Indices) -> "Scores":
         """Of one model on each replicate, so that M is 1."""
         if self.best.shape[1] == 1:

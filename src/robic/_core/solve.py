@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robic._core import parallel
+from robic._core import parallel, separation
 from robic._core.backend import kernels
 from robic._core.evidence import GridEvidence
 from robic._core.plan import Plan
 from robic._core.predictor import identity_scaling
-from robic._core.scores import DataSummary, Scores
+from robic._core.scores import DataSummary, Scores, join_models
 from robic._core.whitening import WhitenedFits, whitened
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
@@ -29,7 +29,12 @@ def lent_threads(data: Problem, n_jobs: int) -> AbstractContextManager[parallel.
 def fit_models(
     data: Problem, candidates: Candidates, columns: Columns, plan: Plan, n_jobs: int
 ) -> kernels.FitArrays:
-    """`columns` is some of the candidates' table."""
+    """`columns` is some of the candidates' table: models that are `separation.alike_models`."""
+    if data.cells is not None and (found := separation.find(data, candidates, columns[:1])):
+        others = separation.without_limit_rows(data, found.directions)
+        fits = fit_models(others, candidates, columns, plan, n_jobs)
+        separation.restore_rows(fits, data, columns, found)
+        return fits
     if data.precision is not None:
         return _fit_whitened(data, candidates, columns, plan, n_jobs)
     method, given = plan.method, None
@@ -75,6 +80,10 @@ def score_models(
     data: Problem, candidates: Candidates, columns: Columns, plan: Plan, n_jobs: int
 ) -> list[Scores]:
     """By each of the plan's criteria."""
+    if data.cells is not None and len(groups := separation.alike_models(data, columns)) > 1:
+        parts = [score_models(data, candidates, columns[own], plan, n_jobs) for own in groups]
+        order = np.argsort(np.concatenate(groups))
+        return [join_models(scores).in_order(order) for scores in zip(*parts, strict=True)]
     fits, found = fit_models(data, candidates, columns, plan, n_jobs), []
     summary = DataSummary(fits.summary, fits.scaling, fits.rows_off_centre)
     arrays = fits.arrays if isinstance(fits, WhitenedFits) else fits

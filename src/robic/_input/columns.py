@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robic._input.arrays import as_column, as_frame, as_pandas, row_labels, shared_labels, to_floats, wrapped
+from robic._input.arrays import (
+    as_column,
+    as_frame,
+    as_pandas,
+    row_labels,
+    shared_labels,
+    to_floats,
+    wrapped,
+)
 from robic._typing import Indices
 
 

@@ -13,8 +13,10 @@ from robic._input.expressions import caller_names
 from robic._input.levels import successes
 from robic._input.new_rows import Reader
 from robic._input.problem import Problem
+from robic._input.schema import Term
 from robic._input.syntax import DOT, Parsed, parse
 from robic._input.variables import ModelFrame, new_variable, training_frame
+from robic._input.weights import has_counts
 from robic._options import Options
 from robic._typing import Floats, Indices, Mask
 from robic.families import FAMILIES, Family
@@ -51,12 +53,12 @@ def _response(
     return numbers(frame, names[0]), None
 
 
-def _sources(frame: ModelFrame, data: Columns, response: Sequence[str]) -> dict[str, Floats]:
-    """The numeric columns of the data that transformed predictors are made from."""
+def _sources(frame: ModelFrame, data: Columns, held: Collection[str]) -> dict[str, Floats]:
+    """The numeric columns of the data behind the variables that are not `held` as they are."""
     names = {
         column
         for name, variable in frame.variables.items()
-        if name not in response and variable.expression is not None
+        if name not in held
         for column in variable.columns
     }
     columns = {name: data.at(name, frame.rows) for name in sorted(names)}
@@ -100,6 +102,19 @@ def _rows_with_options(
     if read_variance is not None and (columns := read_variance(None)[0]).shape[1] == n:
         usable &= ~np.isnan(columns[0]).any(1)
     return usable
+
+
+def _attach_cells(data: Problem, family: Family) -> None:
+    def codes(term: Term) -> Indices:
+        assert data.categories is not None
+        first, *others = (data.categories[name].codes for name in sorted(term.factors))
+        if not others:
+            return first
+        return np.unique([first, *others], return_inverse=True, axis=1)[1].ravel()
+
+    if terms := data.factor_terms():
+        data.cells = np.column_stack([codes(term) for term in terms]).astype(float)[None]
+        data.largest_response = 1.0 if family.has_trials else np.inf
 
 
 def from_formulas(
@@ -152,9 +167,11 @@ def from_formulas(
             for name, values in frame.values.items()
             if values.is_categorical and name not in response
         },
-        sources=_sources(frame, data, response),
+        sources=_sources(frame, data, {*response, *(set(design.encoding.names) & set(data.names))}),
         kept_rows=kept,
     )
+    if has_counts(family := FAMILIES[options.family]):
+        _attach_cells(problem, family)
     if read_variance is not None:
         variance_model.attach(problem, *read_variance(frame.rows), n, frame.rows)
     return problem

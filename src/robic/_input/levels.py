@@ -62,7 +62,9 @@ def level_codes(labels: Any, name: str) -> tuple[list[Any], Indices]:
         return levels, codes
     if not (isinstance(labels, list | tuple) or np.ndim(labels) == 1):
         raise TypeError(f"{name} must name columns of the data frame, or hold one label per row")
-    if np.ma.isMaskedArray(labels) or (isinstance(labels, np.ndarray) and labels.dtype.kind in "US"):
+    if np.ma.isMaskedArray(labels) or (
+        isinstance(labels, np.ndarray) and labels.dtype.kind in "US"
+    ):
         labels = labels.tolist()  # as plain text, or with None in the gaps
     try:
         return _sorted_codes(labels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robic._input.labels import renumbered
 from robic._input.new_rows import Reader
-from robic._input.schema import Schema
+from robic._input.schema import Schema, Term
 from robic._input.weights import effective_weights, has_counts
 from robic._typing import Floats, Indices, Mask
 from robic.families import Family
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from robic._input.encoding import Encoding
 
 PER_ROW = ("weights", "offset", "trials", "cluster")  # the options with a value for each row
-_OPTIONAL_ARRAYS = (*PER_ROW, "scale_x", "precision", "exposure")
+_OPTIONAL_ARRAYS = (*PER_ROW, "scale_x", "precision", "exposure", "cells")
 _optional_arrays = attrgetter(*_OPTIONAL_ARRAYS)
 
 
@@ -55,7 +55,10 @@ class Problem:
     encoding: "Encoding | None" = None
     formula_models: dict[str, tuple[int, ...]] | None = None  # each formula's columns of x
     categories: dict[str, Any] | None = None  # the categorical variables, row by row
-    sources: dict[str, Floats] | None = None  # numeric columns that are transformed, for plots
+    sources: dict[str, Floats] | None = None  # numeric columns that x holds only transformed
+    # Of counts: (R, n, terms), each row's level in each of the `factor_terms`. See separation.py.
+    cells: Floats | None = None
+    largest_response: float = np.inf  # where there are no `trials`
 
     is_batch: bool = False  # its replicates are many, so they are best fitted side by side
     kept_rows: Mask | None = None  # among those of the input, if any may have been dropped
@@ -76,6 +79,10 @@ class Problem:
     def is_dependent(self) -> bool:
         """Whether standard errors allow for correlation between rows."""
         return self.cluster is not None or self.hac is not None
+
+    def frequencies(self) -> Floats:
+        """(n,), of the first replicate."""
+        return np.ones(self.y.shape[1]) if self.weights is None else self.weights[0]
 
     def cluster_codes(self) -> Floats | None:
         """As the kernels take them: each is less than n."""
@@ -100,7 +107,7 @@ class Problem:
         if self.weights is not None and self.weight_kind == "sampling":
             self.weights = effective_weights(self.weights, self.schema.width)
 
-    def describe_dropped_rows(self, prefix: str = "") -> str:
+    def describe_dropped_rows(self, prefix: str) -> str:
         """Of one data set. Nothing if there are none."""
         if self.kept_rows is None or not (count := np.count_nonzero(~self.kept_rows)):
             return ""
@@ -108,7 +115,7 @@ class Problem:
 
     def describe_errors(self) -> list[str]:
         """For a summary of one data set."""
-        lines = [f"{dropped.capitalize()}."] if (dropped := self.describe_dropped_rows()) else []
+        lines = []
         if self.weights is not None and self.weight_kind == "sampling":
             lines.append(f"Sampling weights, with an effective size of {self.weights.sum():.4g}.")
         if self.precision is not None:
@@ -119,6 +126,22 @@ class Problem:
             lags = "1 lag" if self.hac == 1 else f"{self.hac} lags"
             lines.append(f"Standard errors allow for autocorrelation (HAC, Bartlett, {lags}).")
         return lines
+
+    def factor_terms(self) -> list[Term]:
+        """Those of a formula whose variables are all categorical."""
+        factors = set(self.categories or ())
+        return [term for term in self.schema.formula_terms or () if term.factors <= factors]
+
+    def basis_terms(self) -> dict[int, Term]:
+        """By column of x: the term, where a number is spread over several, as by a spline."""
+        factors = set(self.categories or ())
+        return {
+            column: term
+            for term in self.schema.formula_terms or ()
+            for _, columns in term.codings
+            for column in columns
+            if any(f"{name}[" in self.schema.name(column) for name in term.factors - factors)
+        }
 
     def is_binary(self, family: Family) -> bool:
         """Whether every response is of one trial, and so can show no dispersion."""

@@ -37,7 +37,11 @@ def read_options(
     check_criterion(rule)
     _limits.one_of(weight_kind, "weight_kind", "auto", "frequency", "sampling")
     return rule, Options(
-        divergence=divergence, start=start, weights=weights, weight_kind=weight_kind, missing=missing
+        divergence=divergence,
+        start=start,
+        weights=weights,
+        weight_kind=weight_kind,
+        missing=missing,
     )
 
 

@@ -95,8 +95,8 @@ class Covariance:
 
     @property
     def n(self) -> float:
-        """The number of rows; with weights, their total."""
-        return float(self._frequencies.sum())
+        """The number of rows; with frequencies, their total."""
+        return float(np.ravel(self._data.row_counts(self._frequencies.sum()))[0])
 
     @property
     def rank(self) -> int:
@@ -307,7 +307,7 @@ class Covariance:
 
     @property
     def _flagged_share(self) -> float:
-        return float(self._frequencies @ self.outliers / self.n)
+        return float(self._frequencies @ self.outliers / self._frequencies.sum())
 
     def _plane_notes(self) -> list[str]:
         if self._plane is None:

@@ -39,6 +39,7 @@ def joined(parts: Sequence[Solutions], data: Problem, which: slice = slice(None)
 def one_replicate(data: Problem, solutions: Solutions, replicate: int) -> tuple[Problem, Solutions]:
     one = slice(replicate, replicate + 1)
     data = data.replicates(one)
+    data = replace(data, kept_rows=~data.missing_rows()[0])  # the others stay, with no weight
     return data, joined([solutions], data, one)
 
 

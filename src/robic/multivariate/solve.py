@@ -19,9 +19,7 @@ from robic.multivariate.plane import Plane
 from robic.multivariate.solutions import Solutions
 
 
-def _fits(
-    data: Problem, found: kernels.CovarianceArrays, method: Method, *place: Any
-) -> Solutions:
+def _fits(data: Problem, found: kernels.CovarianceArrays, method: Method, *place: Any) -> Solutions:
     """`place` indexes the replicates and the betas."""
     fits = Estimates(
         data.x, data.weights, method.gamma, found.beta[place], found.location[place],

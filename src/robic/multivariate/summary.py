@@ -31,7 +31,8 @@ def summarise(
         [
             f"beta {cloud.beta:g} (efficiency {cloud.efficiency:.1%}), {origin_of_beta}",
             f"status {cloud.status}, {flagged_share:.1%} of rows "
-            f"flagged beyond a distance of {cloud.cutoff:.3g}",
+            f"flagged beyond a distance of {cloud.cutoff:.3g}"
+            + cloud._data.describe_dropped_rows("; "),
             *tables,
             describe_outliers(cloud.outlier_labels),
             *(f"Note: {note}." for note in cloud.notes),

@@ -151,7 +151,10 @@ class Outcome:
     def why_failed(self, model: int) -> str:
         found, code = self.found, int(self.choice.scores.status[0, model].min())
         reasons = (one.reason for one in found.table[model] if one.reason and one.status == code)
-        return next(reasons, "") or found.models[model].explain(found.data, found.method, code)
+        is_automatic = isinstance(self.choice.criterion, AutoBeta)
+        return next(reasons, "") or found.models[model].explain(
+            found.data, found.method, code, is_automatic
+        )
 
     def _skipped(self) -> list[str]:
         return [

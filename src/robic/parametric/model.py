@@ -16,6 +16,7 @@ from robic.errors import COLLAPSED, CONVERGED, INVALID
 from robic.models import Parametric
 from robic.results.fit import Fit
 from robic.results.origin import Origin
+from robic.results.text import either, milder_betas
 
 UNIT_ROWS = 256  # that the unit of y is taken from; it need only be roughly right
 
@@ -127,18 +128,21 @@ class Model(Parametric, ABC):
         """
         return np.broadcast_to(fit.predict(), len(x))
 
-    def explain(self, data: Problem, method: Method, status: int) -> str:
+    def explain(self, data: Problem, method: Method, status: int, is_automatic: bool) -> str:
         """Why there is no fit, in words.
 
         Parameters
         ----------
         data, method, status
+        is_automatic : bool
+            Whether beta was "auto", which is then no remedy.
         """
         sizes = f"n = {total_weight(data):g} for {len(self.names)} parameters"
         if status == INVALID:
-            return f"too few rows: {sizes}"
+            return f"too few rows: {sizes}" + data.describe_dropped_rows("; ")
         if status == COLLAPSED:
-            return f"the fit collapsed onto a minority of the rows ({sizes}); try a lower beta"
+            remedies = either(*milder_betas(is_automatic), "a start nearer the data")
+            return f"the fit collapsed onto a minority of the rows ({sizes}); try {remedies}"
         if status == CONVERGED:
             return "the criterion overflows at every fit; use a robust one, such as ICB()"
         return "the fit did not converge; try another start or beta"

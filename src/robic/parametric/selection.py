@@ -59,7 +59,7 @@ def fit_quietly(X: Any, y: Any, model: Model, rule: Criterion, options: Options)
     data = read_one(X, y, model, options, method)
     solution = model.solve_automatically(data, method)
     if solution.status > EXACT_FIT:
-        reason = solution.reason or model.explain(data, method, solution.status)
+        reason = solution.reason or model.explain(data, method, solution.status, is_automatic=True)
         raise FitError(reason, STATUSES[solution.status])
     origin = Origin(rule, method.family.name, False, list(solution.warnings))
     return model.result(data, method, solution, origin)

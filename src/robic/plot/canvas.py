@@ -17,6 +17,8 @@ from robic.results import Fit, Fits, Selection
 from robic.results.linear_fit import LinearFit
 from robic.results.text import printable
 
+# In mathtext, which the pgf backend passes to LaTeX. That would stop at the letter itself.
+BETA = r"$\beta$"
 SHOWN_SERIES = 8  # within matplotlib's ten colours
 GUIDE: dict[str, Any] = {"color": "0.5", "linestyle": ":"}  # a line to compare the data with
 LONGEST_NAME = 60  # characters; a longer one would take the room of the plot itself

@@ -112,7 +112,7 @@ def scale_location(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     """
     result = fit_of(result, "scale_location")
     x, y, ax = _fitted(result), np.abs(_standardised(result)) ** 0.5, axes(ax)
-    name, guide = f"√|{RESIDUAL}|", OUTLIER_BOUND**0.5
+    name, guide = r"$\sqrt{|\mathrm{standardised\ residual}|}$", OUTLIER_BOUND**0.5
     scatter_on_known_scale(ax, result, x, y, name, LINEAR_BOUND**0.5, y_guides=[guide])
     _draw_trend(ax, result, x, y)
     ax.set(xlabel="fitted mean")

@@ -11,6 +11,7 @@ from robic._typing import Floats, Indices
 from robic.parametric.curve import CurveFit
 from robic.parametric.density import DensityFit
 from robic.plot.canvas import (
+    BETA,
     LINE_POINTS,
     UPRIGHT_LINE,
     axes,
@@ -188,8 +189,8 @@ def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
             values[:1], np.geomspace(values[values > 0][0], values[-1], LINE_POINTS)
         )
     name = "x" if data.schema.names is None else data.schema.name(0)
-    band = result.predict_interval(places, level, kind, weights=_typical_weight(result))
-    return MeanLine(name, x, places, result.predict(places), band, is_logarithmic)
+    mean, band = result._along(places[:, None], level, kind, _typical_weight(result))
+    return MeanLine(name, x, places, mean, band, is_logarithmic)
 
 
 def _draw_mean(ax: Axes, result: Fit, line: MeanLine, band_label: str) -> None:
@@ -199,7 +200,9 @@ def _draw_mean(ax: Axes, result: Fit, line: MeanLine, band_label: str) -> None:
         ax.set_xscale("symlog", linthresh=line.places[1])
     ax.fill_between(line.places, *line.band.T, alpha=0.2, linewidth=0, label=band_label)
     name = text(result.model.name) if isinstance(result, CurveFit) else "fit"
-    ax.plot(line.places, line.mean, color="C0", zorder=3, label=f"{name} at β = {result.beta:g}")
+    ax.plot(
+        line.places, line.mean, color="C0", zorder=3, label=f"{name} at {BETA} = {result.beta:g}"
+    )
     data = result._data
     scatter(ax, result, line.x, per_unit(data, data.y[0]))
     was_divided = data.trials is not None and data.exposure is None  # unless given as proportions

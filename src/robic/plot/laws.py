@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from robic._typing import Floats
 from robic.parametric.density import DensityFit
-from robic.plot.canvas import LINE_POINTS, text
+from robic.plot.canvas import BETA, LINE_POINTS, text
 from robic.plot.points import scatter
 
 # The axis reaches this many of the law's ranges from decile to decile: 17 sigma for a normal law.
@@ -46,7 +46,7 @@ def histogram(ax: Axes, result: DensityFit) -> None:
         places = low + np.unique((places - low).round())
     density = np.exp(result.log_density(places))
     style = ".-" if is_discrete and len(places) < MOST_BINS else "-"
-    label = f"{text(result.model.name)} at β = {result.beta:g}"
+    label = f"{text(result.model.name)} at {BETA} = {result.beta:g}"
     ax.plot(places, density, style, color="C0", label=label)
     top = np.clip(np.nanmax(density), everything.max(), HEADROOM * everything.max())
     scatter(ax, result, y, np.full(len(y), RUG * top), x_in_reach=near)

@@ -16,7 +16,7 @@ IDEALS = {"bias": 0, "se_ratio": 1}
 # The words for an axis. Any other measure goes by its own name.
 WORDS = {
     "pmse": "PMSE", "median": "median PMSE", "true_model": "share choosing the true model",
-    "scale": "mean σ", "empirical_se": "empirical standard error", "rmse": "RMSE",
+    "scale": r"mean $\sigma$", "empirical_se": "empirical standard error", "rmse": "RMSE",
     "model_se": "model standard error", "se_ratio": "model over empirical standard error",
     "width": "interval width", "rejection": "rejection rate", "exact": "exact recovery rate",
     "true_positive": "true positive rate", "false_positive": "false positive rate",

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from robic import _limits
 from robic.plot.canvas import (
+    BETA,
     CATEGORY_WIDTH,
     ERRORS,
     SHOWN_SERIES,
@@ -73,6 +74,6 @@ def choices(study: Study, ax: Axes | None = None, *, of: str = "model") -> Axes:
         places = np.arange(len(keys)) + dodge(number, len(study.rules))
         series.append(ax.bar(places, heights, width, yerr=ERRORS * errors, label=text(rule)))
     categories(ax, keys)
-    ax.set(xlabel="β" if of == "beta" else "model", ylabel="share of replicates")
+    ax.set(xlabel=BETA if of == "beta" else "model", ylabel="share of replicates")
     legend(ax, series, beside=True)
     return ax

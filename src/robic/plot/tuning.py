@@ -19,6 +19,7 @@ from robic.errors import EXACT_FIT
 from robic.parametric.curve import CurveFit
 from robic.parametric.density import DensityFit
 from robic.plot.canvas import (
+    BETA,
     GUIDE,
     SHORT_NAME,
     SHOWN_SERIES,
@@ -121,7 +122,7 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
         margin = rcParams["axes.ymargin"] * (ceiling - least)
         ax.set_ylim(least - margin, ceiling + margin)
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set(xlabel="β", ylabel=type(selection.criterion).__name__)
+    ax.set(xlabel=BETA, ylabel=type(selection.criterion).__name__)
     is_short = all(len(str(line.get_label())) <= SHORT_NAME for line in series)
     legend(ax, series, beside=is_short and len(best) > 2)
     return ax
@@ -139,7 +140,8 @@ def _coefficients(result: Fit, rule: FixedBeta) -> Floats:
     if estimate.variance is not None:
         data = replace(data, scale_x=estimate.scale_columns[None])
     plan = make_plan(estimate.method, data, (rule,))
-    return linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
+    coef = linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
+    return np.where(np.isinf(result.coef), np.nan, coef)
 
 
 def _lane(number: int, values: Floats) -> tuple[Affine2D, list[float]]:
@@ -198,8 +200,8 @@ def path(
         ax.fill_between(ends, *intervals[j], alpha=0.15, linewidth=0, **style)
         ax.axhline(-number, color="0.8", linewidth=0.8)
         ticks |= {lane.transform((0, value))[1]: f"{value:.12g}" for value in values}
-    series.append(ax.axvline(result.beta, label=f"β = {result.beta:g}", **GUIDE))
+    series.append(ax.axvline(result.beta, label=f"{BETA} = {result.beta:g}", **GUIDE))
     ax.set_yticks(list(ticks), [label.replace("-", "−") for label in ticks.values()], size="small")
-    ax.set(xlabel="β", ylabel="coefficient", ylim=(-len(drawn), 0))
+    ax.set(xlabel=BETA, ylabel="coefficient", ylim=(-len(drawn), 0))
     legend(ax, series, beside=True)
     return ax

@@ -68,16 +68,15 @@ class LinearProcedure:
         if selection is None:
             self.columns, self.estimate = self.chosen, fit.coef.copy()
         else:
-            average = selection._choice.predictor()
-            self.columns, self.estimate = average.columns, average.to_user(average.coef)[0]
+            average = selection._choice.predictor(fit._data)
+            self.columns, self.estimate = average.columns, average.coefficients()[0]
         self.names = list(self.candidates.names(self.columns))
 
     def repeat(self, data: Problem, record: Record, first: int) -> None:
         numbers = first + np.arange(len(data.y))
 
         def deliver(which: Replicates, _: int, choice: Choice) -> None:
-            linear = choice.predictor()
-            coef = linear.to_user(linear.coef)[:, self.columns]
+            coef = choice.predictor(data.replicates(which)).coefficients()[:, self.columns]
             record.add(numbers[which], choice, coef, choice.beta)
 
         job = Job((self.fit._origin.criterion,), self.method, deliver, self.n_jobs)
@@ -145,6 +144,7 @@ class LinearProcedure:
             else:
                 kept[:, len(columns) :] = True
                 kept[inclusion[added].max(1) < RARE_INCLUSION] = True
+            kept[:, : len(columns)] &= ~np.isinf(fit.coef)
             parts.append(wider.where(kept))
         entries = Coefficients(*map(np.concatenate, zip(*parts, strict=True)))
         return StudentIntervals(len(self.columns), entries)

@@ -72,7 +72,7 @@ class Bootstrap:
         """The standard deviation of each column of `coef`, (p,)."""
         with np.errstate(over="ignore", invalid="ignore"):  # in extreme units
             deviations = np.nan_to_num(self.coef - self._of_columns(np.nanmean))
-        counts = np.count_nonzero(~np.isnan(self.coef), axis=0)
+        counts = np.count_nonzero(~np.isnan(self.coef), axis=0) * ~np.isinf(self.coef).any(0)
         return norms(deviations.T) / np.sqrt(np.where(counts > 1, counts - 1, np.nan))
 
     def conf_int(self, level: float = 0.95, kind: str = "guarded") -> Floats:

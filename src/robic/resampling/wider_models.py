@@ -13,6 +13,7 @@ import numpy as np
 from robic import _limits
 from robic._core import pipeline
 from robic._core.choice import Choice, Deliver, Job, Replicates
+from robic._core.separation import without_limit_rows
 from robic._input.candidates import Candidates, resolve
 from robic._input.problem import Problem
 from robic._input.schema import plain_schema
@@ -52,19 +53,23 @@ def _models_as_replicates(fit: LinearFit, added: Columns) -> tuple[Problem, Cand
     columns = _widened(fit, added)
     if linear.candidates.polynomial:  # the kernels make the powers, for one model at a time
         return data, Candidates(data.schema, columns, polynomial=True)
-    intercept = int(data.schema.intercept)
+    intercept, directions = int(data.schema.intercept), fit._estimate.linear.directions
+    if directions is not None:
+        data = without_limit_rows(data, directions)
     x = np.ascontiguousarray(data.x[0][:, columns[:, intercept:] - intercept].swapaxes(0, 1))
     schema = plain_schema(x.shape[2], data.schema.intercept, None)
     batch = replace(
         data, schema=schema, x=x, y=np.broadcast_to(data.y, x.shape[:2]), is_batch=len(x) > 1,
-        encoding=None, categories=None, sources=None, used_columns=None,  # they describe the old X
+        # These describe the old X.
+        encoding=None, categories=None, sources=None, used_columns=None, cells=None,
     )  # fmt: skip
     return batch, resolve(None, schema)
 
 
 def _refit(fit: LinearFit, data: Problem, model: Candidates, n_jobs: int, deliver: Deliver) -> None:
     """Starts from the chosen fit's coefficients and dispersion, with 0 for the added columns."""
-    start = np.pad(fit.coef, (0, model.columns.shape[1] - len(fit.coef)))
+    linear = fit._estimate.linear
+    start = np.pad(linear.to_user(linear.coef)[0], (0, model.columns.shape[1] - len(fit.coef)))
     if fit._method.estimates_dispersion:
         with np.errstate(divide="ignore"):
             is_scale = fit._method.family.location_scale
@@ -106,9 +111,9 @@ def coefficients_with(fit: LinearFit, added: Columns, n_jobs: int) -> Coefficien
     coef, stderr, dof = np.empty((3, len(added), model.columns.shape[1]))
 
     def keep(which: Replicates, _: int, choice: Choice) -> None:
-        linear = choice.predictor()
-        coef[which] = linear.to_user(linear.coef)
-        stderr[which], dof[which] = standard_errors(data.replicates(which), choice.winners())
+        own = data.replicates(which)
+        coef[which] = choice.predictor(own).coefficients()
+        stderr[which], dof[which] = standard_errors(own, choice.winners())
 
     _refit(fit, data, model, n_jobs, keep)
     return Coefficients(_widened(fit, added), coef, stderr, dof)

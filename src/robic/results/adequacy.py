@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from robic._input.schema import Term
 from robic._typing import Floats, Indices
 from robic.families.counts import Counts
 from robic.results.estimate import Estimate
@@ -63,10 +64,29 @@ class Adequacy:
         design = linear.design(x[0])[:, skip:]
         self.names = [*map(repr, linear.candidates.names(columns)[skip:])]
         self.is_polynomial = linear.candidates.polynomial and bool(self.names)
+        # A spline's columns mean nothing to the reader, so its term and its variable stand in.
+        self.splines: dict[int, Term] = {}
+        if not self.is_polynomial and (bases := estimate.data.basis_terms()):
+            own = enumerate(linear.candidates.predictors(columns))
+            self.splines = {at: bases[column] for at, column in own if column in bases}
         if len(self.names) > 1:
             design = np.column_stack([design, linear.standardised(x)[0]])
             self.names.append(FITTED)
         self.directions = design.clip(-1e50, 1e50)
+
+    def _axes(self) -> tuple[list[str], Floats]:
+        """The directions along which a region can be named, (rows, names)."""
+        data, plain = (
+            self.estimate.data,
+            [i for i in range(len(self.names)) if i not in self.splines],
+        )
+        if not self.splines or data.encoding is None or data.sources is None:
+            return self.names, self.directions
+        columns = [column for term in self.splines.values() for column in term.columns]
+        sources = [name for name in data.encoding.sources(columns) if name in data.sources]
+        values = [data.sources[name][self.rows] for name in sources]
+        names = [*map(repr, sources), *(self.names[i] for i in plain)]
+        return names, np.column_stack([*values, self.directions[:, plain]])
 
     def notes(self) -> list[str]:
         tests = [self._outliers, self._clustered, self._curved]
@@ -101,11 +121,12 @@ class Adequacy:
             if held[code := held.argmax()] >= CLUSTER_SHARE * flagged.sum():
                 level = values.categories.tolist()[code]
                 yield f"in level {level!r} of {name!r}", held[code], self.f @ (codes == code)
+        names, axes = self._axes()
         for side, sign in (("low", 1), ("high", -1)):
-            ends = sign * self.directions
+            ends = sign * axes
             cuts = row_quantiles(ends[~self.inliers], CLUSTER_SHARE, flagged[~self.inliers])
             within = (ends <= cuts).astype(float)
-            places = [f"where {name} is {side}" for name in self.names]
+            places = [f"where {name} is {side}" for name in names]
             yield from zip(places, flagged @ within, self.f @ within, strict=True)
 
     def _clustered(self) -> Iterator[str]:
@@ -129,6 +150,8 @@ class Adequacy:
         return (self.directions - weight @ self.directions / weight.sum()) ** 2
 
     def describe_missing_term(self, index: int) -> str:
+        if (term := self.splines.get(index)) is not None:
+            return f"the residuals curve with {term.label!r}: try more degrees of freedom"
         name, remedy = self.names[0 if self.is_polynomial else index], "its square"
         if self.is_polynomial or name == FITTED:
             remedy = "a higher degree" if self.is_polynomial else "products of the predictors"

@@ -7,6 +7,7 @@ import numpy as np
 
 from robic._core.choice import Choice, Winners
 from robic._core.predictor import LinearPredictor
+from robic._core.separation import with_limits
 from robic._input.problem import Problem
 from robic._options import Method
 from robic._typing import Floats
@@ -15,6 +16,7 @@ from robic.criteria.arguments import beta_rule
 from robic.errors import STATUSES, Status, warn
 from robic.results import diagnostics
 from robic.results.estimate import Estimate
+from robic.results.failures import raise_failure
 from robic.results.linear_fit import LinearFit
 from robic.results.origin import Origin
 from robic.results.variance import Trend, VarianceModel
@@ -44,6 +46,8 @@ def estimate_of(data: Problem, choice: Choice) -> Estimate:
     linear = LinearPredictor(
         candidates, columns, scores.data.scaling, scores.coef[:, model, : len(columns)]
     )
+    if data.cells is not None:
+        linear = with_limits(linear, data, columns[None])
     method, beta = choice.method, choice.criterion.betas[at]
     dispersion = scores.dispersion.item(model)
     if isinstance(choice.criterion, AutoBeta):
@@ -61,7 +65,7 @@ def _quiet_fit(data: Problem, choice: Choice, named_family: str) -> LinearFit:
     """Its warnings are only among its notes."""
     scores, model = choice.scores, choice.winner.item()
     if choice.totals.item(model) == np.inf:
-        diagnostics.raise_failure(data, choice)
+        raise_failure(data, choice)
     estimate = estimate_of(data, choice)
     status = scores.status.item(0, model, scores.beta_index.item(model))
     warnings = diagnostics.warnings_about(estimate, status, choice)

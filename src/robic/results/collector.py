@@ -83,12 +83,13 @@ class Collector:
     ) -> None:
         """`places` gives those of the choice's candidates among the result's, if they differ."""
         which = within if isinstance(stack.which, slice) else stack.which[within]
-        linear, winners = choice.predictor(), choice.winners()
-        result.coef[which], result.scale[which] = linear.to_user(linear.coef), choice.scale
+        own = stack.data.replicates(within)
+        linear, winners = choice.predictor(own), choice.winners()
+        result.coef[which], result.scale[which] = linear.coefficients(), choice.scale
         result.beta[which], result._codes[which] = winners.beta, winners.status
         result.dispersion[which], result.n[which] = choice.alpha, choice.scores.data.rows
         if stack.data.weight_kind == "sampling":
-            result.n[which] = stack.data.replicates(within).row_counts(None)
+            result.n[which] = own.row_counts(None)
         result._family_index[which] = choice.method.family.name != self.family.name
         if (extent := choice.candidates.extent) is not None and extent.is_wide:
             self.capped[which] = choice.reaches_max_size
@@ -147,6 +148,11 @@ def warn_once(
     if aliased.any():
         names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))
         notes.append(f"aliased in some {unit}s, and NaN there: {names}")
+    if count := np.logical_or.reduce([np.isinf(result.coef).any(1) for result in results]).sum():
+        notes.append(
+            f"in {count:,} of {len(codes):,} {unit}s a level has no events, or nothing else, so "
+            "some coefficients are infinite"
+        )
     if count := np.any(capped, 0).sum():
         notes.append(
             f"the search ended at max_size in {count:,} of {len(codes):,} {unit}s, so a larger "

@@ -1,6 +1,6 @@
-"""The errors and warnings of a fit or selection on one data set."""
+"""The warnings of a fit or selection on one data set."""
 
-from typing import NoReturn
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,195 +8,80 @@ from robic._core.choice import Choice
 from robic._core.predictor import LinearPredictor
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
-from robic._options import Method
-from robic._typing import Codes, Floats
-from robic.errors import (
-    CAPTURED,
-    COLLAPSED,
-    CONVERGED,
-    EXACT_FIT,
-    INVALID,
-    SEPARATED,
-    STATUSES,
-    FitError,
-)
-from robic.families.counts import Counts
-from robic.results.adequacy import TIED_SHARE, tied_response
+from robic._typing import Codes
+from robic.errors import CAPTURED, COLLAPSED, EXACT_FIT, INVALID, SEPARATED
+from robic.results.adequacy import tied_response
 from robic.results.estimate import Estimate
 from robic.results.tables import model_text
+from robic.results.text import LISTED, listed
 from robic.results.variance import VarianceModel
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
-LISTED = 5  # items of a list in a message
-
-
-def _listed(items: list[str], count: int) -> str:
-    """The first few of `count` items."""
-    return "; ".join(items[:LISTED]) + ("; ..." if count > LISTED else "")
-
-
-def _frequencies(data: Problem) -> Floats:
-    return np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
-
-
-def _why_invalid(data: Problem, rows: float, p: int) -> str:
-    live = np.count_nonzero(_frequencies(data))
-    q = 0 if data.scale_x is None else data.scale_x.shape[2]
-    if live <= p < rows:
-        return f"too few rows: only {live} have a positive weight, for p = {p} coefficients"
-    if q and p < rows <= p + q + 1:
-        return (
-            f"too few rows: n = {rows:g} for p = {p} coefficients and {q + 1} of the dispersion "
-            "model; use fewer columns in either"
-        )
-    if rows > p:
-        return "every column of the model is zero, so there is nothing to fit"
-    hint = "" if data.weights is None else "; weights are frequencies, so n is their total"
-    return f"too few rows: n = {rows:g} for p = {p} coefficients, and n must exceed p{hint}"
-
-
-def _dispersion_hint(data: Problem) -> str:
-    if data.scale_x is None or not data.scale_x.shape[2]:
-        return ""
-    return (
-        "; a dispersion model collapses where the mean can pass through the few rows that have a "
-        "scale of their own"
-    )
-
-
-def _why_collapsed(method: Method, data: Problem, rows: float, p: int) -> str:
-    family, weights = method.family, np.sort(_frequencies(data))
-    if data.weights is not None and weights[-p:].sum() > rows / 2:
-        return (
-            f"the fit collapsed: the {p} heaviest rows hold most of the weight, and weights are "
-            "frequencies; even them out, or use beta=0"
-        )
-    if method.known_scale:
-        return (
-            f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}; "
-            "try a larger scale, or let it be estimated"
-        )
-    if (wide := family.wide()) is not None and not method.adapts_dispersion:
-        return (
-            f"the fit collapsed onto a minority of the rows: they vary more than family="
-            f"{family.name!r} allows; use dispersion='auto' or family={wide.name!r}"
-        )
-    if wide is not None and not data.is_binary(family) and p <= data.schema.width:
-        return (
-            f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); if strong "
-            f"predictors are left out, allow more columns or use family={wide.name!r}, and else "
-            "try a lower beta"
-        )
-    if family.has_dispersion and not isinstance(family, Counts):
-        value, count = tied_response(data.y[0], _frequencies(data))
-        if count > max(TIED_SHARE * rows, p, weights[-1]):
-            remedy = (
-                "use beta='auto' in fit, a lower beta, or a known scale"
-                if family.location_scale
-                else "use a lower beta, or family='exponential', whose alpha is fixed"
-            )
-            return (
-                f"the fit collapsed onto tied responses: {count:g} of {rows:g} are {value:g}; "
-                + remedy
-            )
-        if not family.location_scale:
-            return (
-                "the fit collapsed, with alpha near 0 or onto a minority of the rows "
-                f"(n = {rows:g}, p = {p}); try a lower beta, fewer columns, or "
-                "family='exponential' if the responses have no noise"
-            )
-    return (
-        f"the fit collapsed onto a minority of the rows (n = {rows:g}, p = {p}); "
-        f"try a lower beta, beta='auto', or fewer columns{_dispersion_hint(data)}"
-    )
-
-
-def _why(code: int, method: Method, data: Problem, rows: float, p: int) -> str:
-    """The cause of a status, and a remedy. `p` is the size of the smallest candidate."""
-    if code == INVALID:
-        return _why_invalid(data, rows, p)
-    if code == COLLAPSED:
-        return _why_collapsed(method, data, rows, p)
-    if code == CAPTURED:
-        return (
-            "at this beta the fit follows a cloud of remote rows that a more robust fit rejects; "
-            "use beta='auto' or a larger beta, or start='mle' for this minimum"
-        )
-    if code == SEPARATED:
-        return (
-            "the data is separated: some coefficients run to infinity, as when a predictor splits "
-            "the classes or a group has only zero counts; drop or merge that predictor, or try a "
-            "lower beta or beta='auto' if a few rows are all that prevent the separation"
-        )
-    if code == CONVERGED:
-        return "the criterion overflows, or has no finite value, at every fit; try ICB()"
-    return (
-        "the fit did not converge; try another beta or start, and look for extreme values in X"
-        + _dispersion_hint(data)
-    )
-
-
-def _separating(data: Problem, candidates: Candidates, method: Method) -> list[str]:
-    """The levels and columns that separate the data on their own."""
-    y, live = data.y[0], True if data.weights is None else data.weights[0] > 0
-    most = np.inf if not method.family.has_trials else 1 if data.trials is None else data.trials[0]
-    above, below = (y > 0) & live, (y < most) & live  # the rows off each end of the support
-    if not (above.any() and below.any()):
-        return [f"the response {data.response!r} does not vary"]
-    found = []
-    for name, values in (data.categories or {}).items():
-        counts = (
-            np.bincount(values.codes, rows, len(values.categories)) for rows in (above, below)
-        )
-        for level, some_above, some_below in zip(values.categories, *counts, strict=True):
-            if bool(some_above) != bool(some_below):
-                outcome = "successes" if some_above else "zeros"
-                found.append(f"level {level!r} of {name!r} has only {outcome}")
-    if found:
-        return found
-    for column in candidates.predictors(np.unique(candidates.columns[candidates.columns >= 0])):
-        high, low = data.x[0, above, column], data.x[0, below, column]
-        varies = min(high.min(), low.min()) < max(high.max(), low.max())
-        if varies and (high.min() >= low.max() or high.max() <= low.min()):
-            found.append(f"column {data.schema.label(column)!r} splits the responses")
-    return found
-
-
-def raise_failure(data: Problem, choice: Choice) -> NoReturn:
-    """For a choice in which no fit is admissible."""
-    candidates, method, status = choice.candidates, choice.method, choice.scores.status
-    data.check_values(method.family)
-    code, p = int(status.min()), int((candidates.columns >= 0).sum(1).min())
-    causes = _separating(data, candidates, method) if code == SEPARATED else []
-    if code == INVALID:
-        levels = {name: len(values.categories) for name, values in (data.categories or {}).items()}
-        causes = [f"{name!r} has {count} levels" for name, count in levels.items()]
-    message = _why(code, method, data, choice.scores.data.rows.item(), p)
-    if causes:
-        message += ". Here " + _listed(causes, len(causes))
-    raise FitError(message, STATUSES[code])
+NAMED_LEVELS = 20  # of one factor, in a warning
+# Of a fit at a given beta, by the status that robic's own rules would give it.
+DOUBTS = {
+    CAPTURED: "at this beta the fit follows a cloud of remote rows that a more robust fit rejects",
+    COLLAPSED: "this fit describes a minority of the rows, which vary more than its family allows",
+    SEPARATED: "at this beta the fit sets rows aside until the others are all but separated",
+}
 
 
 def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) -> list[str]:
-    """Columns that vary in very few rows, and factors whose reference level has very few."""
-    schema = data.schema
-    x, used = data.x[0], linear.candidates.predictors(linear.columns)
-    levels = {
-        schema.name(column): x[:, column] != linear.scaling[0, 0, column]
-        for column in used
-        if off_centre[column] <= UNCHECKABLE
-    }
-    weights = _frequencies(data)
-    most = min(UNCHECKABLE, weights.sum() / 3)
-    rare = [name for name, rows in levels.items() if 0 < weights[rows].sum() <= most]
+    """The levels of a factor that have very few rows, and other columns that vary in very few."""
+    schema, weights = data.schema, data.frequencies()
+    x, used = data.x[0], set(linear.candidates.predictors(linear.columns))
+    most, rare = min(UNCHECKABLE, weights.sum() / 3), []
     for term in schema.formula_terms or ():
         values = (data.categories or {}).get(str(term.label))
-        named = any(schema.name(column) in rare for column in term.columns)
-        if values is not None and not named and set(term.columns) <= set(used):
-            totals = np.bincount(values.codes, weights)
-            if totals[totals > 0].min(initial=np.inf) <= most:
-                rare.append(str(term.label))
-    return rare
+        if values is not None and set(term.columns) <= used:
+            totals = np.bincount(values.codes, weights, len(values.categories))
+            if levels := values.categories[(totals > 0) & (totals <= most)].tolist():
+                rare.append(_levels_text(levels, term.label))
+            used -= set(term.columns)
+    for column in sorted(used):
+        if off_centre[column] <= UNCHECKABLE:
+            varies = x[:, column] != linear.scaling[0, 0, column]
+            if 0 < weights[varies].sum() <= most:
+                basis = data.basis_terms().get(column)
+                rare.append(repr(schema.name(column) if basis is None else basis.label))
+    return list(dict.fromkeys(rare))
+
+
+def _levels_text(levels: list[object], term: object) -> str:
+    names = listed([repr(level) for level in levels], NAMED_LEVELS, ", ")
+    return f"level{'s' * (len(levels) > 1)} {names} of {term!r}"
+
+
+def _levels_at_limit(estimate: Estimate) -> Iterator[str]:
+    """Each term's, unless a simpler term's already hold their rows."""
+    data, linear = estimate.data, estimate.linear
+    assert data.cells is not None and data.categories is not None
+    live, used = data.frequencies() > 0, set(linear.candidates.predictors(linear.columns))
+    unnamed = estimate.at_limit & live
+    for term, cells in zip(data.factor_terms(), data.cells[0].T.astype(np.intp), strict=True):
+        if not any(used.issuperset(columns) for _, columns in term.codings):
+            continue
+        is_whole = np.bincount(cells, live & ~estimate.at_limit)[cells] == 0
+        for outcome, at_end in (("no events", data.y[0] == 0), ("only successes", data.y[0] > 0)):
+            is_pure = np.bincount(cells, unnamed & ~at_end)[cells] == 0
+            (rows,) = np.nonzero(unnamed & is_whole & is_pure)
+            if len(rows):
+                firsts = rows[np.unique(cells[rows], return_index=True)[1]]
+                names = sorted(term.factors, key=str(term.label).index)
+                keys = [data.categories[name][firsts].tolist() for name in names]
+                levels = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
+                yield f"{outcome} in {_levels_text(levels, term.label)}"
+                unnamed[rows] = False
+
+
+def _about_limits(estimate: Estimate) -> str:
+    message = (
+        f"there are {'; and '.join(_levels_at_limit(estimate))}: those rows are fitted by their "
+        "limit, and the coefficients that this makes infinite have no standard errors"
+    )
+    if estimate.data.schema.intercept and np.isinf(estimate.linear.coefficients()[0, 0]):
+        message += "; for finite contrasts choose another reference, as in C(g, Treatment('b'))"
+    return message
 
 
 def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]:
@@ -206,15 +91,19 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
     if len(choice.candidates.columns) > 1:
         found += _skipped(choice.candidates, scores.status[0, :, 0], estimate.total_weight)
         found += _separated_rivals(choice)
+    if scores.reviewed_status is not None and (doubt := DOUBTS.get(scores.reviewed_status.item())):
+        found.append(f"{doubt}; that is the published estimate, so try beta='auto' too")
+    if linear.directions is not None:
+        found.append(_about_limits(estimate))
     if scores.rank.item(choice.winner.item()) < len(linear.columns):
-        aliased = linear.candidates.names(linear.columns[np.isnan(linear.coef[0])])
+        aliased = linear.candidates.names(linear.columns[np.isnan(linear.coefficients()[0])])
         names = ", ".join(map(repr, aliased))
         found.append(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
     (off_centre,) = scores.data.rows_off_centre.tolist()
     suspect = data.categories or (off_centre and min(off_centre) <= UNCHECKABLE)
     if estimate.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):
         found.append(
-            f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(map(repr, rare))}, "
+            f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(rare)}, "
             "so an outlier among them cannot be told from the truth"
         )
     if estimate.variance is not None and data.scale_x is not None:
@@ -252,7 +141,7 @@ def _separated_rivals(choice: Choice) -> list[str]:
 
 def _about_variance(variance: VarianceModel, data: Problem) -> list[str]:
     assert data.scale_x is not None
-    weights, aliased, rare = _frequencies(data), [], []
+    weights, aliased, rare = data.frequencies(), [], []
     live = weights > 0
     for name, coef, column in zip(
         variance.names[1:], variance.coef[1:], data.scale_x[0, live].T, strict=True
@@ -274,9 +163,9 @@ def _skipped(candidates: Candidates, status: Codes, rows: float) -> list[str]:
         return []
     models = [
         f"{model_text(candidates.label(index))} (p = {len(candidates.model(index))})"
-        for index in skipped[:LISTED]
+        for index in skipped[: LISTED + 1]
     ]
     return [
         f"skipped {len(skipped)} of {len(candidates)} models with too few rows "
-        f"(n = {rows:g}): {_listed(models, len(skipped))}"
+        f"(n = {rows:g}): {listed(models)}"
     ]

@@ -9,6 +9,7 @@ import numpy as np
 from robic._core.backend import kernels
 from robic._core.plan import divergence_of
 from robic._core.predictor import LinearPredictor
+from robic._core.separation import without_limit_rows
 from robic._core.whitening import whitened, whitened_scaling
 from robic._input.problem import Problem
 from robic._options import Method
@@ -71,7 +72,13 @@ class Estimate:
 
     @cached_property
     def frequency(self) -> Floats:
-        return self._column(self.data.weights, 1.0)
+        """0 in a row at its limit, which says nothing of the other coefficients."""
+        weights = self._column(self.data.weights, 1.0)
+        return weights if self.linear.directions is None else weights * ~self.at_limit
+
+    @cached_property
+    def at_limit(self) -> Mask:
+        return self.linear.at_limit(self.data.x[0])
 
     @cached_property
     def draws(self) -> Floats:
@@ -159,6 +166,8 @@ class Estimate:
         data, scale_coef = self.data, None
         if self.variance is not None:
             data, scale_coef = replace(data, scale_x=self.scale_columns[None]), self.variance.coef
+        if linear.directions is not None:
+            data = without_limit_rows(data, linear.directions)
         polynomial, scaling = linear.candidates.polynomial, linear.scaling
         if data.precision is not None:
             data = whitened(data, linear.candidates, scaling)
@@ -192,7 +201,8 @@ class Estimate:
         live = self.frequency > 0
         mode = np.where(live, self.method.family.mode(self.response_and_law[1]), 0)
         top = self.terms(self.beta, mode * self.root_precision).weight
-        return np.minimum(self.own.weight / np.maximum(top, 1e-300), 1) * live
+        weights = np.minimum(self.own.weight / np.maximum(top, 1e-300), 1) * live
+        return np.where(self.at_limit & (self._column(self.data.weights, 1.0) > 0), 1.0, weights)
 
     def unit_factor(self, power: float) -> float:
         """Takes derivatives of rho from the terms' units to the user's."""
@@ -251,14 +261,14 @@ class Estimate:
         return np.fmax(np.fmin(design, LARGEST), -LARGEST), self.dispersion_design
 
     def row_gradients(self, power: float) -> Floats:
-        terms, factor = self.terms(power), -self.unit_factor(power)
+        terms, factor = self.terms(power), -self.unit_factor(power) * ~self.at_limit
         return kernels.row_gradients(
             np.hstack(self.user_designs), self.rank, factor * terms.score,
             factor * terms.scale_score,
         )  # fmt: skip
 
     def row_hessians(self, power: float) -> Floats:
-        terms, factor = self.terms(power), self.unit_factor(power)
+        terms, factor = self.terms(power), self.unit_factor(power) * ~self.at_limit
         return kernels.row_hessians(
             np.hstack(self.user_designs), self.rank, factor * terms.h_eta_eta,
             factor * terms.h_eta_scale, factor * terms.h_scale_scale,

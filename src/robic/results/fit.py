@@ -27,8 +27,13 @@ from robic.results.matrices import norms
 from robic.results.origin import Origin
 from robic.results.restrictions import read_restrictions
 from robic.results.student import SMALLEST_P, t_quantile, t_tests
-from robic.results.summary import describe_outliers, describe_residuals, shown_coefficients
-from robic.results.tables import Report, Table
+from robic.results.summary import (
+    describe_outliers,
+    describe_residuals,
+    on_one_screen,
+    shown_coefficients,
+)
+from robic.results.tables import SHOWN_ROWS, Report, Table
 from robic.results.tails import read_responses
 from robic.results.wald import WaldTest, wald_statistic
 
@@ -73,7 +78,10 @@ class Fit(ABC):
     @property
     @abstractmethod
     def coef(self) -> Floats:
-        """The coefficients, (p,): intercept first, in the user's units, and NaN where aliased."""
+        """The coefficients, (p,): intercept first, in the user's units, and NaN where aliased.
+
+        One is infinite where a level of a factor has no events, or nothing else.
+        """
 
     @property
     @abstractmethod
@@ -550,6 +558,10 @@ class Fit(ABC):
             term=self.names, coef=self.coef, stderr=self.stderr, low=low, high=high, **tests
         )
 
+    def _terms(self) -> list[str]:
+        """What a summary calls the term of each coefficient."""
+        return self.names
+
     def _changes_to_model(self) -> list[str]:
         return []
 
@@ -585,7 +597,8 @@ class Fit(ABC):
     def _describe_state(self) -> str:
         share = self._frequency @ self.outliers / self._total_weight
         dispersion = self._describe_dispersion()
-        return ", ".join([*dispersion, f"status {self.status}", f"{share:.1%} of rows flagged"])
+        state = ", ".join([*dispersion, f"status {self.status}", f"{share:.1%} of rows flagged"])
+        return state + self._data.describe_dropped_rows("; ")
 
     def summary(self, level: float = 0.95) -> Report:
         """What was decided, the coefficients, their fit, the outlying rows, and the `notes`.
@@ -601,13 +614,14 @@ class Fit(ABC):
             It prints as text, and shows as HTML in a notebook.
         """
         model, table = self._describe_model(), shown_coefficients(self.table(level))
+        is_long = len(self.coef) > SHOWN_ROWS
         return Report(
             f"Fit of {self._data.response}: {model}, {self.divergence}, n = {self.n:g}",
             [
                 f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), "
                 + self._origin.describe_choice_of_beta(),
                 self._describe_state(),
-                table,
+                *(on_one_screen(table, self._terms()) if is_long else [table]),
                 f"Intervals are at {100 * level:g}%, and take the model as given.",
                 *self._data.describe_errors(),
                 *self._describe_goodness(),

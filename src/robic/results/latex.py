@@ -1,14 +1,13 @@
-"""Typesets a table for LaTeX: text stays text, and a figure has the digits that its error earns."""
+"""Typesets a table for LaTeX, in which a figure has the digits that its error earns."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from robic import _limits
-from robic.results.text import printable
+from robic.results.latex_text import escape
 
 # Significant digits of a figure that has no Monte Carlo error: the usual number, and the most that
 # it gets in order to be exact, as a sweep's setting should be, or to differ from its neighbours.
@@ -21,33 +20,6 @@ ROUNDING = 1e-12  # an error this small beside its figure is rounding in the sum
 DOUBLE_DIGITS = 17  # no double has more
 MISSING = "--"
 
-_TEXT = {
-    **{c: f"\\{c}" for c in "&%$#_{}"},
-    # After the end of a row, these two would be read as its options.
-    "[": "{[}", "*": "{*}",
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
-    '"': r"\texttt{\char34}",  # the default text font has no straight double quote
-}  # fmt: skip
-# pdfLaTeX stops at these letters and signs, which are common in the names of rules.
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma "
-    "sigma tau upsilon phi chi psi omega"
-)
-_GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
-_MATH = {
-    **dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", _GREEK.split(), strict=True)),
-    **dict(zip("ΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_CAPITALS.split(), strict=True)),
-    "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "√": "surd", "ℓ": "ell",
-}  # fmt: skip
-_ESCAPES = str.maketrans(
-    _TEXT
-    | {sign: f"$\\{name}$" for sign, name in _MATH.items()}
-    | {chr(ord("₀") + digit): f"$_{digit}$" for digit in range(10)}
-    | {sign: f"$^{digit}$" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
-    | {"ο": "$o$", "−": "$-$"}
-)
-_LIGATURE = re.compile(r"([-',])(?=\1)")  # TeX joins each of these pairs into another sign
 _LABEL = re.compile(r"[\w:./+-]+", re.ASCII)
 
 
@@ -55,11 +27,6 @@ class Column(NamedTuple):
     alignment: str
     heading: str
     cells: list[str]
-
-
-def escape(value: Any) -> str:
-    text = printable(unicodedata.normalize("NFC", str(value)))
-    return _LIGATURE.sub(r"\1{}", text.translate(_ESCAPES))
 
 
 def _is_number(value: Any) -> bool:

@@ -53,8 +53,7 @@ class LinearFit(Fit):
 
     @cached_property
     def coef(self) -> Floats:
-        linear = self._estimate.linear
-        return linear.to_user(linear.coef)[0]
+        return self._estimate.linear.coefficients()[0]
 
     @property
     def names(self) -> list[str]:
@@ -135,10 +134,21 @@ class LinearFit(Fit):
 
     @cached_property
     def stderr(self) -> Floats:
-        return self._inference.stderr()
+        return self._unless_infinite(self._inference.stderr())
 
     def _covariance_root(self, kind: str) -> Floats:
-        return self._inference.user_root(kind)
+        return self._unless_infinite(self._inference.user_root(kind))
+
+    def _unless_infinite(self, by_coefficient: Floats) -> Floats:
+        if self._estimate.linear.directions is None:
+            return by_coefficient
+        return np.where(np.isinf(self.coef), np.nan, by_coefficient.T).T
+
+    def _unless_at_limit(self, points: NewPoints, by_point: Floats) -> Floats:
+        """A level without events has a mean of 0, but nothing here bounds its error."""
+        if (linear := self._estimate.linear).directions is not None:
+            by_point[linear.at_limit(points.x)] = np.nan
+        return by_point
 
     @property
     def _coefficient_dof(self) -> Floats:
@@ -208,14 +218,16 @@ class LinearFit(Fit):
         return rows.with_gaps(self._tail(points, responses_of(rows, y)))
 
     def _tail(self, points: NewPoints, y: Floats) -> Floats:
-        return smaller_tail(self._inference, points, y)
+        return self._unless_at_limit(points, smaller_tail(self._inference, points, y))
 
     @np.errstate(over="ignore", invalid="ignore")  # at a row of fill values
     def _interval(self, points: NewPoints, level: float, kind: str) -> Floats:
         level = _limits.level(level)
         if _limits.one_of(kind, "kind", "observation", "mean") == "mean":
-            return mean_interval(self._inference, points, level)
-        return observation_interval(self._inference, points, level, self._noise)
+            ends = mean_interval(self._inference, points, level)
+        else:
+            ends = observation_interval(self._inference, points, level, self._noise)
+        return self._unless_at_limit(points, ends)
 
     @cached_property
     def _noise(self) -> NoiseSample | None:
@@ -228,6 +240,23 @@ class LinearFit(Fit):
 
     # Display
 
+    def _terms(self) -> list[str]:
+        """Without a formula, the columns of 0 and 1 count as one."""
+        schema, linear = self._schema, self._estimate.linear
+        labels = {
+            schema.name(column): repr(term.label)
+            for term in schema.formula_terms or ()
+            for _, columns in term.codings
+            for column in columns
+        }
+        if schema.formula_terms is None:
+            used = linear.candidates.predictors(linear.columns)
+            dummies = (
+                column for column in used if np.isin(self._data.x[0, :, column], (0, 1)).all()
+            )
+            labels = dict.fromkeys(map(schema.name, dummies), "the dummies")
+        return [labels.get(name, name) for name in self.names]
+
     def _changes_to_model(self) -> list[str]:
         return self._origin.changes_to_model(self._estimate)
 
@@ -238,7 +267,7 @@ class LinearFit(Fit):
             return []
         try:
             test = self.wald_test(np.eye(len(is_slope))[is_slope])
-        except ValueError:  # an exact fit, or a covariance of too low a rank
+        except ValueError:  # an exact fit, an infinite slope, or a covariance of too low a rank
             return []
         return [f"All slopes 0: Wald {test.statistic:.4g} on {test.df} df, p {p_text(test.pvalue)}"]
 

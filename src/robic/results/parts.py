@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -101,7 +101,5 @@ class Parts:
         bounds = np.searchsorted(numbers[order], np.arange(len(self.items) + 1))
         for part, rows in zip(self.items, np.split(order, bounds)[1:-1], strict=True):
             if len(rows):
-                linear, at = part.linear, positions[rows]
-                linear = replace(linear, scaling=linear.scaling[at], coef=linear.coef[at])
-                eta[rows] = linear.eta(x[rows, None])[:, 0]
+                eta[rows] = part.linear.replicates(positions[rows]).eta(x[rows, None])[:, 0]
         return eta

@@ -16,7 +16,7 @@ class Predictor(NamedTuple):
     linear: LinearPredictor  # of one data set
 
     def coefficients(self) -> Floats:
-        return self.linear.to_user(self.linear.coef)[0]
+        return self.linear.coefficients()[0]
 
     def names(self) -> list[str]:
         return list(self.linear.candidates.names(self.linear.columns))

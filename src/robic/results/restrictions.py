@@ -87,6 +87,8 @@ def read_restrictions(
         raise ValueError(f"restrictions must be names, or a finite matrix with {len(coef)} columns")
     if matrix[:, np.isnan(coef)].any():
         raise ValueError("restrictions involve an aliased column, which has no estimate")
+    if matrix[:, np.isinf(coef)].any():
+        raise ValueError("restrictions involve an infinite coefficient, which has no Wald test")
     if target.shape not in ((), (len(matrix),)) or not np.isfinite(target).all():
         raise ValueError(f"value must be one finite number, or {len(matrix)}")
     return matrix, target

@@ -83,7 +83,7 @@ class Selection:
         assert isinstance(self.best, LinearFit)
         if self._choice.averaging_weights is None:
             return self.best._predictor
-        return self.best._predictor._replace(linear=self._choice.predictor())
+        return self.best._predictor._replace(linear=self._choice.predictor(self.best._data))
 
     @property
     def coef(self) -> Floats:

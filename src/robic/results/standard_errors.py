@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._core import parallel
+from robic._core import parallel, separation
 from robic._core.backend import kernels
 from robic._core.choice import Winners
 from robic._core.plan import divergence_of
+from robic._core.predictor import infinite_signs
 from robic._core.solve import lent_threads
 from robic._core.whitening import whitened, whitened_scaling
 from robic._input.problem import Problem
@@ -70,6 +71,8 @@ def standard_errors(data: Problem, winners: Winners, n_jobs: int = 1) -> Standar
     method, scores, status = winners.method, winners.scores, winners.status
     candidates, finished = winners.candidates, _finished(winners)
     fitted, polynomial = data, candidates.polynomial
+    if found := separation.find(data, candidates, candidates.columns[winners.model]):
+        fitted = separation.without_limit_rows(data, found.directions)
     if data.precision is not None:
         fitted, polynomial = whitened(data, candidates, finished.scaling), False
         finished = finished._replace(scaling=whitened_scaling(candidates, finished.scaling))
@@ -79,6 +82,8 @@ def standard_errors(data: Problem, winners: Winners, n_jobs: int = 1) -> Standar
             method.known_scale, finished, OUTLIER_TAIL, enlist, parallel.check_cancelled,
         )  # fmt: skip
     stderr[status > EXACT_FIT] = np.nan
+    if found:
+        stderr[infinite_signs(found.directions, candidates.all_columns, data.schema) != 0] = np.nan
     for replicate in np.flatnonzero(status == EXACT_FIT).tolist():
         columns = winners.candidates.model(winners.model[replicate])
         stderr[replicate, columns[np.isnan(scores.coef[replicate, 0, : len(columns)])]] = np.nan
@@ -89,6 +94,7 @@ def standard_errors(data: Problem, winners: Winners, n_jobs: int = 1) -> Standar
     if not method.family.location_scale:
         # Only a lower bound on the inliers is known, which settles it unless the cap is reached.
         capped = (~(dof <= most) & ~np.isnan(stderr)).any(1) & (rows < all_rows)
+        capped |= found.directions.any((1, 2)) if found else False
         for replicate in np.flatnonzero(capped & (status == CONVERGED)).tolist():
             estimate = estimate_of(data.one(replicate), winners.alone(replicate))
             most[replicate] = Inference(estimate, False).residual_dof

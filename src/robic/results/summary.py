@@ -1,11 +1,13 @@
 """The pieces of a fit's summary, as they are shown."""
 
 import math
+from collections import Counter
 from typing import Any
 
 from robic._typing import Floats
 from robic.results.goodness import row_quantiles
-from robic.results.tables import Table
+from robic.results.tables import SHOWN_ROWS, Table
+from robic.results.text import listed
 
 LISTED_OUTLIERS = 30  # about two lines of a summary
 SMALLEST_SHOWN_P = 1e-16  # no approximation to a tail is good for digits beyond
@@ -48,6 +50,25 @@ def shown_coefficients(table: Table) -> Table:
         columns[name] = list(map(_to_its_error, table[name].tolist(), errors))
     columns["p"] = [_shown(p, p_text(p)) for p in table["p"].tolist()]
     return Table(**columns)
+
+
+def on_one_screen(table: Table, terms: list[str]) -> list[Table | str]:
+    """`terms` has that of each row. The widest lose their last rows, so that every term shows."""
+    sizes = Counter(terms)
+    fitting = (
+        m for m in range(1, SHOWN_ROWS) if sum(min(n, m) for n in sizes.values()) <= SHOWN_ROWS
+    )
+    most, seen = max(fitting, default=1), Counter[str]()
+    rows = []
+    for row, term in enumerate(terms):
+        seen[term] += 1
+        if seen[term] <= most:
+            rows.append(row)
+    shown = Table({name: [column[row] for row in rows] for name, column in table.items()})
+    cut = [f"{size - most:,} of {term}" for term, size in sizes.items() if size > most]
+    return (
+        [shown, f"Not shown: {listed(cut, separator=', ')}. table() has all."] if cut else [shown]
+    )
 
 
 def describe_outliers(labels: list[Any]) -> str:

@@ -206,7 +206,9 @@ class Table(dict[str, Any]):
         sources = {"": self._column(values)}
         if error := self._error_of(values):
             sources[MCSE] = self._column(error)
-        caveats = {f" {name}": self._column(name) for name in self._live_caveats() if name != values}
+        caveats = {
+            f" {name}": self._column(name) for name in self._live_caveats() if name != values
+        }
         for head in dict.fromkeys(heads):
             found = [cells.get((place, head)) for place in places]
             own = {
@@ -281,7 +283,10 @@ class Table(dict[str, Any]):
         for name in digits:
             if name not in columns:
                 raise ValueError(f"digits names {name!r}, which is not among {list(columns)}")
-        columns = {**columns, **{name: name for name in self._live_caveats() if name not in columns}}
+        columns = {
+            **columns,
+            **{name: name for name in self._live_caveats() if name not in columns},
+        }
         typeset = []
         for name, heading in columns.items():
             error = self._error_of(name)

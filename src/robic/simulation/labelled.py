@@ -24,4 +24,6 @@ def by_label(value: Any) -> Mapping[Hashable, Any] | None:
         return None
     if len(set(labels)) < len(labels):
         raise ValueError(f"the labels {labels[:8]} must be distinct")
-    return Labelled(zip(labels, to_floats(frame, "a labelled vector").ravel().tolist(), strict=True))
+    return Labelled(
+        zip(labels, to_floats(frame, "a labelled vector").ravel().tolist(), strict=True)
+    )

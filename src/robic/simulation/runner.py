@@ -54,6 +54,8 @@ def _options(scenario: Any, given: dict[str, Any]) -> dict[str, Any]:
                 f"in a study, {name} cannot name a column; give its values, which every "
                 "replicate shares"
             )
+    if given.get("weights") is None and given.get("weight_kind", "auto") == "auto":
+        given = given | {"weight_kind": "frequency"}  # as every checkpoint without weights has it
     if not isinstance(scenario, Scenario):
         return DEFAULT_OPTIONS | given
     family = given.get("family", scenario.family)

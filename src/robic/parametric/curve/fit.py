@@ -275,20 +275,30 @@ class CurveFit(Fit):
         return rows.with_gaps(self._values(rows.x))
 
     def _new_points(self, X: Any, given: RowOptions) -> tuple[NewRows, NewPoints]:
-        """For the tangent. A row where the curve has no finite value counts as incomplete."""
         refuse(self.model, offset=given.offset, trials=given.trials, dispersion=given.dispersion)
-        rows = self._read(X)
+        return self._tangent_points(self._read(X), X, given.weights)
+
+    def _tangent_points(self, rows: NewRows, X: Any, weights: Any) -> tuple[NewRows, NewPoints]:
+        """A row where the curve has no finite value counts as incomplete."""
         values = self._values(rows.x)
         finite, complete = np.isfinite(values), rows.complete.copy()
         complete[rows.complete] = finite
         rows = NewRows(rows.x[finite], values[finite], rows.trials[finite], complete)
-        ratios = self._ratios(rows.x) * precision_ratios(self._data, X, given.weights, rows)
+        ratios = self._ratios(rows.x) * precision_ratios(self._data, X, weights, rows)
         design = self._jacobian(rows.x, rows.offset)
         return rows, NewPoints(design, rows.offset, rows.trials, self.scale * ratios)
 
     def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats:
         rows, points = self._new_points(X, given)
         return rows.with_gaps(self.tangent._interval(points, level, kind))
+
+    def _along(
+        self, x: Floats, level: float, kind: str, weight: float | None
+    ) -> tuple[Floats, Floats]:
+        """The curve and its intervals at the function's own arguments, (m, k), past any formula."""
+        every = NewRows(x, np.zeros(len(x)), np.ones(len(x)), np.ones(len(x), bool))
+        rows, points = self._tangent_points(every, None, weight)
+        return self._values(x), rows.with_gaps(self.tangent._interval(points, level, kind))
 
     def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
         rows, points = self._new_points(X, given)

@@ -13,6 +13,7 @@ from robic._typing import Floats
 from robic.criteria.base import FixedBeta, Request
 from robic.errors import COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED
 from robic.parametric.arguments import parameter_names, read_bounds, signature_of
+from robic.parametric.curve.adequacy import may_have_missed
 from robic.parametric.curve.fit import CurveDetails, CurveFit
 from robic.parametric.curve.function import CurveFunction, arranged
 from robic.parametric.curve.identification import examine
@@ -23,8 +24,18 @@ from robic.parametric.model import Model, Solution
 from robic.results.adequacy import TIED_SHARE, tied_response
 from robic.results.fit import Fit
 from robic.results.origin import Origin
+from robic.results.text import either, milder_betas
 
 MAX_PARAMETERS = 200  # the exact Hessian takes their square in calls of the function
+
+
+@np.errstate(all="ignore")
+def _default_start(lower: Floats, upper: Floats) -> Floats:
+    """1 where that lies inside the bounds. On a bound, a parameter often has no effect."""
+    middle = lower / 2 + upper / 2
+    above, below = lower + np.fmax(abs(lower), 1), upper - np.fmax(abs(upper), 1)
+    inside = np.select([np.isfinite(middle), np.isfinite(lower)], [middle, above], below)
+    return np.where((lower < 1) & (upper > 1), 1.0, inside)
 
 
 class Curve(Model):
@@ -38,9 +49,11 @@ class Curve(Model):
         `function(x, *parameters)` gives the mean of each row, as for SciPy's `curve_fit`. Where
         it is not finite, or raises ValueError or ArithmeticError, the fit takes a shorter step.
     start : array of shape (p,), optional
-        A rough guess of the parameters. By default all are 1, or the nearest value in bounds.
+        A rough guess of the parameters. By default each is 1, if that lies inside its bounds, and
+        else their middle, or some way from its one bound.
     bounds : (lower, upper) or scipy.optimize.Bounds, optional
-        Each is one number, or one per parameter. The function is never called outside them.
+        Each is one number, or one per parameter. The function is never called outside them, and
+        the search covers the whole range of a parameter that has both.
     jac : callable, optional
         `jac(x, *parameters)` gives the derivatives, (n, p). By default they are differences.
     name : str, optional
@@ -106,7 +119,7 @@ class Curve(Model):
         if isinstance(names, str) or not len(self.names) == len(set(self.names)) == count:
             raise ValueError(f"names must be {count} distinct names, not {names!r}")
         ends = read_bounds(bounds, count)
-        guess = guess.clip(*ends) if start is None else guess
+        guess = _default_start(*ends) if start is None else guess
         self._function = CurveFunction(
             function, jac, self.name, self.names, np.vstack([guess, ends])
         )
@@ -152,7 +165,7 @@ class Curve(Model):
         return CurveStarts(CurveRows(function, data, method, unit), given_scale)
 
     def _solution(
-        self, rows: CurveRows, found: Minimum, requests: Sequence[Request] = ()
+        self, starts: CurveStarts, rows: CurveRows, found: Minimum, requests: Sequence[Request] = ()
     ) -> Solution:
         solution = Solution(
             found.status, found.beta, found.theta[:-1], found.theta[-1] * rows.unit,
@@ -164,6 +177,11 @@ class Curve(Model):
         if identification.aliased.all():
             reason = "the curve does not depend on any parameter here; try another start"
             return solution._replace(status=NOT_CONVERGED, reason=reason)
+        if found.status == CONVERGED and may_have_missed(starts, rows, found):
+            warnings.append(
+                f"the curve {self.name!r} explains next to nothing of the data; if it should, give "
+                "a nearer start, or finite bounds to search"
+            )
         details = CurveDetails(rows.function, rows.unit, found, identification)
         solution = solution._replace(warnings=tuple(warnings), details=details)
         if found.status != CONVERGED or not requests:
@@ -183,13 +201,13 @@ class Curve(Model):
         if (starts := self._starts(data, method)) is None:
             return [Solution(INVALID, beta, self._function.start) for beta in betas]
         minima = fit_along(starts, betas, is_guarded)
-        return [self._solution(starts.rows, found, requests) for found in minima]
+        return [self._solution(starts, starts.rows, found, requests) for found in minima]
 
     @np.errstate(all="ignore")
     def solve_automatically(self, data: Problem, method: Method) -> Solution:
         if (starts := self._starts(data, method)) is None:
             return Solution(INVALID, np.nan, self._function.start)
-        return self._solution(*fit_automatically(starts))
+        return self._solution(starts, *fit_automatically(starts))
 
     def result(self, data: Problem, method: Method, solution: Solution, origin: Origin) -> CurveFit:
         return CurveFit(self, data, method, solution, origin)
@@ -198,19 +216,17 @@ class Curve(Model):
         assert isinstance(fit, CurveFit)
         return fit._values(x)
 
-    def explain(self, data: Problem, method: Method, status: int) -> str:
-        reason = super().explain(data, method, status)
+    def explain(self, data: Problem, method: Method, status: int, is_automatic: bool) -> str:
+        reason = super().explain(data, method, status, is_automatic)
         if status == COLLAPSED and method.known_scale:
             return f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}"
         if status == COLLAPSED:
             weights = np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
             value, count = tied_response(data.y[0], weights)
             if count > max(TIED_SHARE * weights.sum(), len(self.names), weights.max()):
-                return (
-                    f"the fit collapsed onto tied responses: {count:g} are {value:g}; use "
-                    "beta='auto' in fit, a lower beta, or a known scale"
-                )
-            return reason + ", beta='auto', or a start nearer the data"
+                remedies = either(*milder_betas(is_automatic), "a known scale")
+                ties = f"{count:g} are {value:g}"
+                return f"the fit collapsed onto tied responses: {ties}; use {remedies}"
         if status == NOT_CONVERGED:
             return reason + ", or bounds, and check that the curve is smooth in its parameters"
         return reason

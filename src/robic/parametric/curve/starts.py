@@ -19,11 +19,10 @@ LINEAR_SHARE = 1e-3  # a linear parameter's tangent errs by less, even if it is 
 ON_THE_TIES = 0.25  # in sigmas of the other rows; noise would leave the tied rows 0.67 away
 
 
-def _linear_parameters(
-    rows: CurveRows, guess: Floats, values: Floats, design: Floats, units: Floats
-) -> Mask:
-    """A set in which the curve is linear: the tangent at the guess, which is given, foretells a
-    long move in all of them at once. `units` are those of its columns."""
+def linear_parameters(rows: CurveRows, guess: Floats) -> Mask:
+    """A set in which the curve is linear: the tangent at the guess foretells a long move in all of
+    them at once."""
+    values, design, units = rows.solver.tangent(guess)
     start, lower, upper = rows.function.limits
     move = np.zeros(len(start))
     for j in np.flatnonzero(units):
@@ -45,11 +44,14 @@ def _rescaled_guess(rows: CurveRows, guess: Floats) -> Floats | None:
     values, design, units = rows.solver.tangent(guess)
     if guess[-1] < OFF_IN_SIZE and np.ptp(values) > 1 / OFF_IN_SIZE:
         return None
-    if not (linear := _linear_parameters(rows, guess, values, design, units)).any():
+    if not (linear := linear_parameters(rows, guess)).any():
         return None
     start, lower, upper = rows.function.limits
-    design = design[:, linear]
-    others = values - design @ (start / units)[linear]  # so that the guess leaves no rounding
+    # The rest of the curve comes from a call, since a guess that is far too large would swamp it.
+    design, nearest_zero = design[:, linear], np.where(linear, np.clip(0, lower, upper), start)
+    if not rows.solver.is_finite_at(np.append(nearest_zero, guess[-1])):
+        return None
+    others = rows.values(nearest_zero) / rows.units - design @ (nearest_zero / units)[linear]
     tangent = Tangent(design, rows.y / rows.units - others, rows.weights)
     fits = tangent.fit(rows.method._replace(known_scale=0.0), AUTO_BETA, 1.0)
     found = fits.coef.ravel() * fits.scaling[0, 1, -1] / fits.scaling[0, 1, :-1] * units[linear]

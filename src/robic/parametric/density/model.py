@@ -210,7 +210,7 @@ class Density(Model):
         is_guarded: bool = False,
     ) -> list[Solution]:  # fmt: skip
         found = self._solve(data, method, betas, requests)
-        return _without_blunted_poles(self.name, found, requests) if is_guarded else found
+        return _with_poles_noted(self.name, found, requests, is_guarded)
 
     @np.errstate(all="ignore")
     def solve_automatically(self, data: Problem, method: Method) -> Solution:
@@ -222,11 +222,11 @@ class Density(Model):
         return DensityFit(self, data, method, solution, origin)
 
 
-def _without_blunted_poles(
-    name: str, solutions: list[Solution], requests: Sequence[Request]
+def _with_poles_noted(
+    name: str, solutions: list[Solution], requests: Sequence[Request], is_guarded: bool
 ) -> list[Solution]:
     """Where even a robust fit has no finite judging loss, the data itself has a pole. Only the fits
-    that misplace it would be left to choose from, so the law is not judged at all."""
+    that misplace it would be left to choose from, so a guarded rule passes over the law."""
     for at, (_, power) in enumerate(requests):
         if power and any(
             each.status == CONVERGED
@@ -239,7 +239,7 @@ def _without_blunted_poles(
                 "use a smaller B, or select's default criterion"
             )
             for each in solutions:
-                if each.status == CONVERGED:
+                if is_guarded and each.status == CONVERGED:
                     each.statistics[at]["loss"] = np.inf
             solutions = [each._replace(reason=each.reason or reason) for each in solutions]
     return solutions

@@ -39,4 +39,4 @@ class Fitter(Protocol):
     def rival_estimates(
         self, result: Any, x: Floats, layout: Layout, level: float | None
     ) -> Estimates | None:
-        """None if the result has no such coefficients, as a forest has none. May raise `Unmatched`."""
+        """None if the result has no such coefficients, as a forest has none; or `Unmatched`."""

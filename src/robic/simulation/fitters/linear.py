@@ -1,6 +1,6 @@
 """A study of linear predictors: applies the criteria to a batch, and reads the rivals' results."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -86,13 +86,13 @@ class LinearFitter:
             self._record_choice(choice, out, span, rule)
             if holdout is None and measuring is None:
                 return
-            linear = choice.predictor()
+            some = data.replicates(span)
+            linear = choice.predictor(some)
             if holdout is not None:
                 rows = holdout.replicates(span)
                 risk = rows.risk(self._means(linear, rows))
                 out.records["pmse"][span, rule] = np.where(choice.failed, np.nan, risk)
             if measuring is not None:
-                some = data.replicates(span)
                 found = _estimates(some, choice, linear, measuring.measures.needed_level)
                 placed = measuring.layout.placed(found, slice(found.coef.shape[1]))
                 out.estimates.store((span, rule), placed)
@@ -124,8 +124,7 @@ class LinearFitter:
         labels = {index: choice.candidates.label(index) for index in set(indices) - {-1}}
 
         def means(row: int, holdout: Holdout) -> Floats:
-            one = replace(linear, scaling=linear.scaling[row, None], coef=linear.coef[row, None])
-            return self._means(one, holdout)[0]
+            return self._means(linear.replicates(np.array([row])), holdout)[0]
 
         return [
             None if index < 0 else Fitted(
@@ -195,7 +194,7 @@ def _estimates(
     data: Problem, choice: Choice, linear: LinearPredictor, level: float | None
 ) -> Estimates:
     """Over all of the candidates' columns. An average of models has no standard errors."""
-    coef = linear.to_user(linear.coef)
+    coef = linear.coefficients()
     if level is None or choice.averaging_weights is not None:
         found = Estimates.of(coef)
     else:

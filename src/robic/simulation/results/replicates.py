@@ -19,7 +19,9 @@ from robic.simulation.tallies.tally import Tally
 class ReplicateResults:
     """The part of a `Study` that answers for single replicates."""
 
-    def __init__(self, settings: Settings, tally: Tally, scenario: Any = None, notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, settings: Settings, tally: Tally, scenario: Any = None, notes: Sequence[str] = ()
+    ) -> None:
         self.settings, self.notes = settings, list(notes)
         self.rules: list[str] = settings["rule names"]
         self.replicates = tally.count

@@ -24,7 +24,10 @@ def all_terms(x: Floats) -> Floats:
 
 def _term_of(column: Floats, terms: Floats) -> int | None:
     """Row by row; or, where the rule chose or reordered its rows, the only term with its values."""
-    if len(column) == len(terms) and (same := np.isclose(terms.T, column, TOLERANCE, 0).all(1)).any():
+    if (
+        len(column) == len(terms)
+        and (same := np.isclose(terms.T, column, TOLERANCE, 0).all(1)).any()
+    ):
         return int(same.argmax())
     if (column == 1).all():
         return 0

@@ -86,7 +86,9 @@ def chosen_model(selection: Selection, x: Floats, by_degree: bool) -> RivalModel
 def predicted_means(result: Any, x: Floats, holdout: Holdout) -> Floats:
     """(m,): at one replicate's test rows, by a predictor that was fitted to `x`, (n, p)."""
     points, fit = holdout.x[0], None if reading.is_estimator(result) else reading.robic_fit(result)
-    rows: Any = None if fit is None or fit._data.encoding is None else frame_at(fit._data, x, points)
+    rows: Any = (
+        None if fit is None or fit._data.encoding is None else frame_at(fit._data, x, points)
+    )
     if isinstance(fit, LinearFit):
         offset = holdout.offset if fit._reader.needs_offset else None
         trials = holdout.trials if fit._predictor.family.has_trials else None

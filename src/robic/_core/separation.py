@@ -1,0 +1,177 @@
+"""Levels of a factor that have no events, or nothing else.
+
+The loss falls as the mean of such a level nears its limit, where its rows cost nothing. So a model
+that holds the factor is fitted to the other rows, and some of its coefficients are infinite. A
+direction says how they get there: its product with (1, x) has the sign of that row's limit of eta,
+and is 0 for a row that keeps a finite one.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robic._core.backend import kernels
+from robic._core.predictor import NEGLIGIBLE_SHARE, LinearPredictor, limit_signs
+from robic._input.candidates import Candidates
+from robic._input.problem import Problem
+from robic._typing import Columns, Floats, Indices, Mask
+
+
+class Separation(NamedTuple):
+    """Of one model on each of R data sets."""
+
+    directions: Floats  # (R, any, 1 + predictors), padded with 0; the first to move a row counts
+    infinite_parameters: Indices  # (R,): the rank that the other rows lack
+
+
+class _Rows(NamedTuple):
+    """Of R data sets, each (R, n)."""
+
+    live: Mask
+    zeros: Mask
+    successes: Mask  # in every trial
+
+
+def _rows_of(data: Problem) -> _Rows:
+    live = np.ones(data.y.shape, bool) if data.weights is None else data.weights > 0
+    most = data.largest_response if data.trials is None else data.trials
+    return _Rows(np.broadcast_to(live, data.y.shape), data.y == 0, data.y == most)
+
+
+def _in_pure_cell(cells: Indices, live: Mask, at_end: Mask) -> Mask:
+    """The live rows of those cells whose live rows are all `at_end` of the support."""
+    return live & (np.bincount(cells, live & ~at_end)[cells] == 0)
+
+
+def _suspects(data: Problem) -> Indices:
+    """The replicates in which some cell is pure."""
+    assert data.cells is not None
+    rows, count = _rows_of(data), len(data.y)
+    found = np.zeros(data.y.shape, bool)
+    for cells in np.moveaxis(data.cells, 2, 0).astype(np.intp):
+        own = (cells + np.arange(count)[:, None] * (cells.max() + 1)).ravel()
+        if own.max() > 4 * len(own):  # many small groups, each with few of the levels
+            own = np.unique(own, return_inverse=True)[1]
+        for at_end in rows[1:]:
+            found |= _in_pure_cell(own, rows.live.ravel(), at_end.ravel()).reshape(found.shape)
+    return np.flatnonzero(found.any(1))
+
+
+def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floats | None:
+    """It is positive in the pure cells whose indicators the design can express, and else 0."""
+    design, found = design[live], np.zeros(design.shape[1])
+    for own in cells.T:
+        pure = np.unique(own[_in_pure_cell(own, live, at_end)])
+        if len(pure):
+            indicators = (own[live, None] == pure).astype(float)
+            solutions = np.linalg.lstsq(design, indicators)[0]
+            is_exact = np.abs(design @ solutions - indicators).max(0) < NEGLIGIBLE_SHARE
+            found += solutions @ is_exact
+    return found if found.any() else None
+
+
+def _separate(data: Problem, replicate: int, rows: _Rows, held: Indices) -> tuple[Floats, int]:
+    """The directions of one data set, and the rank lost. `held` is the model's factors' columns."""
+    assert data.cells is not None
+    x, cells = data.x[replicate % len(data.x)], data.cells[replicate % len(data.cells)]
+    live, *ends = (each[replicate] for each in rows)
+    # Rows that agree in every factor agree in these columns, so one stands for them all.
+    _, firsts, alike = np.unique(cells[live], return_index=True, return_inverse=True, axis=0)
+    ends = [np.bincount(alike.ravel(), ~at_end[live]) == 0 for at_end in ends]
+    firsts, places = np.flatnonzero(live)[firsts], np.append(0, held + 1)
+    design = np.column_stack([np.full(len(firsts), data.schema.intercept), x[firsts][:, held]])
+    cells, live = cells[firsts].astype(np.intp), np.ones(len(firsts), bool)
+    directions: list[Floats] = []
+    known = -1
+    while known < len(directions):  # without one level's rows, another level may be left pure
+        known = len(directions)
+        for sign, at_end in zip((-1, 1), ends, strict=True):
+            if (found := _direction(design, cells, live, at_end)) is not None:
+                directions.append(np.bincount(places, sign * found, data.schema.width + 1))
+                live &= np.abs(design @ found) < NEGLIGIBLE_SHARE
+    if not (directions and live.any()):  # with no row left to fit, the fit fails as separated
+        return np.empty((0, data.schema.width + 1)), 0
+    lost = np.linalg.matrix_rank(design) - np.linalg.matrix_rank(design[live])
+    return np.array(directions), int(lost)
+
+
+def _held_factors(data: Problem, models: Columns) -> Mask:
+    """(models, predictors): the columns of each that are made of factors alone."""
+    is_factor = np.zeros(data.schema.width, bool)
+    for term in data.factor_terms():
+        for _, columns in term.codings:
+            is_factor[list(columns)] = True
+    held = np.zeros((len(models), data.schema.width + 2), bool)  # the padding lands in the last
+    np.put_along_axis(held, np.where(models < 0, -1, models + (not data.schema.intercept)), True, 1)
+    return held[:, 1:-1] & is_factor
+
+
+def find(data: Problem, candidates: Candidates, models: Columns) -> Separation | None:
+    """`models` has the design columns for each replicate, or one row for all. None for nothing."""
+    if data.cells is None or candidates.polynomial or not len(suspects := _suspects(data)):
+        return None
+    rows, held, count = _rows_of(data), _held_factors(data, models), len(data.y)
+    is_shared, known, found = len(data.x) == len(data.cells) == 1, {}, {}
+    for replicate in suspects.tolist():
+        own = held[replicate % len(held)]
+        # A bootstrap's replicates differ only in the sizes of their weights.
+        pattern = (each.tobytes() for each in (own, *(part[replicate] for part in rows)))
+        key = tuple(pattern) if is_shared else replicate
+        if own.any() and key not in known:
+            known[key] = _separate(data, replicate, rows, np.flatnonzero(own))
+        if own.any() and len(known[key][0]):
+            found[replicate] = known[key]
+    if not found:
+        return None
+    most = max(len(directions) for directions, _ in found.values())
+    result = Separation(np.zeros((count, most, data.schema.width + 1)), np.zeros(count, np.intp))
+    for replicate, (directions, lost) in found.items():
+        result.directions[replicate, : len(directions)] = directions
+        result.infinite_parameters[replicate] = lost
+    return result
+
+
+def with_limits(linear: LinearPredictor, data: Problem, models: Columns) -> LinearPredictor:
+    """A predictor that was fitted to `data`. `models` is as for `find`."""
+    found = find(data, linear.candidates, models)
+    return linear if found is None else replace(linear, directions=found.directions)
+
+
+def alike_models(data: Problem, table: Columns) -> list[Indices]:
+    """The table's rows, in groups that separate the same rows of the data."""
+    if len(table) == 1 or not len(_suspects(data)):
+        return [np.arange(len(table))]
+    group = np.unique(_held_factors(data, table), return_inverse=True, axis=0)[1].ravel()
+    return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+
+
+def without_limit_rows(data: Problem, directions: Floats) -> Problem:
+    """They get no weight."""
+    is_finite = limit_signs(directions, data.x) == 0
+    weights = is_finite * (1.0 if data.weights is None else data.weights)
+    return replace(data, weights=weights, cells=None)
+
+
+@np.errstate(all="ignore")  # a failed fit holds anything
+def restore_rows(fits: kernels.FitArrays, data: Problem, table: Columns, found: Separation) -> None:
+    """Makes fits to the other rows comparable with those of models that keep every row."""
+    scaling, off_centre = kernels.robust_scaling(data, False)
+    (centres, spreads), intercept = np.moveaxis(scaling[..., :-1], 1, 0), int(data.schema.intercept)
+    own_centres, own_spreads = np.moveaxis(fits.scaling[..., :-1], 1, 0)
+    predictors, slopes = table[:, intercept:] - intercept, fits.coef[..., intercept:]
+
+    def by_column(values: Floats) -> Floats:
+        return np.where(predictors < 0, 0, values[:, predictors.clip(0)])[:, :, None]
+
+    if intercept:
+        fits.coef[..., 0] += np.nansum(
+            slopes * by_column((centres - own_centres) / own_spreads), -1
+        )
+    slopes *= by_column(spreads / own_spreads)
+    fits.scaling[..., :-1], fits.rows_off_centre[...] = scaling[..., :-1], off_centre
+    fits.summary["total_weight"] = data.y.shape[1] if data.weights is None else data.weights.sum(1)
+    fits.rank[...] += found.infinite_parameters[:, None]
+    if (statistics := fits.statistics) is not None:  # as AIC counts them
+        charge = found.infinite_parameters[:, None, None, None] * statistics["coefficient_trace"]
+        statistics["expected_trace"] += charge
