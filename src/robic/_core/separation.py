@@ -7,11 +7,13 @@ and is 0 for a row that keeps a finite one.
 """
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from robic._core.backend import kernels
+from robic._core.plan import Plan
 from robic._core.predictor import NEGLIGIBLE_SHARE, LinearPredictor, limit_signs
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
@@ -88,7 +90,8 @@ def _separate(data: Problem, replicate: int, rows: _Rows, held: Indices) -> tupl
         known = len(directions)
         for sign, at_end in zip((-1, 1), ends, strict=True):
             if (found := _direction(design, cells, live, at_end)) is not None:
-                directions.append(np.bincount(places, sign * found, data.schema.width + 1))
+                directions.append(np.zeros(data.schema.width + 1))
+                directions[-1][places] = sign * found
                 live &= np.abs(design @ found) < NEGLIGIBLE_SHARE
     if not (directions and live.any()):  # with no row left to fit, the fit fails as separated
         return np.empty((0, data.schema.width + 1)), 0
@@ -153,25 +156,53 @@ def without_limit_rows(data: Problem, directions: Floats) -> Problem:
     return replace(data, weights=weights, cells=None)
 
 
+def limit_loss(gamma: bool, power: float, log_unit: Floats, rows: Floats) -> Floats:
+    """(R,): of so many rows at their limit. It is 0 in the user's units, but not in others."""
+    return kernels.to_user_units(np.zeros(len(rows)), gamma, power, -log_unit, rows / 2)
+
+
 @np.errstate(all="ignore")  # a failed fit holds anything
-def restore_rows(fits: kernels.FitArrays, data: Problem, table: Columns, found: Separation) -> None:
-    """Makes fits to the other rows comparable with those of models that keep every row."""
-    scaling, off_centre = kernels.robust_scaling(data, False)
-    (centres, spreads), intercept = np.moveaxis(scaling[..., :-1], 1, 0), int(data.schema.intercept)
+def restore_rows(
+    fits: kernels.FitArrays, whole: kernels.FitArrays, table: Columns, found: Separation,
+    plan: Plan, intercept: int,
+) -> None:  # fmt: skip
+    """Puts fits to the other rows in the coordinates and units of a fit to the `whole` data."""
+    _restore_coordinates(fits, whole, table[:, intercept:] - intercept, intercept)
+    if fits.statistics is not None:
+        _restore_units(fits, whole, plan)
+        charge = found.infinite_parameters[:, None, None, None]  # as AIC counts them
+        fits.statistics["expected_trace"] += charge * fits.statistics["coefficient_trace"]
+    fits.rank[...] += found.infinite_parameters[:, None]
+    fits.scaling[...], fits.rows_off_centre[...] = whole.scaling, whole.rows_off_centre
+    fits.summary[...] = whole.summary
+
+
+def _restore_coordinates(
+    fits: kernels.FitArrays, whole: kernels.FitArrays, predictors: Columns, intercept: int
+) -> None:
+    centres, spreads = np.moveaxis(whole.scaling[..., :-1], 1, 0)
     own_centres, own_spreads = np.moveaxis(fits.scaling[..., :-1], 1, 0)
-    predictors, slopes = table[:, intercept:] - intercept, fits.coef[..., intercept:]
+    slopes = fits.coef[..., intercept:]
 
     def by_column(values: Floats) -> Floats:
         return np.where(predictors < 0, 0, values[:, predictors.clip(0)])[:, :, None]
 
     if intercept:
-        fits.coef[..., 0] += np.nansum(
-            slopes * by_column((centres - own_centres) / own_spreads), -1
-        )
+        shifts = by_column((centres - own_centres) / own_spreads)
+        fits.coef[..., 0] += np.nansum(slopes * shifts, -1)
     slopes *= by_column(spreads / own_spreads)
-    fits.scaling[..., :-1], fits.rows_off_centre[...] = scaling[..., :-1], off_centre
-    fits.summary["total_weight"] = data.y.shape[1] if data.weights is None else data.weights.sum(1)
-    fits.rank[...] += found.infinite_parameters[:, None]
-    if (statistics := fits.statistics) is not None:  # as AIC counts them
-        charge = found.infinite_parameters[:, None, None, None] * statistics["coefficient_trace"]
-        statistics["expected_trace"] += charge
+
+
+def _restore_units(fits: kernels.FitArrays, whole: kernels.FitArrays, plan: Plan) -> None:
+    gamma, unit, rows = plan.method.gamma, whole.summary["log_unit"], fits.summary["total_weight"]
+    change, limit_rows = fits.summary["log_unit"] - unit, whole.summary["total_weight"] - rows
+    for grid in plan.grids:
+        for (slot, beta), (place, request) in product(
+            enumerate(grid.betas, grid.slots.start), enumerate(grid.requests)
+        ):
+            power = beta if request.power is None else request.power
+            own = fits.statistics[:, :, slot, place]
+            for name in ("empirical_trace", "expected_trace", "coefficient_trace"):
+                own[name] = kernels.to_user_units(own[name], gamma, power, change, 0 * rows)
+            own["loss"] = kernels.to_user_units(own["loss"], gamma, power, change, rows / 2)
+            own["loss"] += limit_loss(gamma, power, unit, limit_rows)[:, None]

@@ -1,6 +1,7 @@
 """One kernel call: fits some models on some replicates, and scores them by each criterion."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,10 @@ def fit_models(
     if data.cells is not None and (found := separation.find(data, candidates, columns[:1])):
         others = separation.without_limit_rows(data, found.directions)
         fits = fit_models(others, candidates, columns, plan, n_jobs)
-        separation.restore_rows(fits, data, columns, found)
+        # The model with no columns costs nothing, and tells how the kernels scale all the rows.
+        nothing = np.full_like(columns[:1], -1)
+        whole = fit_models(replace(data, cells=None), candidates, nothing, plan, n_jobs)
+        separation.restore_rows(fits, whole, columns, found, plan, int(data.schema.intercept))
         return fits
     if data.precision is not None:
         return _fit_whitened(data, candidates, columns, plan, n_jobs)

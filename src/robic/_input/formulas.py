@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from robic._input import variance_model
 from robic._input.arrays import as_frame, named_column, per_row, shared_labels
@@ -15,7 +16,7 @@ from robic._input.new_rows import Reader
 from robic._input.problem import Problem
 from robic._input.schema import Term
 from robic._input.syntax import DOT, Parsed, parse
-from robic._input.variables import ModelFrame, new_variable, training_frame
+from robic._input.variables import ModelFrame, Values, new_variable, training_frame
 from robic._input.weights import has_counts
 from robic._options import Options
 from robic._typing import Floats, Indices, Mask
@@ -104,10 +105,16 @@ def _rows_with_options(
     return usable
 
 
-def _attach_cells(data: Problem, family: Family) -> None:
+def _attach_cells(data: Problem, variables: dict[str, Values], family: Family) -> None:
+    factors = data.factors = dict(data.categories or {})
+    for name, values in variables.items():
+        if not values.is_categorical and values.width == 1:
+            column = values.matrix[:, 0]
+            if ((column == 0) | (column == 1)).all():
+                factors[name] = pd.Categorical.from_codes(column.astype(np.int8), [0, 1])
+
     def codes(term: Term) -> Indices:
-        assert data.categories is not None
-        first, *others = (data.categories[name].codes for name in sorted(term.factors))
+        first, *others = (factors[name].codes for name in sorted(term.factors))
         if not others:
             return first
         return np.unique([first, *others], return_inverse=True, axis=1)[1].ravel()
@@ -171,7 +178,8 @@ def from_formulas(
         kept_rows=kept,
     )
     if has_counts(family := FAMILIES[options.family]):
-        _attach_cells(problem, family)
+        variables = {name: frame.values[name] for name in frame.values if name not in response}
+        _attach_cells(problem, variables, family)
     if read_variance is not None:
         variance_model.attach(problem, *read_variance(frame.rows), n, frame.rows)
     return problem

@@ -56,6 +56,7 @@ class Problem:
     formula_models: dict[str, tuple[int, ...]] | None = None  # each formula's columns of x
     categories: dict[str, Any] | None = None  # the categorical variables, row by row
     sources: dict[str, Floats] | None = None  # numeric columns that x holds only transformed
+    factors: dict[str, Any] | None = None  # of counts: the `categories`, and variables of 0 and 1
     # Of counts: (R, n, terms), each row's level in each of the `factor_terms`. See separation.py.
     cells: Floats | None = None
     largest_response: float = np.inf  # where there are no `trials`
@@ -128,8 +129,8 @@ class Problem:
         return lines
 
     def factor_terms(self) -> list[Term]:
-        """Those of a formula whose variables are all categorical."""
-        factors = set(self.categories or ())
+        """Those of a formula whose variables are all among the `factors`."""
+        factors = set(self.factors or ())
         return [term for term in self.schema.formula_terms or () if term.factors <= factors]
 
     def basis_terms(self) -> dict[int, Term]:
@@ -184,7 +185,7 @@ class Problem:
     def describe_only(self, rows: Indices) -> None:
         """Narrows what describes the rows, but not the arrays that are fitted."""
         self.labels = rows if self.labels is None else self.labels[rows]
-        for name in ("categories", "sources"):
+        for name in ("categories", "factors", "sources"):
             if columns := getattr(self, name):
                 setattr(self, name, {key: values[rows] for key, values in columns.items()})
 

@@ -61,7 +61,7 @@ def _models_as_replicates(fit: LinearFit, added: Columns) -> tuple[Problem, Cand
     batch = replace(
         data, schema=schema, x=x, y=np.broadcast_to(data.y, x.shape[:2]), is_batch=len(x) > 1,
         # These describe the old X.
-        encoding=None, categories=None, sources=None, used_columns=None, cells=None,
+        encoding=None, categories=None, sources=None, used_columns=None, factors=None, cells=None,
     )  # fmt: skip
     return batch, resolve(None, schema)
 

@@ -55,7 +55,7 @@ def _levels_text(levels: list[object], term: object) -> str:
 def _levels_at_limit(estimate: Estimate) -> Iterator[str]:
     """Each term's, unless a simpler term's already hold their rows."""
     data, linear = estimate.data, estimate.linear
-    assert data.cells is not None and data.categories is not None
+    assert data.cells is not None and data.factors is not None
     live, used = data.frequencies() > 0, set(linear.candidates.predictors(linear.columns))
     unnamed = estimate.at_limit & live
     for term, cells in zip(data.factor_terms(), data.cells[0].T.astype(np.intp), strict=True):
@@ -68,7 +68,7 @@ def _levels_at_limit(estimate: Estimate) -> Iterator[str]:
             if len(rows):
                 firsts = rows[np.unique(cells[rows], return_index=True)[1]]
                 names = sorted(term.factors, key=str(term.label).index)
-                keys = [data.categories[name][firsts].tolist() for name in names]
+                keys = [data.factors[name][firsts].tolist() for name in names]
                 levels = keys[0] if len(keys) == 1 else list(zip(*keys, strict=True))
                 yield f"{outcome} in {_levels_text(levels, term.label)}"
                 unnamed[rows] = False

@@ -9,7 +9,7 @@ import numpy as np
 from robic._core.backend import kernels
 from robic._core.plan import divergence_of
 from robic._core.predictor import LinearPredictor
-from robic._core.separation import without_limit_rows
+from robic._core.separation import limit_loss, without_limit_rows
 from robic._core.whitening import whitened, whitened_scaling
 from robic._input.problem import Problem
 from robic._options import Method
@@ -183,7 +183,12 @@ class Estimate:
         return kernels.KernelEstimate(self.kernel_fit())
 
     def statistics(self, request: Request) -> dict[str, float]:
-        return self.kernel.statistics(request.measure, request.power or 0.0)
+        power = request.power or 0.0
+        found = self.kernel.statistics(request.measure, power)
+        if self.linear.directions is not None:
+            unit, rows = np.array([[self.log_unit], [self.total_weight - self.frequency.sum()]])
+            found["loss"] += limit_loss(self.method.gamma, power, unit, rows).item()
+        return found
 
     def terms(self, power: float, y: Floats | None = None) -> Terms:
         """At the observed responses, or at other standardised ones."""

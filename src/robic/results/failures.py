@@ -96,7 +96,8 @@ def _why(code: int, method: Method, rule: Criterion, data: Problem, rows: float,
     if code == SEPARATED:
         message = (
             "the data is separated: some coefficients run to infinity, as when a predictor splits "
-            "the classes or a group has only zero counts; drop or merge that predictor"
+            "the classes or a group has only zero counts; drop or merge that predictor. In a "
+            "formula, a factor's level with no events is fitted by its limit"
         )
         if rule.betas == (0.0,) or not (milder := milder_betas(rule == AUTO_BETA)):
             return message
