@@ -23,6 +23,7 @@ RULES = [
     robic.ICB(), robic.Averaged(), robic.AIC(), robic.GIC([0, 0.3, 9]), robic.AICR(100),
     robic.ICB(0.3, [0.5, 1e-9], "expected"),
 ]  # fmt: skip
+STARTS = ["robust", "robust", "mle", "lowest"]
 WIDE = {"poisson": "negbin", "binomial": "betabinomial", "exponential": "gamma"}
 # Where the kernels change course: one block, the rows that scaling probes, the subsample, one
 # slab, and rows shared among threads.
@@ -91,7 +92,7 @@ def hostile(seed):
     elif sometimes():
         options["dispersion"] = False
     options |= {
-        "divergence": rng.choice(["dpd", "gamma"]), "start": rng.choice(["robust"] * 2 + ["mle"]),
+        "divergence": rng.choice(["dpd", "gamma"]), "start": rng.choice(STARTS),
         "intercept": p == 0 or sometimes(0.8), "missing": rng.choice(["raise", "drop"]),
         "n_jobs": int(rng.integers(1, 3)),
     }  # fmt: skip
@@ -103,6 +104,8 @@ def hostile(seed):
             size += 1 + sum(np.shape(options.get("dispersion"))[1:])
         options["start"] = rng.normal(size=size) * rng.choice([0, 1, 1e3, 1e300])
     beta = ["auto", "auto", 0, 0.01, 0.5, 3][rng.integers(6)]
+    if beta == "auto" and str(options["start"]) == "lowest":
+        beta = 0.2
     rule = RULES[rng.integers(len(RULES))]
     if n > 250 and options["family"] not in ("gaussian", "exponential", "gamma"):
         rule = robic.ICB(betas=rule.betas[:2])  # a wide fit that runs away is slow
@@ -155,7 +158,8 @@ def check_other(job):
 
 
 def general(options):
-    return {name: options[name] for name in ("divergence", "weights", "missing") if name in options}
+    names = ["divergence", "weights", "missing", *["start"] * (str(options["start"]) == "lowest")]
+    return {name: options[name] for name in names if name in options}
 
 
 def check_covariance(X, y, options, beta, seed):
@@ -166,7 +170,8 @@ def check_covariance(X, y, options, beta, seed):
 
 def check_curve(X, y, options, beta, seed):
     x = X[:, 0] if X.shape[1] else np.arange(len(y))
-    decay = robic.Curve(lambda x, a, b, c: a * np.exp(-b * x) + c, [1, 0.5, 0])
+    guide = [{"start": [1, 0.5, 0]}, {"bounds": (-9, 9)}, {"bounds": (-1e300, [1e300, 1, np.inf])}]
+    decay = robic.Curve(lambda x, a, b, c: a * np.exp(-b * x) + c, **guide[seed % 3])
     if fit := check_other(lambda: robic.fit(x, y, model=decay, beta=beta, **general(options))):
         assert not np.isnan(fit.coef).all()
 
@@ -183,6 +188,15 @@ def check_sparse(X, y, options, beta, seed):
     if len(y) < 250 and isinstance(options["start"], str):
         wide = np.c_[X, np.random.default_rng(seed).normal(size=(len(y), 60))]
         check_other(lambda: robic.select(wide, y, robic.sparse(), **options))
+
+
+def check_empty_levels(X, y, options, beta, seed):
+    if len(y) < 250 and X.shape[1] and isinstance(options["start"], str):
+        g, h = np.random.default_rng(seed).choice(list("abc"), (2, len(y)))
+        d = {"x": X[:, 0], "g": g, "h": h, "y": np.where(g == "b", 0, y)}
+        if fit := check_other(lambda: robic.fit("y ~ x + g * h", d, beta=beta, **options)):
+            attempt(partial(fit.predict_interval, d), ["."])
+        check_other(lambda: robic.select("y ~ x + g + h", d, robic.all_subsets(), **options))
 
 
 def check_inference(X, y, options, beta, seed):
@@ -212,7 +226,7 @@ def check_inference(X, y, options, beta, seed):
         check_other(lambda: robic.bootstrap(fit, 3, rng=0))
 
 
-OTHER_MODELS = [check_covariance, check_curve, check_density, check_sparse]
+OTHER_MODELS = [check_covariance, check_curve, check_density, check_sparse, check_empty_levels]
 
 
 def check(seed):

@@ -518,3 +518,27 @@ def test_a_fault_in_the_function_reaches_the_user():
         fit(NEWCOMB, Density(interrupted, start=[0, 1]))
     with pytest.raises(TypeError, match="for each y"):
         fit(NEWCOMB, Density(lambda y, m: normal(y, m, 1).sum(), start=[0]))
+
+
+@pytest.mark.parametrize(("law", "fixed"), [(stats.poisson, None), (stats.betabinom, {"n": 30})])
+def test_a_fitted_law_draws_as_many_values_as_are_asked(law, fixed):
+    y = np.random.default_rng(0).poisson(4, 300)
+    fitted = robic.fit(None, y, model=Density(law, fixed=fixed)).distribution
+    draws = fitted.rvs(2000, random_state=0)
+    assert draws.shape == (2000,) and draws.mean() == pytest.approx(y.mean(), abs=0.2)
+    assert fitted.rvs(size=(3, 2)).shape == (3, 2)
+
+
+def test_a_fixed_shape_may_be_infinite():
+    y = np.abs(np.random.default_rng(0).normal(0, 2, 200))
+    half_normal = Density(stats.truncnorm, fixed={"a": 0, "b": np.inf, "loc": 0})
+    assert_allclose(robic.fit(None, y, model=half_normal, beta=0).coef, np.mean(y**2) ** 0.5, 1e-5)
+
+
+def test_a_law_without_a_density_is_refused_for_that():
+    class OnlyCdf(stats.rv_continuous):
+        def _cdf(self, x):
+            return special.expit(x)
+
+    with pytest.raises((TypeError, ValueError), match="_pdf"):
+        robic.fit(None, NEWCOMB, model=Density(OnlyCdf()))

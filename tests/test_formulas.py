@@ -449,3 +449,7 @@ def test_a_caret_inside_a_call_is_never_taken_for_the_bits_of_an_integer():
             robic.fit(f"y ~ {term}", frame)
     either = robic.fit("y ~ I((k > 2) ^ (k > 5))", frame, beta=0)
     assert_allclose(either.coef.sum(), frame.y[frame.k.between(3, 5)].mean())
+
+
+def test_nesting_is_the_interaction_alone(d):
+    assert robic.fit("y ~ x %in% g", d).names == robic.fit("y ~ x:g", d).names

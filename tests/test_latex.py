@@ -109,7 +109,9 @@ def test_it_compiles(tmp_path):
     greek = "".join(map(chr, range(ord("α"), ord("ω") + 1)))
     fit = robic.fit("log_light ~ log_temperature", robic.datasets.stars())
     tables = [
-        Table({HOSTILE[1]: [*HOSTILE, greek]}).to_latex(caption=HOSTILE[0], label="tab:a_1"),
+        Table({HOSTILE[1]: [*HOSTILE, greek, "s⁻¹ β̂ ϵ xᵢ x̄₁₂ σ̃ⁿ µ ℓ∞ ﬁ ‰ °C"]}).to_latex(
+            caption=HOSTILE[0], label="tab:a_1"
+        ),
         Table(a=[-1e-9, -INF, NAN, -1.5], a_mcse=[1e-10, INF, NAN, 0.2]).to_latex(),
         fit.table().to_latex(),
     ]
@@ -123,3 +125,14 @@ def test_it_compiles(tmp_path):
         cwd=tmp_path, capture_output=True, errors="replace",
     )  # fmt: skip
     assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s⁻¹", "s$^{-1}$"), ("β̂", r"$\hat{\beta}$"), ("ϵ", r"$\epsilon$"), ("xᵢ", "x$_i$"),
+        ("x̄", r"$\bar{x}$"), ("café", "café"),
+    ],
+)  # fmt: skip
+def test_what_statisticians_type_becomes_mathematics(text, expected):
+    assert cells(Table({"name": [text]})) == [expected]

@@ -175,3 +175,12 @@ def test_a_plane_with_a_fill_value_can_be_drawn(function, slope):
 def test_bad_options_of_an_ellipse_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         plot.ellipse(robic.covariance(HBK), **options)
+
+
+def test_a_curve_from_a_formula_or_a_group_is_drawn():
+    frame = wave().dropna().assign(run=lambda d: np.arange(len(d)) % 2)
+    curve = robic.Curve(lambda x, size, speed: size * np.sin(speed * x), [1, 1])
+    groups = robic.fit_many("y ~ x", frame, model=curve, by="run")
+    for fit in (robic.fit("y ~ x", frame, model=curve), groups.group(1)):
+        x, y = drawn(plot.fit, fit)[0].lines[0].get_data()
+        assert_allclose(y, fit.coef[0] * np.sin(fit.coef[1] * x))

@@ -258,3 +258,36 @@ def test_a_summary_shows_the_digits_that_an_interval_needs():
     expected = [fit.coef[1], *fit.conf_int()[1]]
     assert list(map(float, (coef, low, high))) == pytest.approx(expected, abs=fit.stderr[1] / 10)
     assert str(pickle.loads(pickle.dumps(fit.summary()))) == str(fit.summary())
+
+
+@pytest.mark.filterwarnings("ignore::robic.FitWarning")
+def test_a_summary_shows_the_terms_beside_a_large_factor_and_counts_dropped_rows():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"dose": rng.normal(size=900), "plate": np.arange(900) % 80})
+    d["y"] = d.dose + rng.normal(size=900)
+    d.loc[:24, "dose"] = np.nan
+    text = str(robic.fit("y ~ C(plate) + dose", d, missing="drop"))
+    assert "\ndose " in text and "dropped 25 of 900 rows" in text
+
+
+def test_too_few_complete_rows_are_put_down_to_the_gaps():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((200, 30)) < 0.12, np.nan, rng.normal(size=(200, 30)))
+    with pytest.raises(ValueError, match=f"dropped {np.isnan(X).any(1).sum()} of 200"):
+        robic.covariance(X, missing="drop")
+
+
+@pytest.mark.filterwarnings("ignore::robic.FitWarning")
+def test_notes_name_levels_and_terms_rather_than_columns(frame):
+    rare = frame.assign(g=["a first", *frame.g[1:]])
+    assert "level 'a first' of 'g'" in " ".join(robic.fit("y ~ a + g", rare).notes)
+    spread = frame.assign(y=np.sin(2 * frame.a) + np.exp(1.2 * frame.a) * frame["my var"])
+    notes = " ".join(robic.fit("y ~ bs(a, df=4)", spread, beta=0.1).notes)
+    assert notes and "df=4)[" not in notes
+
+
+def test_an_automatic_fit_is_not_advised_to_be_automatic():
+    x = np.arange(12.0)
+    with pytest.raises(robic.FitError, match="separated") as raised:
+        robic.fit(x, x > 5, family="binomial")
+    assert "auto" not in str(raised.value)

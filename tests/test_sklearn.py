@@ -6,10 +6,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.covariance import EllipticEnvelope
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import AdaBoostRegressor
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -147,3 +149,31 @@ def test_whole_numbers_can_be_a_covariances_sampling_weights():
     assert named.offset_ == pytest.approx(inferred.offset_)
     with pytest.raises(ValueError, match="weight_kind must be one of"):
         DivergenceCovariance(weight_kind="precision").fit(X)
+
+
+def test_the_frames_index_labels_the_rows_and_aligns_the_clusters():
+    X, y, _, _ = draw("gaussian", 90, contamination=0.03)
+    d = pd.DataFrame(X, np.arange(90)[::-1] + 100, ["a", "b"]).assign(y=y, firm=np.arange(90) // 5)
+    fitted = DivergenceRegressor().fit(d[["a", "b"]], d.y, cluster=d.firm).selection_.best
+    assert fitted.outlier_labels[:2] == [189, 188]
+    folds = cross_validate(
+        DivergenceRegressor(), d[["a", "b"]], d.y, params={"cluster": d.firm}, error_score="raise"
+    )
+    assert np.isfinite(folds["test_score"]).all()
+
+
+@pytest.mark.parametrize("contamination", [0.01, 0.1, 0.25])
+def test_contamination_flags_as_many_rows_as_the_elliptic_envelope(contamination):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    ours, theirs = (
+        (kind(contamination=contamination).fit_predict(X) < 0).sum()
+        for kind in (DivergenceCovariance, EllipticEnvelope)
+    )
+    assert ours == theirs
+
+
+def test_a_covariances_score_ignores_classes_and_works_under_routing():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), DivergenceCovariance()).fit(X)
+        assert pipeline.score(X, np.arange(100) % 2) == pipeline.score(X) < 0

@@ -177,3 +177,20 @@ def test_new_rows_are_in_the_units_of_the_response(family):
         fit.tail_probability(x, counts / size)
     with pytest.raises(ValueError, match="exposure applies only to a fit of rates"):
         whole.predict_interval(x, exposure=2, **as_counts)
+
+
+def test_weights_are_frequencies_only_if_they_are_whole():
+    X, y, w = sample()
+    for weights, kind in [(1e3 * w, "sampling"), (np.ceil(w), "frequency")]:
+        for call in (lambda **o: robic.fit(X, y, **o), lambda **o: robic.covariance(X, **o)):
+            default, named = call(weights=weights), call(weights=weights, weight_kind=kind)
+            assert default.n == named.n == (len(y) if kind == "sampling" else weights.sum())
+            assert_allclose(default.conf_int(), named.conf_int())
+
+
+def test_inverse_variances_give_intervals_that_cover():
+    rng = np.random.default_rng(0)
+    x, sigma = np.linspace(0, 1, 40), rng.uniform(0.01, 0.04, 40)
+    Y = x + sigma * rng.normal(size=(1000, 40))
+    low, high = robic.fit_many(x[:, None], Y, weights=sigma**-2).conf_int()[:, 1].T
+    assert 0.92 < np.mean((low < 1) & (high > 1)) < 0.985
