@@ -1,6 +1,6 @@
 project(
   'robic', 'c',
-  version: '0.1.0',
+  version: '0.3.0.dev0',
   meson_version: '>=1.2',
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )

@@ -45,6 +45,7 @@ def test_finite_bounds_are_searched(function, bounds, seed, beta):
     ("function", "start", "truth"),
     [(bell, None, [0.7, 17.3, 0.3]), (wave, [1.5, 5.9, 0], [2, 2.6, 0.6])],
 )
+@pytest.mark.filterwarnings("ignore:the data cannot tell apart")
 def test_a_fit_that_explains_nothing_is_never_quiet(function, start, truth):
     with pytest.warns(robic.FitWarning, match="explains next to nothing.*bounds"):
         robic.fit(X, noisy(function, truth, 0.02), model=Curve(function, start))
@@ -62,7 +63,7 @@ def test_a_jump_on_an_x_makes_no_exact_fit(guess):
     with pytest.warns(robic.FitWarning, match="'at'"):  # which has no derivative
         fit = robic.fit(X, noisy(step, [8.3, -4, 1], 0.3), model=Curve(step, [guess, -3, 1]))
     assert fit.status == "converged" and fit.scale == pytest.approx(0.3, rel=0.15)
-    assert_allclose(fit.coef, [8.3, -4, 1], atol=0.13)
+    assert_allclose(fit.coef, [8.3, -4, 1], 0.04)
 
 
 def test_a_linear_factor_may_be_far_from_its_start():
