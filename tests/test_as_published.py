@@ -44,6 +44,13 @@ def least(loss, starts, *arguments):
     return min((optimize.minimize(loss, each, arguments) for each in starts), key=lambda r: r.fun)
 
 
+class OwnLoss(robic.Criterion):
+    B, betas = 1.0, (1.0,)
+
+    def evaluate(self, fits):
+        return fits.loss
+
+
 def with_bad_leverage(family, seed, share=0.1):
     X, y, coef, options = draw(family, 80, 2, seed)
     bad = slice(int(share * 80))
@@ -78,6 +85,22 @@ def test_no_start_ends_below_the_lowest(kind, seed, beta, share):
         return linear_loss([*fit.coef, np.log(fit.scale)], X, y, family, beta)
 
     assert loss("lowest") <= min(loss("robust"), loss("mle")) + 1e-7
+
+
+@pytest.mark.parametrize("family", ["exponential", "gamma"])
+@pytest.mark.parametrize("divergence", ["dpd", "gamma"])
+def test_lowest_passes_over_degenerate_minima_and_no_others(family, divergence):
+    X, Y = np.zeros((150, 30, 2)), np.zeros((150, 30))
+    for seed in range(150):
+        X[seed], Y[seed], _, _ = draw(family, 30, 2, seed, 0.3)
+    X[::2, :9, 0] += 4
+    options = {"family": family, "divergence": divergence}
+
+    def losses(start):
+        picks = robic.select_many(X, Y, [[0, 1]], OwnLoss(), start=start, **options)
+        return np.where(picks.status == "converged", picks.values[:, 0, 0], np.inf)
+
+    assert (losses("lowest") <= np.minimum(losses("robust"), losses("mle")) + 1e-6).all()
 
 
 def test_the_lowest_of_a_batch_and_of_a_selection_is_that_of_single_fits():

@@ -8,10 +8,11 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.impute import SimpleImputer
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import RFE
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import robic
@@ -46,7 +47,7 @@ def test_every_form_of_least_squares_has_the_same_estimates():
     without = {
         "vector": lambda X, y: ols(X, y).params,
         "estimator": LinearRegression(),
-        "pipeline": make_pipeline(SimpleImputer(), LinearRegression()),
+        "pipeline": make_pipeline(StandardScaler(), LinearRegression()),
     }
     study = run(with_errors | without, level=0.8)
     fits = each(study, ols)
@@ -65,10 +66,11 @@ def test_columns_that_a_rival_leaves_out_are_zero():
         "fit": lambda X, y: robic.fit(X[:, ::2], y, beta=0),
         "selection": lambda X, y: robic.select(X, y, [[0, 2]], robic.AIC()),
         "estimator": DivergenceRegressor(beta=robic.AIC(), models=[[0, 2]]),
-        "lasso": Lasso(0.45),
+        "lasso": make_pipeline(StandardScaler(), Lasso(0.45)),
+        "selector": RFE(LinearRegression(), n_features_to_select=2),
     }
     study = run(rules)
-    assert study.support()["exact"] == study.summary()["true_model"] == [1] * 5
+    assert study.support()["exact"] == study.summary()["true_model"] == [1] * 6
     fits = each(study, rules["fit"])
     for rule in ("fit", "selection", "estimator"):
         assert_allclose(study.coef[rule], study.coef["statsmodels"])
@@ -81,6 +83,7 @@ def test_polynomials_are_read_in_raw_powers():
     rules = {
         "criterion": robic.AIC(),
         "statsmodels": lambda X, y: sm.OLS(y, np.vander(X[:, 0], 3)).fit(),
+        "pipeline": make_pipeline(PolynomialFeatures(2), StandardScaler(), LinearRegression()),
         "numpy": lambda X, y: np.polynomial.polynomial.polyfit(X[:, 0], y, 2),
     }
     study = run(rules, scenarios.clean(), robic.polynomials([2]))
@@ -99,14 +102,13 @@ def test_polynomials_are_read_in_raw_powers():
     ],
 )
 def test_other_families_are_read_on_the_scale_of_the_link(scenario, estimator):
-    study = run({"mle": robic.AIC(), "estimator": estimator}, scenario)
-    assert_allclose(study.coef["estimator"], study.coef["mle"], atol=1e-5)
+    piped = make_pipeline(StandardScaler(), estimator)
+    study = run({"mle": robic.AIC(), "plain": estimator, "piped": piped}, scenario)
+    assert_allclose([study.coef["plain"], study.coef["piped"]], [study.coef["mle"]] * 2, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "estimator", [PLSRegression(3), make_pipeline(StandardScaler(), LinearRegression())]
-)
-def test_coefficients_of_a_rescaled_x_give_no_figure(estimator):
+@pytest.mark.parametrize("estimator", [PLSRegression(3), make_pipeline(PCA(), LinearRegression())])
+def test_coefficients_of_other_columns_give_no_figure(estimator):
     with pytest.warns(robic.FitWarning, match="do not give its predictions"):
         study = run({"plain": ols, "rescaled": estimator})
     assert np.isnan(study.coef["rescaled"]).all()

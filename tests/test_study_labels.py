@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
 from statsmodels.miscmodels.tmodel import TLinearModel
 
 import robic
 from robic import scenarios
+from robic.sklearn import DivergenceRegressor
 
 TRUTH = {"Intercept": 1, "age": 2, "dose": 0}
 
@@ -47,6 +49,71 @@ def test_labels_that_the_study_lacks_give_no_figure():
     with pytest.warns(robic.FitWarning, match="weight"):
         study = run(rules=lambda X, y: pd.Series({"Intercept": 1.0, "age": 2.0, "weight": 0.0}))
     assert np.isnan(study.coefficients()["bias"]).all()
+
+
+def numbered(X, y):
+    """statsmodels calls them const, x1, x2 and so on."""
+    return sm.OLS(pd.Series(y), sm.add_constant(X)).fit().params
+
+
+@pytest.mark.parametrize("columns", [None, ["age", "dose"], ["x1", "x2"]], ids=str)
+def test_a_librarys_own_numbering_is_no_label(columns):
+    def generator(rng):
+        X, y = patients(rng)
+        return X.set_axis(columns, axis=1) if columns else X.to_numpy(), y
+
+    rules = {
+        "fit": 0,
+        "statsmodels": numbered,
+        "bootstrap": lambda X, y: robic.bootstrap(robic.fit(X, y, beta=0), 20, rng=0),
+        "second alone": lambda X, y: numbered(X[:, 1:], y),
+        "first alone": lambda X, y: numbered(X[:, :1], y),
+    }
+    with pytest.warns(robic.FitWarning, match="returned 2 coefficients"):
+        study = run(generator, rules, truth=[1, 2, 0])
+    assert_allclose([study.coef["statsmodels"], study.coef["bootstrap"]], [study.coef["fit"]] * 2)
+    assert study.summary()["failures"] == [0, 0, 0, 6, 6]
+
+
+def test_numbers_that_could_be_read_in_two_ways_give_no_figure():
+    def generator(rng):
+        X, y = patients(rng)
+        return X.set_axis(["x2", "x1"], axis=1), y
+
+    with pytest.warns(robic.FitWarning, match="library's own numbering"):
+        assert run(generator, numbered, truth=[1, 2, 0]).summary()["failures"] == [6]
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("estimator", [LinearRegression(), DivergenceRegressor(beta=0)], ids=str)
+def test_an_estimators_feature_names_decide(estimator):
+    def generator(rng):
+        return *patients(rng), *patients(rng)
+
+    def swapped(X, y):
+        return estimator.fit(pd.DataFrame(X[:, ::-1], columns=["dose", "age"]), y)
+
+    study = run(generator, {"fit": 0, "swapped": swapped})
+    assert_allclose(study.coef["swapped"], study.coef["fit"])
+    assert_allclose(study.pmse["swapped"], study.pmse["fit"])
+
+
+def test_a_transformed_response_gives_no_figure():
+    rules = {"log": lambda X, y: ols(X, np.log(y + 20)), "clipped": lambda X, y: ols(X, y.clip(-3))}
+    with pytest.warns(robic.FitWarning, match="response is not y"):
+        study = run(rules=rules)
+    assert np.isnan(study.coef["log"]).all() and np.isfinite(study.coef["clipped"]).all()
+
+
+def test_what_has_no_labels_follows_its_own_replicates_columns():
+    def generator(rng, truth=None):
+        X, y = patients(rng)
+        X = X[list(rng.permutation(X.columns))]
+        return scenarios.Sample(X, y, X.to_numpy(), 1 + 2 * X["age"].to_numpy(), truth)
+
+    assert run(generator, {"fit": 0}).pmse["fit"].max() < 0.5
+    with pytest.raises(ValueError, match="state its truth by name"):
+        run(lambda rng: generator(rng, [1, 2, 0]), truth=None)
 
 
 def test_a_labelled_truth():

@@ -21,7 +21,7 @@ from runtime.status cimport (
     COLLAPSED, CONVERGED, EXACT_FIT, NOT_CONVERGED, RUNNING, SEPARATED, Status
 )
 from simd.lanes cimport index, vec
-from starts.adequacy cimport describes_minority
+from starts.adequacy cimport Adequacy, describes_minority
 from starts.minima cimport best_minima
 from starts.search cimport (
     Starts, adequacy_of, admissibility, find_every_start, find_rival_starts, find_s_start,
@@ -165,14 +165,32 @@ cdef inline void return_to_standard_basis(BetaPath* path) noexcept nogil:
         from_columns(path.basis, path.p, path.columns, path.theta)
 
 
+cdef inline bint has_collapsed(BetaPath* path, const Adequacy* adequacy) noexcept nogil:
+    """Outside the location-scale families, just after the descent.
+
+    A law that can narrow without end has collapsed once it describes a minority. The others have
+    a bounded loss, and sound minima of that kind, unless the weight lies on a few rows.
+    """
+    cdef const Family* family = path.model.family
+    cdef Rows rows = model_rows(path)
+    if not describes_minority(adequacy, &path.starts.rows):
+        return False
+    return (family.has_dispersion and not family.discrete) or is_spike(&path.fit, &rows, path.theta)
+
+
 cdef inline double keep_if_lower(BetaPath* path, Status status, double least) noexcept nogil:
     """The descent that has just ended, if its loss is under `least`. Returns the lesser."""
     if status != CONVERGED:
         return least
+    cdef Adequacy adequacy
     cdef double reached = loss_at_scale(&path.fit, &path.fit.optimiser.last, 1)
     if not reached < least:
         return least
     return_to_standard_basis(path)
+    if not path.model.family.location_scale:
+        adequacy = adequacy_of(&path.starts, path.theta)
+        if has_collapsed(path, &adequacy):
+            return least
     copy(path.lowest, path.theta, path.p + path.q + 1)
     return reached
 
@@ -184,7 +202,6 @@ cdef inline Status fit_from_every_start(BetaPath* path, const Loss* loss) noexce
     if status == EXACT_FIT or path.model.context.stopped:
         return status
     cdef double least = keep_if_lower(path, status, INFINITY)
-    least = keep_if_lower(path, fit_from_likelihood(path, loss), least)
     restore_basis(path)
     find_every_start(starts)
     cdef Rows rows = model_rows(path)
@@ -194,10 +211,20 @@ cdef inline Status fit_from_every_start(BetaPath* path, const Loss* loss) noexce
         widen_theta(path, path.theta)
         least = keep_if_lower(
             path, descend(&path.fit, &rows, loss, path.theta, RANKING_TOLERANCE), least)
-    if least == INFINITY:
-        return status if status > EXACT_FIT else NOT_CONVERGED
-    copy(path.theta, path.lowest, path.p + path.q + 1)
-    return descend_safely(path, loss)
+
+    # A spike is judged against its own start, so the robust one must not raise the MLE's bar.
+    cdef double robust_share = path.fit.min_inlier_share
+    path.fit.min_inlier_share = 0
+    least = keep_if_lower(path, fit_from_likelihood(path, loss), least)
+    if least < INFINITY:
+        restore_basis(path)
+        copy(path.theta, path.lowest, path.p + path.q + 1)
+        path.fit.min_inlier_share = 0
+        status = descend_safely(path, loss)
+    elif status == CONVERGED:
+        status = COLLAPSED
+    path.fit.min_inlier_share = robust_share
+    return status
 
 
 cdef inline Status fit_afresh(BetaPath* path, const Loss* loss) noexcept nogil:
@@ -242,19 +269,6 @@ cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept 
     return CONVERGED if status == CONVERGED else fit_afresh(path, &point.loss)
 
 
-cdef inline bint has_collapsed(BetaPath* path, const Trial* fit) noexcept nogil:
-    """Outside the location-scale families, just after the descent.
-
-    A law that can narrow without end has collapsed once it describes a minority. The others have
-    a bounded loss, and sound minima of that kind, unless the weight lies on a few rows.
-    """
-    cdef const Family* family = path.model.family
-    cdef Rows rows = model_rows(path)
-    if not describes_minority(&fit.adequacy, &path.starts.rows):
-        return False
-    return (family.has_dispersion and not family.discrete) or is_spike(&path.fit, &rows, fit.theta)
-
-
 cdef inline void keep_trial(
     BetaPath* path, const Loss* loss, Status status, Trial* trial
 ) noexcept nogil:
@@ -272,5 +286,5 @@ cdef inline void keep_trial(
     trial.adequacy = adequacy_of(&path.starts, trial.theta)
     if path.plan.is_guarded:
         trial.status = admissibility(&path.starts, &trial.adequacy)
-    elif has_collapsed(path, trial):
+    elif has_collapsed(path, &trial.adequacy):
         trial.status = COLLAPSED

@@ -161,7 +161,7 @@ class Job:
                     scale, beta, index, family = reading.reported(result)
                     if isinstance(result, Selection):
                         index = fitter.rival_model(result, x, out, (row, number))
-                    if estimates := self._rival_estimates(name, fitter, result, x, remarks):
+                    if estimates := self._rival_estimates(name, fitter, result, x, y, remarks):
                         out.estimates.store((row, number), estimates)
                 except Exception as error:  # a rule's failure is a result, and is counted
                     remarks.errors.setdefault(name, f"{type(error).__name__}: {error}")
@@ -173,13 +173,13 @@ class Job:
                         out.apply_own_measures(row, number, fitted)
 
     def _rival_estimates(
-        self, name: str, fitter: Fitter, result: Any, x: Floats, remarks: Remarks
+        self, name: str, fitter: Fitter, result: Any, x: Floats, y: Floats, remarks: Remarks
     ) -> Estimates | None:
         if self.measuring is None:
             return None
         measures, layout, _ = self.measuring
         try:
-            found = fitter.rival_estimates(result, x, layout, measures.needed_level)
+            found = fitter.rival_estimates(result, x, y, layout, measures.needed_level)
         except reading.Unmatched as reason:
             if measures.coefficients:
                 remarks.unmatched.setdefault(name, str(reason))

@@ -82,9 +82,9 @@ def _names_of(X: Any) -> Names:
     return None if names is None else tuple(map(str, names))
 
 
-def _in_order(x: Floats, own: Names, names: Names, what: str) -> Floats:
+def _in_order(x: Any, own: Names, names: Names, what: str) -> Any:
     """A frame's columns, matched to those of the first. A lone column needs no matching."""
-    if own is None or names is None or own == names or len(own) == len(names) == 1:
+    if x is None or not (own and names) or own == names or len(own) == len(names) == 1:
         return x
     if sorted(own) != sorted(set(names)):
         raise ValueError(f"{what} has the columns {list(own)}, but the first X has {list(names)}")
@@ -178,9 +178,16 @@ class Source:
                 shared_labels({"the generator's X": data[0], "y": data[1]})
                 shared_labels({"the generator's X_test": data[2], "y_test": data[3]})
         names = self.names or own
+        if own != names and len(own or ()) > 1 and isinstance(sample.truth, np.ndarray):
+            raise ValueError(
+                f"X of replicate {replicate} has other columns, or another order, than the first; "
+                "state its truth by name"
+            )
         return sample._replace(
             X=_in_order(sample.X, own, names, f"X of replicate {replicate}"),
-            X_test=_in_order(sample.X_test, tested, names, f"X_test of replicate {replicate}"),
+            X_test=_in_order(
+                sample.X_test, tested or own, names, f"X_test of replicate {replicate}"
+            ),
         ), names
 
     def _generated(self, generator: Generator, span: range) -> Batch:

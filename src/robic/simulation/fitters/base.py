@@ -37,6 +37,6 @@ class Fitter(Protocol):
         """The study's index of the model that a rival chose, at a row and a rule."""
 
     def rival_estimates(
-        self, result: Any, x: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
     ) -> Estimates | None:
         """None if the result has no such coefficients, as a forest has none; or `Unmatched`."""

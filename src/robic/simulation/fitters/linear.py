@@ -141,7 +141,7 @@ class LinearFitter:
 
     def rival_means(self, result: Any, x: Floats, holdout: Holdout) -> Floats:
         if reading.is_predictor(result):
-            return terms.predicted_means(result, x, holdout)
+            return terms.predicted_means(result, x, holdout, self.names)
         coef, predictors = self._stated(result, x.shape[1], None).coef, x.shape[1]
         schema = plain_schema(predictors, bool(self.options.intercept), None)
         by_degree = isinstance(self.models, Polynomials)
@@ -168,12 +168,12 @@ class LinearFitter:
         return int(model_indices.search_indices(columns, width)[0])
 
     def rival_estimates(
-        self, result: Any, x: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
     ) -> Estimates | None:
         if not reading.is_predictor(result):
             found = self._stated(result, x.shape[1], level)
             return layout.placed(found, slice(len(found.coef)))
-        known = terms.estimated_terms(result, x, self._family, level)
+        known = terms.estimated_terms(result, x, y, self.names, self._family, level)
         return None if known is None else known.placed(layout)
 
     def _stated(self, result: Any, predictors: int, level: float | None) -> Estimates:

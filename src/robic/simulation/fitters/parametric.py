@@ -124,7 +124,7 @@ class ParametricFitter:
         return None
 
     def rival_estimates(
-        self, result: Any, x: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
     ) -> Estimates | None:
         if isinstance(result, Fit | Selection):
             fit = result.best if isinstance(result, Selection) else result

@@ -1,5 +1,6 @@
 """Every rule's coefficients in one order, so that rules can be compared with the truth."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from robic.simulation.labelled import Labelled
 
 # As robic, statsmodels and R call it.
 INTERCEPT_NAMES = frozenset({"Intercept", "intercept", "const", "(Intercept)"})
+_NUMBERED = re.compile("x?[0-9]+")
 
 
 class Estimates(NamedTuple):
@@ -68,19 +70,31 @@ class Layout(NamedTuple):
 
     def _positions(self, labels: Collection[Hashable]) -> dict[Hashable, int]:
         """Of each label that certainly stands for one of the coefficients."""
-        found: dict[Hashable, int] = {}
-        if self.linear:
-            columns = range(1 if self.by_degree else len(self.names) - self.intercept)
-            found = {f"x{column}": column + self.intercept for column in columns}
-            if len(columns) == 1:
-                found["x"] = int(self.intercept)
-            if self.intercept:
-                found |= dict.fromkeys(INTERCEPT_NAMES, 0)
-            if self.intercept and not INTERCEPT_NAMES.isdisjoint(labels):
-                # The columns of pd.DataFrame(X). Numbers alone could as well count coefficients.
-                found |= {column: column + 1 for column in columns}
+        found: dict[Hashable, int] = dict.fromkeys(INTERCEPT_NAMES, 0) if self.intercept else {}
+        if self.linear and len(self.names) == 1 + self.intercept:
+            found["x"] = int(self.intercept)
         own = {name: position for position, name in enumerate(self.names)}
         return found | {label: own[str(label)] for label in labels if str(label) in own}
+
+    def is_only_numbered(self, labels: Collection[Hashable]) -> bool:
+        """Whether a rival's labels just count its columns, so that their order is what matters.
+
+        A rival gets X unlabelled. Libraries number whichever columns it passes on, from 0 or from
+        1, so such labels may look like the study's and mean other columns. Raises where they could.
+        """
+        slopes = [str(label) for label in labels if label not in INTERCEPT_NAMES]
+        if not (self.linear and slopes and all(map(_NUMBERED.fullmatch, slopes))):
+            return False
+        own, numbers = list(self.names[self.intercept :]), [int(s.lstrip("x")) for s in slopes]
+        is_named = sorted(slopes) == sorted(own)
+        is_counted = numbers[0] < 2 and numbers == list(range(numbers[0], numbers[0] + len(slopes)))
+        is_counted &= INTERCEPT_NAMES.isdisjoint(list(labels)[1:])
+        if is_named == is_counted and not (is_named and slopes == own):
+            raise ValueError(
+                f"the labels {list(labels)[:8]} may be a library's own numbering; name each of "
+                f"{self._listed()}, or return the fit itself"
+            )
+        return not is_named
 
     def knows(self, labelled: Mapping[Hashable, Any]) -> bool:
         return labelled.keys() <= self._positions(labelled).keys()

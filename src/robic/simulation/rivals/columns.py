@@ -50,6 +50,29 @@ def terms_in_design(design: Floats, x: Floats) -> Indices | None:
     return None
 
 
+def _unit_columns(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Centred and of length 1, or else 0; with their means and lengths."""
+    means = values.mean(0)
+    lengths = np.linalg.norm(values - means, axis=0)
+    return np.nan_to_num((values - means) / lengths), means, lengths
+
+
+@np.errstate(all="ignore")
+def on_terms(slopes: Floats, design: Floats, x: Floats) -> Floats:
+    """The coefficient of each term, for slopes on a design of rescaled terms.
+
+    Each column is taken for the term that it follows most closely, so the result needs a check.
+    """
+    (own, own_means, own_lengths), (terms, means, lengths) = map(
+        _unit_columns, (design, all_terms(x)[:, 1:])
+    )
+    found = np.arange(len(slopes))
+    if own.shape != terms.shape or not np.allclose(own, terms):
+        found = np.abs(own.T @ terms).argmax(1)
+    rescaled = slopes * np.nan_to_num((own * terms[:, found]).sum(0) * own_lengths / lengths[found])
+    return np.append(slopes @ own_means - rescaled @ means[found], np.bincount(found, rescaled))
+
+
 def frame_at(data: Problem, x: Floats, points: Floats) -> dict[str, Floats]:
     """The variables of a formula that robic fitted to `x`, at other points."""
     assert data.encoding is not None

@@ -84,7 +84,11 @@ def robic_estimates(result: Fit | Selection, level: float | None) -> Estimates:
 def _in_order(values: Any, layout: Layout, what: str) -> Floats:
     """By label where they have labels, and else as they come."""
     labelled = by_label(values)
-    return to_floats(values, what) if labelled is None else layout.in_order(labelled, what)
+    if labelled is None:
+        return to_floats(values, what)
+    if layout.is_only_numbered(labelled):
+        return to_floats(list(labelled.values()), what)
+    return layout.in_order(labelled, what)
 
 
 def _labelled_like(values: Any, coef: Any) -> Any:

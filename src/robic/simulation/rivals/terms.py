@@ -13,12 +13,14 @@ from robic.families import FAMILIES, Family
 from robic.results import Selection
 from robic.results.linear_fit import LinearFit
 from robic.simulation.data.holdout import Holdout
+from robic.simulation.data.source import Names
 from robic.simulation.measures.estimates import Estimates, Layout
 from robic.simulation.model_indices import RivalModel
 from robic.simulation.rivals import reading, statsmodels
 from robic.simulation.rivals.columns import (
     all_terms,
     frame_at,
+    on_terms,
     statsmodels_frame_at,
     terms_in_design,
 )
@@ -83,7 +85,13 @@ def chosen_model(selection: Selection, x: Floats, by_degree: bool) -> RivalModel
     return len(used) if used == list(range(1, len(used) + 1)) else None
 
 
-def predicted_means(result: Any, x: Floats, holdout: Holdout) -> Floats:
+def _given_to(estimator: Any, x: Floats, names: Names) -> Floats:
+    """X, as an estimator takes it that was fitted to a frame with the names of its columns."""
+    own = list(getattr(estimator, "feature_names_in_", ()))
+    return x[:, list(map(names.index, own))] if names and own and {*own} <= {*names} else x
+
+
+def predicted_means(result: Any, x: Floats, holdout: Holdout, names: Names = None) -> Floats:
     """(m,): at one replicate's test rows, by a predictor that was fitted to `x`, (n, p)."""
     points, fit = holdout.x[0], None if reading.is_estimator(result) else reading.robic_fit(result)
     rows: Any = (
@@ -97,7 +105,7 @@ def predicted_means(result: Any, x: Floats, holdout: Holdout) -> Floats:
     if rows:
         return result.predict(rows)
     if not statsmodels.is_result(result):
-        return reading.predictions(result, points)
+        return reading.predictions(result, _given_to(result, points, names))
 
     model, options = result.model, dict[str, Any]()
     if any(getattr(model, name, None) is not None for name in ("offset", "exposure")):
@@ -121,16 +129,27 @@ def _require_link(link: str, family: Family) -> None:
         )
 
 
-def estimated_terms(result: Any, x: Floats, family: Family, level: float | None) -> Terms | None:
+def _require_response(own: Floats, y: Floats, family: Family) -> None:
+    """A transform of y is a link that the rule does not state. Trimming a few values is none."""
+    if family.link == "identity" and np.isin(own, y).mean() < 0.5:
+        raise Unmatched("its response is not y")
+
+
+def estimated_terms(
+    result: Any, x: Floats, y: Floats, names: Names, family: Family, level: float | None
+) -> Terms | None:
     """With the result's own intervals, if there is a `level`.
 
     None for a model of another form, such as a forest or a spline. Raises `Unmatched`.
     """
     if statsmodels.is_result(result):
-        return _of_statsmodels(result, x, family, level)
+        known = _of_statsmodels(result, x, family, level)
+        _require_response(result.model.endog, y, family)
+        return known
     if not isinstance(fit := reading.robic_fit(result), LinearFit):
-        return _of_estimator(result, x, family)
+        return _of_estimator(result, x, names, family)
     _require_link(FAMILIES[fit.family].link, family)
+    _require_response(fit._data.y, y, family)
     result = getattr(result, "selection_", result)
     terms = _fitted_terms(result, x)
     if terms is None and fit._data.encoding is None:
@@ -153,24 +172,39 @@ def _of_statsmodels(result: Any, x: Floats, family: Family, level: float | None)
     return Terms(terms, found.part(slice(len(terms))))  # a dispersion may follow
 
 
+def _linear_step(estimator: Any, rows: Floats) -> tuple[Any, Floats]:
+    """The estimator at the end of any searches, pipelines and selectors, and its own design."""
+    if hasattr(estimator, "best_estimator_"):
+        return _linear_step(estimator.best_estimator_, rows)
+    if hasattr(estimator, "steps"):
+        design = estimator[:-1].transform(rows) if len(estimator) > 1 else rows
+        return _linear_step(estimator[-1], design)
+    if hasattr(estimator, "estimator_"):
+        design = estimator.transform(rows) if hasattr(estimator, "transform") else rows
+        return _linear_step(estimator.estimator_, design)
+    return estimator, rows
+
+
 @np.errstate(all="ignore")
-def _of_estimator(result: Any, x: Floats, family: Family) -> Terms | None:
-    """From scikit-learn's `coef_` and `intercept_`. Those state no link, and may be of a rescaled
-    X, so they must give the estimator's own predictions through the study's link."""
-    inner = getattr(result, "best_estimator_", result)  # of a search
-    inner = inner.steps[-1][1] if hasattr(inner, "steps") else getattr(inner, "estimator_", inner)
+def _of_estimator(result: Any, x: Floats, names: Names, family: Family) -> Terms | None:
+    """From scikit-learn's `coef_` and `intercept_`. Those state no link, so they must give the
+    estimator's own predictions through the study's."""
+    x = x[np.isfinite(x).all(1)]
+    rows = _given_to(result, x, names)
+    inner, design = _linear_step(result, rows)
     if not hasattr(inner, "coef_"):
         return None
     slopes, intercept = np.ravel(inner.coef_), np.ravel(getattr(inner, "intercept_", 0.0))
-    if len(slopes) == x.shape[1] and len(intercept) == 1:
-        rows = x[np.isfinite(x).all(1)]
+    design = design.toarray() if hasattr(design, "toarray") else design
+    if np.shape(design) == (len(x), len(slopes)) and len(intercept) == 1:
+        coef = np.append(0.0, slopes) if design is x else on_terms(slopes, np.asarray(design), x)
+        coef[0] += intercept[0]
         if hasattr(result, "predict_proba"):
             own = result.predict_proba(rows)[:, -1]
         else:
             own = reading.predictions(result, rows)
-        error = np.abs(family.mean(intercept + rows @ slopes, 1.0) - own).max()
+        error = np.abs(family.mean(all_terms(x)[:, : len(coef)] @ coef, 1.0) - own).max()
         if error <= SAME_PREDICTION * np.abs(own).max():
-            coef = np.append(intercept, slopes)
             return Terms(np.arange(len(coef)), Estimates.of(coef))
     raise Unmatched(
         f"its coef_ and intercept_ do not give its predictions through the {family.link} link, on "
