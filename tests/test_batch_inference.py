@@ -253,6 +253,7 @@ def test_a_batch_without_its_data_still_predicts():
 
 @pytest.mark.parametrize("level", [1e-3, 0.5, 0.95, 1 - 1e-9, 1e-300])
 def test_the_series_for_students_quantile(level):
+    pytest.importorskip("scipy", "1.17", "older quantiles have only ten digits")
     dof = np.r_[np.linspace(1, 30, 301), np.geomspace(30, 1e12, 100)]
     assert_allclose(t_quantiles(dof, level), stats.t.ppf((1 + level) / 2, dof), 1e-11, 1e-15)
 

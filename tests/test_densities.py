@@ -129,6 +129,7 @@ def test_the_poisson_means_of_basu_and_others():
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
+@pytest.mark.skipif(not hasattr(integrate, "tanhsinh"), reason="the oracle needs SciPy 1.15")
 def test_the_fit_and_its_criterion_follow_the_definition(family, fixed, truth, divergence):
     y = draw(family(**fixed, **truth), 120, 6, 150)
     model = Density(family, fixed=fixed)
@@ -542,3 +543,11 @@ def test_a_law_without_a_density_is_refused_for_that():
 
     with pytest.raises((TypeError, ValueError), match="_pdf"):
         robic.fit(None, NEWCOMB, model=Density(OnlyCdf()))
+
+
+def test_a_power_law_keeps_its_tail():
+    y = stats.zipf(2.3).rvs(400, random_state=1)
+    fit = robic.fit(None, y, model=Density(stats.zipf), beta=0)
+    fitted, exact = fit.distribution, stats.zipf(*fit.coef)
+    assert_allclose(fitted.sf([5, 100, 5000]), exact.sf([5, 100, 5000]), 2e-3)
+    assert fitted.ppf(0.999) == exact.ppf(0.999) and fit.fitted[0] == pytest.approx(exact.mean())

@@ -76,7 +76,7 @@ def test_balanced_clusters_give_the_t_test_of_their_means():
 def test_neither_the_labels_nor_the_order_of_rows_matter(seed):
     X, y, firm = panel(seed)
     order, expected = np.argsort(firm), robic.fit(X, y, beta=0.3, cluster=firm).conf_int()
-    dates = np.datetime64("2020-01-01") + firm
+    dates = np.datetime64("2020-01-01") + firm.astype("timedelta64[D]")
     for labels in (-1e9 * firm, firm.astype(str), dates, pd.Categorical(firm), pd.Series(dates)):
         labels = labels.iloc[order] if isinstance(labels, pd.Series) else labels[order]
         fit = robic.fit(X[order], y[order], beta=0.3, cluster=labels)

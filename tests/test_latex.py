@@ -109,9 +109,16 @@ def test_it_compiles(tmp_path):
     greek = "".join(map(chr, range(ord("α"), ord("ω") + 1)))
     fit = robic.fit("log_light ~ log_temperature", robic.datasets.stars())
     tables = [
-        Table({HOSTILE[1]: [*HOSTILE, greek, "s⁻¹ β̂ ϵ xᵢ x̄₁₂ σ̃ⁿ µ ℓ∞ ﬁ ‰ °C"]}).to_latex(
-            caption=HOSTILE[0], label="tab:a_1"
-        ),
+        Table(
+            {
+                HOSTILE[1]: [
+                    *HOSTILE,
+                    greek,
+                    "s⁻¹ β̂ ϵ xᵢ x̄₁₂ σ̃ⁿ µ ℓ∞ ﬁ ‰ °C",
+                    "″ ⅓ ☉ ħ ≲ ⩽ ⇌ ℉\u2009\xa0✓",
+                ]
+            }
+        ).to_latex(caption=HOSTILE[0], label="tab:a_1"),
         Table(a=[-1e-9, -INF, NAN, -1.5], a_mcse=[1e-10, INF, NAN, 0.2]).to_latex(),
         fit.table().to_latex(),
     ]

@@ -55,7 +55,6 @@ def test_the_other_levels_have_the_fit_to_their_own_rows(response, options, beta
     assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(LEVELS), fit.predict(LEVELS))
 
 
-@pytest.mark.filterwarnings("ignore:aliased")  # the empty level has no slope of its own
 @pytest.mark.parametrize("empty", "ac")
 @pytest.mark.parametrize(
     "terms", ["x + g", "0 + g + x", "x * g", "x + g * h", "C(g, Sum) + x", "I(g == 'c') + x"]
@@ -75,6 +74,32 @@ def test_an_empty_reference_level_says_how_to_get_finite_contrasts():
     assert np.isinf(other.coef).tolist() == [False, True, False, False, False]
     with pytest.raises(ValueError, match="infinite coefficient"):
         fit.wald_test("g")
+
+
+def test_slopes_that_are_contrasts_with_an_empty_level_have_no_estimate():
+    d = table("a")
+    fit = robic.fit("count ~ z + x * g", d, family="poisson", beta=0)
+    is_open = ["x" in name for name in fit.names]
+    assert np.isnan(fit.coef).tolist() == is_open and np.isfinite(fit.stderr).sum() == 1
+    assert fit.coef[1] == pytest.approx(glm("count ~ z + x * g", d[d.g != "a"]).params["z"])
+    with pytest.warns(robic.FitWarning):
+        fits = robic.fit_many("count ~ z + x * g", [d, d], family="poisson", beta=0)
+    assert_allclose([fits.coef[1], fits.stderr[1]], [fit.coef, fit.stderr], rtol=1e-6)
+
+
+def test_a_cell_between_two_opposite_limits_has_no_prediction():
+    d = table("c").query("not (g == 'c' and site == 0)")
+    d = d.assign(won=d.won | (d.site == 0))
+    new = {"g": ["c", "c", "a"], "site": [0, 1, 0]}
+    for response, expected in [("won", [np.nan, 0, 1]), ("I(1 - won)", [np.nan, 1, 0])]:
+        fit = robic.fit(f"{response} ~ g + C(site)", d, family="binomial")
+        assert_array_equal(fit.predict(new), expected)
+
+
+def test_an_empty_level_is_not_blamed_for_another_separation():
+    d = table()
+    with pytest.raises(robic.FitError, match="Here column 'x' splits"):
+        robic.fit("won ~ x + g", d.assign(won=(d.x > 0) * (d.g != "c")), family="binomial")
 
 
 def test_successes_cells_and_indicators():

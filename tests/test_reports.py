@@ -291,3 +291,9 @@ def test_an_automatic_fit_is_not_advised_to_be_automatic():
     with pytest.raises(robic.FitError, match="separated") as raised:
         robic.fit(x, x > 5, family="binomial")
     assert "auto" not in str(raised.value)
+
+
+def test_a_groups_summary_counts_its_own_dropped_rows(frame):
+    gappy = frame.assign(a=frame.a.mask(frame.index < 3), half=frame.index // 50 > 0)
+    fits = robic.fit_many("y ~ a", gappy, by="half", missing="drop")
+    assert "dropped 3 of 50 rows" in str(fits[0]) and "dropped" not in str(fits[1])

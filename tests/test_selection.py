@@ -48,6 +48,7 @@ def assert_is_the_value_of_a_minimum(value, theta, x, y, beta):
     assert abs(value - exact) < slack < 1e-2
 
 
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="the oracle needs NumPy 2.2")
 def test_values_agree_with_batched_numpy():
     x, y = cubic_sample(100)
     values = robic.select_many(x[..., None], y, DEGREES, start="mle").values

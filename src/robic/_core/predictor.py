@@ -6,28 +6,27 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._input.candidates import Candidates
-from robic._input.schema import Schema
 from robic._typing import Columns, Floats, Indices, Mask
 
 LIMIT_ETA = 1000.0  # stands for infinity: the mean there is exactly its limit
 NEGLIGIBLE_SHARE = 1e-6  # of a direction, which is a whole number of 1s in a row that it moves
 
 
-def _first_signs(moves: Floats) -> Floats:
-    """(R, directions, m) becomes (R, m): the sign of the first move that is not 0."""
+def signs_of(moves: Floats) -> Floats:
+    """(R, 2 rounds, m) becomes (R, m): the sign of the moves in the first round that has any.
+
+    NaN where its two directions, towards no events and towards only successes, disagree.
+    """
     signs = np.where(np.abs(moves) > NEGLIGIBLE_SHARE, np.sign(moves), 0)
+    down, up = signs[:, ::2], signs[:, 1::2]
+    signs = np.where(down * up < 0, np.nan, np.sign(down + up))
     return np.take_along_axis(signs, (signs != 0).argmax(1)[:, None], 1)[:, 0]
 
 
 def limit_signs(directions: Floats, x: Floats) -> Floats:
     """(R, m), at points (R or 1, m, predictors): the sign of an infinite eta, and else 0."""
     used = np.flatnonzero(directions[..., 1:].any((0, 1)))  # the others may hold anything
-    return _first_signs(directions[..., :1] + directions[..., used + 1] @ x[..., used].mT)
-
-
-def infinite_signs(directions: Floats, columns: Columns, schema: Schema) -> Floats:
-    """(R, columns): the sign of each infinite coefficient, and 0 for the others."""
-    return _first_signs(directions[..., columns + (not schema.intercept)])
+    return signs_of(directions[..., :1] + directions[..., used + 1] @ x[..., used].mT)
 
 
 def identity_scaling(predictors: int) -> Floats:
@@ -46,7 +45,9 @@ class LinearPredictor:
     columns: Columns
     scaling: Floats  # (R, 2, predictors + 1): centres, then spreads; the response is last
     coef: Floats  # (R, columns); NaN where aliased
-    directions: Floats | None = None  # in which the coefficients are infinite: see separation.py
+    # Where some levels have no events: see separation.py.
+    directions: Floats | None = None
+    limits: Floats | None = None  # like `coef`: infinite, NaN if undetermined, and 0 if neither
 
     @property
     def centre(self) -> Floats:
@@ -73,11 +74,10 @@ class LinearPredictor:
     def coefficients(self) -> Floats:
         """(R, columns), in the user's units."""
         coef = self.to_user(self.coef)
-        if self.directions is None:
+        if self.limits is None:
             return coef
-        signs = infinite_signs(self.directions, self.columns, self.candidates.schema)
         has_fit = ~np.isnan(coef).all(1, keepdims=True)
-        return np.where((signs != 0) & has_fit, np.copysign(np.inf, signs), coef)
+        return np.where((self.limits != 0) & has_fit, self.limits, coef)
 
     def at_limit(self, x: Floats) -> Mask:
         """(m,), of the first data set: which of the points (m, predictors) have an infinite eta."""
@@ -86,10 +86,10 @@ class LinearPredictor:
         return limit_signs(self.directions[:1], x[None])[0] != 0
 
     def replicates(self, which: Indices) -> "LinearPredictor":
-        directions = None if self.directions is None else self.directions[which]
-        return replace(
-            self, scaling=self.scaling[which], coef=self.coef[which], directions=directions
-        )
+        some = replace(self, scaling=self.scaling[which], coef=self.coef[which])
+        if self.directions is not None and self.limits is not None:
+            some.directions, some.limits = self.directions[which], self.limits[which]
+        return some
 
     def standardised(self, x: Floats) -> Floats:
         """(R, m), at points (R or 1, m, predictors): eta less the centre, over the spread."""

@@ -14,16 +14,19 @@ import numpy as np
 
 from robic._core.backend import kernels
 from robic._core.plan import Plan
-from robic._core.predictor import NEGLIGIBLE_SHARE, LinearPredictor, limit_signs
+from robic._core.predictor import NEGLIGIBLE_SHARE, LinearPredictor, limit_signs, signs_of
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats, Indices, Mask
+
+# Of the largest eigenvalue of a scaled design's cross-products: below this one, rounding could have made it.
+NULL_EIGENVALUE = 1e-12
 
 
 class Separation(NamedTuple):
     """Of one model on each of R data sets."""
 
-    directions: Floats  # (R, any, 1 + predictors), padded with 0; the first to move a row counts
+    directions: Floats  # (R, 2 rounds, 1 + predictors), padded with 0: see `signs_of`
     infinite_parameters: Indices  # (R,): the rank that the other rows lack
 
 
@@ -60,7 +63,7 @@ def _suspects(data: Problem) -> Indices:
     return np.flatnonzero(found.any(1))
 
 
-def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floats | None:
+def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floats:
     """It is positive in the pure cells whose indicators the design can express, and else 0."""
     design, found = design[live], np.zeros(design.shape[1])
     for own in cells.T:
@@ -70,7 +73,7 @@ def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floa
             solutions = np.linalg.lstsq(design, indicators)[0]
             is_exact = np.abs(design @ solutions - indicators).max(0) < NEGLIGIBLE_SHARE
             found += solutions @ is_exact
-    return found if found.any() else None
+    return found
 
 
 def _separate(data: Problem, replicate: int, rows: _Rows, held: Indices) -> tuple[Floats, int]:
@@ -85,14 +88,14 @@ def _separate(data: Problem, replicate: int, rows: _Rows, held: Indices) -> tupl
     design = np.column_stack([np.full(len(firsts), data.schema.intercept), x[firsts][:, held]])
     cells, live = cells[firsts].astype(np.intp), np.ones(len(firsts), bool)
     directions: list[Floats] = []
-    known = -1
-    while known < len(directions):  # without one level's rows, another level may be left pure
-        known = len(directions)
-        for sign, at_end in zip((-1, 1), ends, strict=True):
-            if (found := _direction(design, cells, live, at_end)) is not None:
-                directions.append(np.zeros(data.schema.width + 1))
-                directions[-1][places] = sign * found
-                live &= np.abs(design @ found) < NEGLIGIBLE_SHARE
+    while True:  # without one level's rows, another level may be left pure
+        down, up = (_direction(design, cells, live, at_end) for at_end in ends)
+        if not (down.any() or up.any()):
+            break
+        for found in (-down, up):
+            directions.append(np.zeros(data.schema.width + 1))
+            directions[-1][places] = found
+            live &= np.abs(design @ found) < NEGLIGIBLE_SHARE
     if not (directions and live.any()):  # with no row left to fit, the fit fails as separated
         return np.empty((0, data.schema.width + 1)), 0
     lost = np.linalg.matrix_rank(design) - np.linalg.matrix_rank(design[live])
@@ -135,10 +138,41 @@ def find(data: Problem, candidates: Candidates, models: Columns) -> Separation |
     return result
 
 
+def _is_estimable(design: Floats) -> Mask:
+    """Of each column: whether no other coefficient can make up for its own."""
+    sizes = np.abs(design).max(0)
+    unit = design / np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(unit.T @ unit)
+    return (vectors[:, values <= NULL_EIGENVALUE * values[-1]] ** 2).sum(1) < NEGLIGIBLE_SHARE
+
+
+def coefficient_limits(
+    data: Problem, models: Columns, found: Separation, columns: Columns
+) -> Floats:
+    """(R, columns): each that is infinite, NaN for one that the other rows leave open, and else 0.
+
+    An empty reference level has no slope, for one, so no level's can be compared with it.
+    """
+    signs, shift = signs_of(found.directions), not data.schema.intercept
+    limits = np.where(np.abs(signs) == 1, np.copysign(np.inf, signs), signs)
+    if any(len(term.factors) > 1 for term in data.schema.formula_terms or ()):
+        live = _rows_of(data).live
+        remain = live & (limit_signs(found.directions, data.x) == 0)
+        for replicate in np.flatnonzero((live != remain).any(1)).tolist():
+            own = models[replicate % len(models)]
+            own, x = own[own >= 0] + shift, data.x[replicate % len(data.x)]
+            design = np.column_stack([np.ones(len(x)), x])[:, own]
+            lost = _is_estimable(design[live[replicate]]) > _is_estimable(design[remain[replicate]])
+            limits[replicate, own[lost & (signs[replicate, own] == 0)]] = np.nan
+    return limits[:, columns + shift]
+
+
 def with_limits(linear: LinearPredictor, data: Problem, models: Columns) -> LinearPredictor:
     """A predictor that was fitted to `data`. `models` is as for `find`."""
-    found = find(data, linear.candidates, models)
-    return linear if found is None else replace(linear, directions=found.directions)
+    if (found := find(data, linear.candidates, models)) is None:
+        return linear
+    limits = coefficient_limits(data, models, found, linear.columns)
+    return replace(linear, directions=found.directions, limits=limits)
 
 
 def alike_models(data: Problem, table: Columns) -> list[Indices]:

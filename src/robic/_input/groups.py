@@ -104,16 +104,17 @@ def _joined(X: Any, Y: Any, options: Options) -> tuple[Any, Any, Options, list[i
     return X, Y if is_formula(X) else join(Y, "Y"), options._replace(**per_row), sizes
 
 
-def _stacks(data: Problem, codes: Indices, count: int) -> list[Stack]:
+def _stacks(data: Problem, codes: Indices, given_sizes: Indices) -> list[Stack]:
     """A group without rows is in none of them. The arrays are new."""
     order = np.argsort(codes, kind="stable")
-    bounds = np.searchsorted(codes[order], np.arange(count + 1))
+    bounds = np.searchsorted(codes[order], np.arange(len(given_sizes) + 1))
     sizes, stacks = np.diff(bounds), []
     for size in np.unique(sizes[sizes > 0]).tolist():
         which = np.flatnonzero(sizes == size)
         members = order[bounds[which, None] + np.arange(size)]
         arrays: dict[str, Any] = {name: array[0][members] for name, array in data.arrays().items()}
-        stack = replace(data, **arrays, members=members, kept_rows=None)
+        dropped = given_sizes[which] - size
+        stack = replace(data, **arrays, members=members, kept_rows=None, dropped_counts=dropped)
         stack.rescale_sampling_weights()
         stacks.append(Stack(which, stack))
     return stacks
@@ -168,14 +169,14 @@ def grouped_data(
     if len(codes) != rows:
         raise ValueError(f"by has {len(codes)} labels, but the data has {rows} rows")
     kept = slice(None) if data.kept_rows is None else data.kept_rows
-    codes = codes[kept]
+    count = len(groups.labels)
+    given_sizes, codes = np.bincount(codes[codes >= 0], minlength=count), codes[kept]
     if own_rows is not None:  # a row without a label is counted within its own data set
         data.labels = own_rows[kept]
     if options.missing == "raise" and (codes < 0).any():
         where = data.describe_row(int(codes.argmin()))
         raise ValueError(f"by is missing in {where}; missing='drop' leaves such rows out")
-    count = len(groups.labels)
-    stacks, refusals = _without_refused(_stacks(data, codes, count), FAMILIES[options.family])
+    stacks, refusals = _without_refused(_stacks(data, codes, given_sizes), FAMILIES[options.family])
     if refusals and not stacks:
         first = min(refusals)
         raise ValueError(

@@ -62,6 +62,7 @@ class Problem:
     largest_response: float = np.inf  # where there are no `trials`
 
     is_batch: bool = False  # its replicates are many, so they are best fitted side by side
+    dropped_counts: Indices | None = None  # (R,): where the replicates are groups
     kept_rows: Mask | None = None  # among those of the input, if any may have been dropped
     # (R, n), where the replicates are groups of one table: each row's position in that table,
     # the whole of which `labels`, `categories` and `sources` then describe.
@@ -110,9 +111,12 @@ class Problem:
 
     def describe_dropped_rows(self, prefix: str) -> str:
         """Of one data set. Nothing if there are none."""
-        if self.kept_rows is None or not (count := np.count_nonzero(~self.kept_rows)):
-            return ""
-        return f"{prefix}dropped {count:,} of {len(self.kept_rows):,} rows for missing values"
+        if self.kept_rows is not None:
+            count, rows = int((~self.kept_rows).sum()), len(self.kept_rows)
+        else:
+            count = 0 if self.dropped_counts is None else self.dropped_counts.item(0)
+            rows = self.y.shape[1] + count
+        return f"{prefix}dropped {count:,} of {rows:,} rows for missing values" if count else ""
 
     def describe_errors(self) -> list[str]:
         """For a summary of one data set."""
@@ -160,6 +164,8 @@ class Problem:
         }
         if self.members is not None:
             chosen["members"] = self.members[which]
+        if self.dropped_counts is not None:
+            chosen["dropped_counts"] = self.dropped_counts[which]
         return replace(self, **chosen)
 
     def one(self, replicate: int) -> "Problem":

@@ -141,7 +141,7 @@ def _coefficients(result: Fit, rule: FixedBeta) -> Floats:
         data = replace(data, scale_x=estimate.scale_columns[None])
     plan = make_plan(estimate.method, data, (rule,))
     coef = linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
-    return np.where(np.isinf(result.coef), np.nan, coef)
+    return np.where(np.isfinite(result.coef), coef, np.nan)
 
 
 def _lane(number: int, values: Floats) -> tuple[Affine2D, list[float]]:

@@ -144,7 +144,7 @@ class LinearProcedure:
             else:
                 kept[:, len(columns) :] = True
                 kept[inclusion[added].max(1) < RARE_INCLUSION] = True
-            kept[:, : len(columns)] &= ~np.isinf(fit.coef)
+            kept[:, : len(columns)] &= np.isfinite(fit.coef)
             parts.append(wider.where(kept))
         entries = Coefficients(*map(np.concatenate, zip(*parts, strict=True)))
         return StudentIntervals(len(self.columns), entries)

@@ -77,10 +77,10 @@ def _levels_at_limit(estimate: Estimate) -> Iterator[str]:
 def _about_limits(estimate: Estimate) -> str:
     message = (
         f"there are {'; and '.join(_levels_at_limit(estimate))}: those rows are fitted by their "
-        "limit, and the coefficients that this makes infinite have no standard errors"
+        "limit, which makes some coefficients infinite, or NaN where it leaves them open"
     )
-    if estimate.data.schema.intercept and np.isinf(estimate.linear.coefficients()[0, 0]):
-        message += "; for finite contrasts choose another reference, as in C(g, Treatment('b'))"
+    if estimate.data.schema.intercept and not np.isfinite(estimate.linear.coefficients()[0, 0]):
+        message += "; for finite contrasts name another reference: C(factor, Treatment('level'))"
     return message
 
 
@@ -96,9 +96,11 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
     if linear.directions is not None:
         found.append(_about_limits(estimate))
     if scores.rank.item(choice.winner.item()) < len(linear.columns):
-        aliased = linear.candidates.names(linear.columns[np.isnan(linear.coefficients()[0])])
-        names = ", ".join(map(repr, aliased))
-        found.append(f"aliased with earlier columns, and so left out (coefficient NaN): {names}")
+        is_aliased = np.isnan(linear.coef[0]) & (linear.limits is None or linear.limits[0] == 0)
+        if names := ", ".join(map(repr, linear.candidates.names(linear.columns[is_aliased]))):
+            found.append(
+                f"aliased with earlier columns, and so left out (coefficient NaN): {names}"
+            )
     (off_centre,) = scores.data.rows_off_centre.tolist()
     suspect = data.categories or (off_centre and min(off_centre) <= UNCHECKABLE)
     if estimate.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):

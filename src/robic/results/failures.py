@@ -4,7 +4,9 @@ from typing import NoReturn
 
 import numpy as np
 
+from robic._core import separation
 from robic._core.choice import Choice
+from robic._core.predictor import limit_signs
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._options import Method
@@ -96,9 +98,10 @@ def _why(code: int, method: Method, rule: Criterion, data: Problem, rows: float,
     if code == SEPARATED:
         message = (
             "the data is separated: some coefficients run to infinity, as when a predictor splits "
-            "the classes or a group has only zero counts; drop or merge that predictor. In a "
-            "formula, a factor's level with no events is fitted by its limit"
+            "the classes or a group has only zero counts; drop or merge that predictor"
         )
+        if data.encoding is None:
+            message += ", or use a formula, which fits a level with no events by its limit"
         if rule.betas == (0.0,) or not (milder := milder_betas(rule == AUTO_BETA)):
             return message
         return f"{message}, or try {either(*milder)} if a few rows are all that prevent it"
@@ -117,6 +120,9 @@ def _separating(data: Problem, candidates: Candidates, method: Method) -> list[s
     above, below = (y > 0) & live, (y < most) & live  # the rows off each end of the support
     if not (above.any() and below.any()):
         return [f"the response {data.response!r} does not vary"]
+    if limits := separation.find(data, candidates, candidates.columns[-1:]):
+        others = limit_signs(limits.directions, data.x)[0] == 0  # those levels are no cause
+        above, below = above & others, below & others
     found = []
     for name, values in (data.categories or {}).items():
         counts = (

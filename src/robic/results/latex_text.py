@@ -26,7 +26,10 @@ _SIGNS = {
     "∇": "nabla", "∆": "Delta", "∑": "sum", "∏": "prod", "∫": "int", "∈": "in", "∉": "notin",
     "⊂": "subset", "⊆": "subseteq", "∪": "cup", "∩": "cap", "∅": "emptyset", "⊥": "perp",
     "⊤": "top", "⊗": "otimes", "⋅": "cdot", "∗": "ast", "∘": "circ", "∓": "mp", "∣": "mid",
-    "‖": "Vert", "↔": "leftrightarrow", "⇒": "Rightarrow", "⋯": "cdots",
+    "‖": "Vert", "↔": "leftrightarrow", "⇒": "Rightarrow", "⋯": "cdots", "ħ": "hbar",
+    "ℏ": "hbar", "≅": "cong", "∥": "parallel", "∧": "wedge", "∨": "vee", "⊕": "oplus", "⊙": "odot",
+    "☉": "odot", "⌀": "oslash", "⇌": "rightleftharpoons", "⩽": "leq", "≦": "leq", "⩾": "geq",
+    "≧": "geq", "≲": r"stackrel{<}{\sim}", "≳": r"stackrel{>}{\sim}", "✓": "surd",
 }  # fmt: skip
 # What pdfLaTeX has only in mathematics.
 _MATH = {
@@ -38,7 +41,7 @@ _MATH = {
         )
     },
     **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),  # they look like Latin letters
-    "−": "-", "′": "'",
+    "−": "-", "′": "'", "″": r"{}^{\prime\prime}", "⁄": "/",
 }  # fmt: skip
 _ACCENTS = {
     "\u0300": "grave", "\u0301": "acute", "\u0302": "hat", "\u0303": "tilde", "\u0304": "bar",
@@ -77,17 +80,18 @@ def _in_math(character: str) -> str | None:
 
 
 def _on_the_line(character: str) -> str:
-    if len(character) == 1 and character <= LAST_LATIN:
+    if len(character) == 1 and character <= LAST_LATIN and character not in _MATH:
         return _TEXT.get(character, character)
     if (math := _in_math(character)) is not None:
         return f"${math}$"
-    plain = unicodedata.normalize("NFKC", character)  # such as a ligature, or a thin space
-    return "".join(_TEXT.get(each, each) for each in (plain if plain.isascii() else character))
+    plain = unicodedata.normalize("NFKC", character)  # of a ligature, a fraction or a unit
+    return "".join(map(_on_the_line, plain)) if plain != character else character
 
 
 def escape(value: Any) -> str:
     """Letters of other scripts stay as they are, for an engine that has them."""
-    text = printable(unicodedata.normalize("NFC", str(value)))
+    text = unicodedata.normalize("NFC", str(value))
+    text = printable("".join(" " if unicodedata.category(c) == "Zs" else c for c in text))
     pieces: list[str] = []
     for script, run in groupby(_CHARACTER.findall(text), _script):
         characters = list(run)

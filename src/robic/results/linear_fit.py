@@ -142,7 +142,7 @@ class LinearFit(Fit):
     def _unless_infinite(self, by_coefficient: Floats) -> Floats:
         if self._estimate.linear.directions is None:
             return by_coefficient
-        return np.where(np.isinf(self.coef), np.nan, by_coefficient.T).T
+        return np.where(np.isfinite(self.coef), by_coefficient.T, np.nan).T
 
     def _unless_at_limit(self, points: NewPoints, by_point: Floats) -> Floats:
         """A level without events has a mean of 0, but nothing here bounds its error."""

@@ -9,7 +9,6 @@ from robic._core import parallel, separation
 from robic._core.backend import kernels
 from robic._core.choice import Winners
 from robic._core.plan import divergence_of
-from robic._core.predictor import infinite_signs
 from robic._core.solve import lent_threads
 from robic._core.whitening import whitened, whitened_scaling
 from robic._input.problem import Problem
@@ -71,7 +70,8 @@ def standard_errors(data: Problem, winners: Winners, n_jobs: int = 1) -> Standar
     method, scores, status = winners.method, winners.scores, winners.status
     candidates, finished = winners.candidates, _finished(winners)
     fitted, polynomial = data, candidates.polynomial
-    if found := separation.find(data, candidates, candidates.columns[winners.model]):
+    models = candidates.columns[winners.model]
+    if found := separation.find(data, candidates, models):
         fitted = separation.without_limit_rows(data, found.directions)
     if data.precision is not None:
         fitted, polynomial = whitened(data, candidates, finished.scaling), False
@@ -83,7 +83,8 @@ def standard_errors(data: Problem, winners: Winners, n_jobs: int = 1) -> Standar
         )  # fmt: skip
     stderr[status > EXACT_FIT] = np.nan
     if found:
-        stderr[infinite_signs(found.directions, candidates.all_columns, data.schema) != 0] = np.nan
+        limits = separation.coefficient_limits(data, models, found, candidates.all_columns)
+        stderr[limits != 0] = np.nan
     for replicate in np.flatnonzero(status == EXACT_FIT).tolist():
         columns = winners.candidates.model(winners.model[replicate])
         stderr[replicate, columns[np.isnan(scores.coef[replicate, 0, : len(columns)])]] = np.nan

@@ -56,7 +56,7 @@ def examine(rows: CurveRows, found: Minimum) -> tuple[Identification, list[str]]
 
     warnings = [f"the data cannot tell apart the parameters {_listed(rows, g)}" for g in groups]
     if (dead := identification.aliased & ~np.any([none, *groups], 0)).any():
-        warnings.append(f"the fitted curve does not depend on {_listed(rows, dead)}")
+        warnings.append(f"the fitted curve does not depend on {_listed(rows, dead)} near this fit")
     warnings = [
         f"{text}: such values are arbitrary, and have no standard errors" for text in warnings
     ]

@@ -225,7 +225,7 @@ class Curve(Model):
             value, count = tied_response(data.y[0], weights)
             if count > max(TIED_SHARE * weights.sum(), len(self.names), weights.max()):
                 remedies = either(*milder_betas(is_automatic), "a known scale")
-                ties = f"{count:g} are {value:g}"
+                ties = f"{count:g} are {value + 0:g}"
                 return f"the fit collapsed onto tied responses: {ties}; use {remedies}"
         if status == NOT_CONVERGED:
             return reason + ", or bounds, and check that the curve is smooth in its parameters"

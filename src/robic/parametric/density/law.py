@@ -115,6 +115,10 @@ class Law(ABC):
         """SciPy's own distribution, where that has fast tails and quantiles."""
         return None
 
+    def moment(self, parameters: Floats, order: int) -> float | None:
+        """About 0, where it has a closed form."""
+        return None
+
 
 def _fixed_value(name: str, value: Any) -> float:
     """A shape may be infinite, as the open end of a truncated law is."""

@@ -223,10 +223,16 @@ class ScipyLaw(Law):
         found = np.column_stack([self._trials, *columns])
         return found[np.isfinite(found).all(1)]
 
-    def frozen(self, parameters: Floats) -> Any:
-        if not (_defines(self.dist, "_cdf") and _defines(self.dist, "_ppf")):
-            return None
+    def _at(self, parameters: Floats) -> Any:
         return self.dist(**self.fixed, **dict(zip(self.layout.names, parameters, strict=True)))
+
+    def frozen(self, parameters: Floats) -> Any:
+        is_fast = _defines(self.dist, "_cdf") and _defines(self.dist, "_ppf")
+        return self._at(parameters) if is_fast else None
+
+    def moment(self, parameters: Floats, order: int) -> float | None:
+        is_known = _defines(self.dist, "_munp") or (order < 3 and _defines(self.dist, "_stats"))
+        return float(self._at(parameters).moment(order)) if is_known else None
 
 
 class FormulaLaw(ScipyLaw):

@@ -16,6 +16,18 @@ from robic.parametric.density.law import Law
 PARTS = 64  # of the gap between two nodes
 REMOTE = 1e-6  # a moment is infinite if the tails beyond this probability...
 REMOTE_SHARE = 0.05  # ...hold this much of it
+LAST_TAIL = 1e-12  # of a count's probability, which the table may leave out
+LARGEST_COUNT = 2.0**53  # that a float holds exactly
+
+
+def _with_long_tail(nodes: Floats, law: Law, parameters: Floats) -> Floats:
+    """A count's nodes end where p^(1 + beta) has no more to add, but a power law's p goes on."""
+    loc, reach = law.layout.loc_and_scale(parameters)[0], nodes[-1] - nodes[0] + 1
+    while nodes[-1] + reach < min(law.layout.support[1], LARGEST_COUNT):
+        if not reach * np.exp(law.log_density(loc + nodes[-1:], parameters)).item() > LAST_TAIL:
+            break
+        nodes, reach = np.append(nodes, nodes[-1] + reach), 2 * reach
+    return nodes
 
 
 def _subdivided(nodes: Floats, support: tuple[float, float], discrete: bool) -> Floats:
@@ -43,6 +55,8 @@ class Tabulated:
     def tabulate(self, law: Law, parameters: Floats, nodes: Floats, levels: Floats) -> None:
         self.law, self.parameters, layout = law, parameters, law.layout
         loc, scale = layout.loc_and_scale(parameters)
+        if layout.discrete:
+            nodes = _with_long_tail(nodes, law, parameters)
         self.grid = loc + scale * _subdivided(nodes, layout.support, layout.discrete)
         density = np.exp(law.log_density(self.grid, parameters))
         cells = np.diff(self.grid) * (density[1:] + density[:-1]) / 2
@@ -76,6 +90,8 @@ class Tabulated:
         return -self._whole(-np.interp(-level, -self.above, self.grid))
 
     def _munp(self, order: int) -> float:
+        if (exact := self.law.moment(self.parameters, int(order))) is not None:
+            return exact
         before = np.append(self.grid[0], self.grid[:-1] + self.law.layout.discrete)
         with np.errstate(all="ignore"):
             terms = np.where(self.mass > 0, self.mass * ((before + self.grid) / 2) ** order, 0)
