@@ -24,6 +24,8 @@ from robic.sklearn import DivergenceClassifier, DivergenceCovariance, Divergence
 @pytest.mark.filterwarnings("ignore::robic.FitWarning")
 @parametrize_with_checks([DivergenceRegressor(), DivergenceClassifier(), DivergenceCovariance()])
 def test_estimator_checks(estimator, check):
+    if "sample_weight_equivalence" in str(check) and isinstance(estimator, DivergenceClassifier):
+        pytest.importorskip("sklearn", "1.7", "the older check does not keep two classes apart")
     check(estimator)
 
 

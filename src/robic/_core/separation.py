@@ -19,8 +19,7 @@ from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Columns, Floats, Indices, Mask
 
-# Of the largest eigenvalue of a scaled design's cross-products: below this one, rounding could have made it.
-NULL_EIGENVALUE = 1e-12
+NULL_EIGENVALUE = 1e-12  # of the largest one of X'X: rounding alone could leave this much
 
 
 class Separation(NamedTuple):
