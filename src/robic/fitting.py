@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from robic._core import parallel, pipeline
+from robic._core import parallel, pipeline, separation
 from robic._core.choice import Choice, Job, Replicates
 from robic._core.copies import copy_arrays
 from robic._input.data_sets import one_data_set
@@ -41,6 +41,7 @@ def _choose(
         choices[number] = choice
 
     data = one_data_set(X, y, options, models)
+    separation.forget_idle_cells(data)
     pipeline.run(data, models, Job(criteria, method, keep, n_jobs, progress))
     # The kernels have freed their workspace by now, so the copy does not raise the peak memory.
     copy_arrays(data, n_jobs)

@@ -51,15 +51,26 @@ def _in_pure_cell(cells: Indices, live: Mask, at_end: Mask) -> Mask:
 def _suspects(data: Problem) -> Indices:
     """The replicates in which some cell is pure."""
     assert data.cells is not None
-    rows, count = _rows_of(data), len(data.y)
-    found = np.zeros(data.y.shape, bool)
-    for cells in np.moveaxis(data.cells, 2, 0).astype(np.intp):
-        own = (cells + np.arange(count)[:, None] * (cells.max() + 1)).ravel()
-        if own.max() > 4 * len(own):  # many small groups, each with few of the levels
-            own = np.unique(own, return_inverse=True)[1]
-        for at_end in rows[1:]:
-            found |= _in_pure_cell(own, rows.live.ravel(), at_end.ravel()).reshape(found.shape)
-    return np.flatnonzero(found.any(1))
+    (live, zeros, successes), count = _rows_of(data), len(data.y)
+    outcomes = live * (1 + zeros.view(np.int8) + 2 * (successes & ~zeros).view(np.int8))
+    found = np.zeros(count, bool)
+    for cells in np.moveaxis(data.cells, 2, 0):
+        levels = int(cells.max()) + 1
+        own, occurring = cells.astype(np.intp) + levels * np.arange(count)[:, None], None
+        if count * levels > own.size:  # many small groups, each with few of the levels
+            occurring, own = np.unique(own, return_inverse=True)
+        seen = np.zeros((4, own.max() + 1), bool)  # by outcome, and by cell of a replicate
+        seen[outcomes, own.reshape(count, -1)] = True
+        _, between, some_zeros, some_successes = seen
+        pure = np.flatnonzero(~between & (some_zeros != some_successes))
+        found[(pure if occurring is None else occurring[pure]) // levels] = True
+    return np.flatnonzero(found)
+
+
+def forget_idle_cells(data: Problem) -> None:
+    """So that no later step looks for a pure one again."""
+    if data.cells is not None and not len(_suspects(data)):
+        data.cells = None
 
 
 def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floats:

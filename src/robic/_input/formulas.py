@@ -23,6 +23,8 @@ from robic._typing import Floats, Indices, Mask
 from robic.families import FAMILIES, Family
 from robic.models import Models
 
+INDICATOR = pd.CategoricalDtype([0, 1])
+
 
 def _parse(text: str, data: Columns, taken: Collection[str]) -> Parsed:
     """A dot stands for the columns that are not `taken` and have no other part in the model."""
@@ -111,7 +113,8 @@ def _attach_cells(data: Problem, variables: dict[str, Values], family: Family) -
         if not values.is_categorical and values.width == 1:
             column = values.matrix[:, 0]
             if ((column == 0) | (column == 1)).all():
-                factors[name] = pd.Categorical.from_codes(column.astype(np.int8), [0, 1])
+                codes_of_rows = column.astype(np.int8)
+                factors[name] = pd.Categorical.from_codes(codes_of_rows, dtype=INDICATOR)
 
     def codes(term: Term) -> Indices:
         first, *others = (factors[name].codes for name in sorted(term.factors))

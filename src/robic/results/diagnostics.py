@@ -35,8 +35,8 @@ def _rare_levels(linear: LinearPredictor, data: Problem, off_centre: list[int]) 
         values = (data.categories or {}).get(str(term.label))
         if values is not None and set(term.columns) <= used:
             totals = np.bincount(values.codes, weights, len(values.categories))
-            if levels := values.categories[(totals > 0) & (totals <= most)].tolist():
-                rare.append(_levels_text(levels, term.label))
+            if (is_rare := (totals > 0) & (totals <= most)).any():
+                rare.append(_levels_text(values.categories[is_rare].tolist(), term.label))
             used -= set(term.columns)
     for column in sorted(used):
         if off_centre[column] <= UNCHECKABLE:
