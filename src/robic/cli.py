@@ -85,7 +85,7 @@ def _parser() -> _Parser:
     add("--level", type=float, help="of the intervals (default: 0.95)")
     add("--divergence", choices=["dpd", "gamma"], default="dpd", help="default: dpd")
     add("--start", choices=STARTS, default="robust", help="default: robust")
-    add("--fixed-family", action="store_true", help="never widen the family: dispersion=False")
+    add("--fixed-family", action="store_true", help="robic's own rules keep the family named")
     add("--replicates", type=int, default=1000, help="default: 1000")
     add("--seed", type=int, default=0, help="default: 0")
     add("--jobs", type=int, default=-1, help="threads (default: one per core)")
