@@ -206,7 +206,7 @@ def test_variants_cost_little(versus, name, options, family):
     x, y = cubic_sample(1000 if family == "gaussian" else 100)
     y = y if family == "gaussian" else np.random.default_rng(0).poisson(np.exp(1 + y.clip(max=3)))
     ours, plain = slides(x, y, family=family, **options), slides(x, y, family=family)
-    versus(f"select_many with {name}, {family}", ours, "DPD and ICB()", plain, target=1 / 1.2)
+    versus(f"select_many with {name}, {family}", ours, "the default", plain, target=1 / 1.2)
 
 
 def test_the_runner_adds_little(versus):
