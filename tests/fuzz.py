@@ -110,8 +110,8 @@ def hostile(seed):
     if n > 250 and options["family"] not in ("gaussian", "exponential", "gamma"):
         rule = robic.ICB(betas=rule.betas[:2])  # a wide fit that runs away is slow
         models = None if p > 2 else models
-        if max(rule.betas) > 9 and str(options["start"]) == "lowest":  # it would from every start
-            options["start"] = "robust"
+    if n > 250 and max(rule.betas) > 9 and str(options["start"]) == "lowest":
+        options["start"] = "robust"  # or it would run away from every start in turn
     return X, y, options, models, rule, beta
 
 

@@ -73,6 +73,8 @@ cdef object products_of(Sweeper* sweeper, const Rows* rows, ProductsInput source
 
 def products(const double[:, :] design not None, const double[:] weights not None):
     cdef index n = design.shape[0], p = design.shape[1]
+    if not (n and p):
+        return zeros((p, p))
     cdef Array columns = Array(<const char*>&design[0, 0], design.strides[0], design.strides[1])
     cdef Host host = Host(None, None)
     cdef Sweeper sweeper
