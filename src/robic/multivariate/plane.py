@@ -33,6 +33,7 @@ class Plane(NamedTuple):
         basis[np.abs(basis) * spread < tolerance[:, None] / (4 * OFF_PLANE)] = 0
         return cls(free, location, basis, tolerance)
 
+    @np.errstate(over="ignore", invalid="ignore")  # a fit in such units is refused later
     def point(self, coordinates: Floats) -> Floats:
         """From the values of the free columns, on the last axis."""
         point = self.origin + (coordinates - self.origin[self.free]) @ self.basis.T
