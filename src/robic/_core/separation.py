@@ -43,7 +43,7 @@ def _rows_of(data: Problem) -> _Rows:
     return _Rows(np.broadcast_to(live, data.y.shape), data.y == 0, data.y == most)
 
 
-def _in_pure_cell(cells: Indices, live: Mask, at_end: Mask) -> Mask:
+def in_pure_cell(cells: Indices, live: Mask, at_end: Mask) -> Mask:
     """The live rows of those cells whose live rows are all `at_end` of the support."""
     return live & (np.bincount(cells, live & ~at_end)[cells] == 0)
 
@@ -77,7 +77,7 @@ def _direction(design: Floats, cells: Indices, live: Mask, at_end: Mask) -> Floa
     """It is positive in the pure cells whose indicators the design can express, and else 0."""
     design, found = design[live], np.zeros(design.shape[1])
     for own in cells.T:
-        pure = np.unique(own[_in_pure_cell(own, live, at_end)])
+        pure = np.unique(own[in_pure_cell(own, live, at_end)])
         if len(pure):
             indicators = (own[live, None] == pure).astype(float)
             solutions = np.linalg.lstsq(design, indicators)[0]

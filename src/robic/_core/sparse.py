@@ -42,7 +42,7 @@ def _copies_per_row(data: Problem) -> float:
     x, y = data.x[0], data.y[0]
     if data.weights is None and any(len(np.unique(v)) == len(y) for v in (y, *x.T[:1])):
         return 1.0
-    weights = np.ones(len(y)) if data.weights is None else data.weights[0]
+    weights = data.frequencies()
     with np.errstate(over="ignore", invalid="ignore"):
         # Only equal rows agree in this arbitrary sum. BLAS might round them differently.
         keys = np.einsum("ij,j->i", x, np.sin(np.arange(1, x.shape[1] + 1)))

@@ -86,7 +86,7 @@ class Covariance:
 
     @cached_property
     def _frequencies(self) -> Floats:
-        return np.ones(len(self._x)) if self._data.weights is None else self._data.weights[0]
+        return self._data.frequencies()
 
     @property
     def names(self) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from robic._core.choice import Choice
 from robic._core.predictor import LinearPredictor
+from robic._core.separation import in_pure_cell
 from robic._input.candidates import Candidates
 from robic._input.problem import Problem
 from robic._typing import Codes
@@ -61,10 +62,9 @@ def _levels_at_limit(estimate: Estimate) -> Iterator[str]:
     for term, cells in zip(data.factor_terms(), data.cells[0].T.astype(np.intp), strict=True):
         if not any(used.issuperset(columns) for _, columns in term.codings):
             continue
-        is_whole = np.bincount(cells, live & ~estimate.at_limit)[cells] == 0
+        is_whole = in_pure_cell(cells, live, estimate.at_limit)
         for outcome, at_end in (("no events", data.y[0] == 0), ("only successes", data.y[0] > 0)):
-            is_pure = np.bincount(cells, unnamed & ~at_end)[cells] == 0
-            (rows,) = np.nonzero(unnamed & is_whole & is_pure)
+            (rows,) = np.nonzero(is_whole & in_pure_cell(cells, unnamed, at_end))
             if len(rows):
                 firsts = rows[np.unique(cells[rows], return_index=True)[1]]
                 names = sorted(term.factors, key=str(term.label).index)

@@ -115,7 +115,7 @@ def _why(code: int, method: Method, rule: Criterion, data: Problem, rows: float,
 
 def _separating(data: Problem, candidates: Candidates, method: Method) -> list[str]:
     """The levels and columns that separate the data on their own."""
-    y, live = data.y[0], True if data.weights is None else data.weights[0] > 0
+    y, live = data.y[0], data.frequencies() > 0
     most = np.inf if not method.family.has_trials else 1 if data.trials is None else data.trials[0]
     above, below = (y > 0) & live, (y < most) & live  # the rows off each end of the support
     if not (above.any() and below.any()):

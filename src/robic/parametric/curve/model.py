@@ -221,7 +221,7 @@ class Curve(Model):
         if status == COLLAPSED and method.known_scale:
             return f"the fit collapsed: most rows lie beyond 3 times scale={method.known_scale:g}"
         if status == COLLAPSED:
-            weights = np.ones(data.y.shape[1]) if data.weights is None else data.weights[0]
+            weights = data.frequencies()
             value, count = tied_response(data.y[0], weights)
             if count > max(TIED_SHARE * weights.sum(), len(self.names), weights.max()):
                 remedies = either(*milder_betas(is_automatic), "a known scale")

@@ -8,6 +8,7 @@ import numpy as np
 
 from robic._input.arrays import to_floats
 from robic._typing import Floats, Indices, Mask
+from robic.results.text import listed
 from robic.simulation.labelled import Labelled
 
 # As robic, statsmodels and R call it.
@@ -139,5 +140,5 @@ class Layout(NamedTuple):
             return self.in_order(truth, "truth")
         return np.array(list(truth.values()))
 
-    def _listed(self, most: int = 8) -> str:
-        return ", ".join(self.names[:most]) + (", ..." if len(self.names) > most else "")
+    def _listed(self) -> str:
+        return listed(self.names, most=8, separator=", ")
