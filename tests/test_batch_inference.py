@@ -13,8 +13,8 @@ from scipy import stats
 from support import FAMILIES, NARROW, WIDE_FAMILIES, at_rows, cubic_sample, draw
 
 import robic
-from robic._core.backend import kernels
-from robic.results.student import t_quantiles
+from robic._backend import kernels
+from robic.inference.student import t_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::robic.FitWarning")
 KINDS = [*FAMILIES, *WIDE_FAMILIES, "variance"]
@@ -238,7 +238,7 @@ def test_sliding_windows_are_copied_without_being_spread_out():
     expected = stats.sem(windows, 1)
     series[:] = 0
     assert_allclose(fits.stderr[:, 0], expected)
-    assert fits._parts.items[0].data.y.strides == (8, 8)
+    assert fits._collected.parts[0].estimates._task.data.y.strides == (8, 8)
 
 
 def test_a_batch_without_its_data_still_predicts():

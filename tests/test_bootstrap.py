@@ -97,7 +97,7 @@ def test_a_term_that_is_never_chosen_keeps_its_plain_interval():
     [{}, {"family": "poisson"}, {"cluster": np.arange(120) // 3}, {"hac": 2}, {"intercept": False}],
 )
 def test_terms_left_out_have_the_intervals_of_their_own_fits(options, monkeypatch):
-    monkeypatch.setattr("robic.resampling.wider_models.BLOCK_CELLS", 800)  # several batches
+    monkeypatch.setattr("robic.studies.bootstrap.wider_models.BLOCK_CELLS", 800)  # several batches
     rng = np.random.default_rng(0)
     X = rng.normal(size=(120, 6))
     y, options = rng.poisson(np.exp(1 + X[:, 0] / 3)), options | {"dispersion": False}
@@ -192,7 +192,7 @@ def test_units_threads_and_pickling_change_nothing(seed, exponent):
 
 
 def test_memory_does_not_grow_with_the_replicates(monkeypatch):
-    monkeypatch.setattr("robic.resampling.runner.BLOCK_CELLS", 10_000)
+    monkeypatch.setattr("robic.studies.bootstrap.runner.BLOCK_CELLS", 10_000)
     fit = robic.fit(*weak_terms(2000), beta=0)
     robic.bootstrap(fit, 2)
     tracemalloc.start()

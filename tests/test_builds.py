@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from robic._backend.build import BUILD
 
-from robic._core import backend
 from robic._cpu import runnable
 
 KERNEL_TESTS = [
@@ -23,7 +23,7 @@ def python(*arguments, **environment):
     )
 
 
-@pytest.mark.parametrize("build", [name for name in runnable() if name != backend.build])
+@pytest.mark.parametrize("build", [name for name in runnable() if name != BUILD])
 def test_other_builds_pass_the_kernel_tests(build):
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in KERNEL_TESTS]
     result = python("-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *files, ROBIC_SIMD=build)

@@ -17,12 +17,12 @@ from test_simulation import assert_same, run
 
 import robic
 from robic import scenarios
-from robic.simulation import job, settings
-from robic.simulation.checkpoints import encoding
-from robic.simulation.checkpoints.differences import differences
-from robic.simulation.checkpoints.file import Checkpoint, open_checkpoint
-from robic.simulation.data import source
-from robic.simulation.records import UNRECORDED
+from robic.studies import job, settings
+from robic.studies.checkpoints import encoding
+from robic.studies.checkpoints.differences import differences
+from robic.studies.checkpoints.file import Checkpoint, open_checkpoint
+from robic.studies.data import source
+from robic.studies.records import UNRECORDED
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ def test_simultaneous_starts_all_finish(path, old_file):
 
 
 def test_a_large_chunk_is_stored_in_small_rows(path, monkeypatch):
-    monkeypatch.setattr("robic.simulation.checkpoints.file.ROW_BYTES", 1000)
+    monkeypatch.setattr("robic.studies.checkpoints.file.ROW_BYTES", 1000)
     study = run(100, checkpoint=path, chunk_size=100)
     assert query(path, "SELECT max(length(records)) <= 1000 FROM chunks") == [(1,)]
     assert_same(robic.load_study(path), study)

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from support import FAMILIES, draw
 
 import robic
-from robic._core import plan
-from robic._core.backend import kernels
+from robic._backend import kernels
 from robic.families.gaussian import Gaussian
+from robic.models.linear import plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function")
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -199,7 +199,7 @@ def test_the_gaussians_own_passes_equal_the_general_ones(divergence, n, scale, m
     general = kernels.FAMILIES["gaussian"].without_specialisation()
     used = []
     monkeypatch.setattr(Gaussian, "kernel", lambda self, _: used.append(general) or general)
-    monkeypatch.setattr(plan, "_plan", plan._plan.__wrapped__)
+    monkeypatch.setattr(plan, "_kernel_plan", plan._kernel_plan.__wrapped__)
     found = robic.select(X, y, robic.nested(), rules, **options)
     assert used
     for name, selection in found.items():

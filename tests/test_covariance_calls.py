@@ -102,7 +102,7 @@ def test_wide_data_has_a_summary_but_no_hessian():
 
 @pytest.mark.parametrize("beta", ["auto", 0.3, robic.ICB(betas=[0.2, 0.6])])
 def test_a_batch_equals_single_calls(beta, monkeypatch):
-    monkeypatch.setattr("robic.multivariate.fitting.CHUNK_WORK", 1)
+    monkeypatch.setattr("robic.models.normal.model.CHUNK_WORK", 1)
     batch = np.array([X, changed(np.nan), X * [1, 0, 1], X[::-1] ** 3])
     weights = np.random.default_rng(0).integers(1, 3, (4, 90))
     with pytest.warns(robic.FitWarning, match="2 converged, 1 exact_fit, 1 invalid"):

@@ -308,7 +308,7 @@ def test_tukeys_lambda_law(shape):
      (stats.genextreme, [-0.7, 0, 1e-9, 0.4])],
 )  # fmt: skip
 def test_the_formulas_equal_scipys(family, shapes):
-    y, law = np.linspace(-6, 30, 37), Density(family)._law
+    y, law = np.linspace(-6, 30, 37), Density(family).law
     for shape in shapes:
         found = law.log_density(y, np.array([shape, 0.3, 2]))
         assert_allclose(found, family.logpdf(y, shape, 0.3, 2), 1e-9)
@@ -332,10 +332,10 @@ def test_bounds_may_be_scipys():
 
 
 def test_the_ranges_of_shapes_are_found_by_probing():
-    assert Density(stats.bernoulli)._law.layout.upper == (1,)
-    assert Density(stats.zipf)._law.layout.lower == (1,)
+    assert Density(stats.bernoulli).law.layout.upper == (1,)
+    assert Density(stats.zipf).law.layout.lower == (1,)
     truncated = Density(stats.truncnorm, fixed={"a": 60, "loc": 0, "scale": 1})
-    assert truncated._law.layout.upper == (np.inf,)
+    assert truncated.law.layout.upper == (np.inf,)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import robic
+from robic.engine.model import Model
 
 MODULES = ["plot", "sklearn", "scenarios", "datasets"]
 PARAMETERS = re.compile(
@@ -23,12 +24,19 @@ def is_ours(thing):
 
 
 def members(cls):
-    """Public methods and properties, with those inherited from robic's own classes."""
+    """Public methods and properties, with those inherited from robic's own classes.
+
+    Those of a model are for the engine, and so is any that Sphinx is told to leave out.
+    """
+    if issubclass(cls, Model):
+        return
     for base in filter(is_ours, cls.__mro__):
         for name, member in vars(base).items():
             if name.startswith("_") or inspect.getattr_static(cls, name) is not member:
                 continue
             if re.fullmatch(r"set_\w+_request", name):  # scikit-learn attaches these to subclasses
+                continue
+            if ":meta private:" in (member.__doc__ or ""):
                 continue
             if isinstance(member, property | cached_property) or inspect.isroutine(member):
                 yield name, getattr(cls, name)

@@ -265,7 +265,7 @@ def test_the_callers_names(d):
 
 def test_the_predictor_holds_no_rows(d):
     formula = "y ~ scale(x) + g * np.abs(z - z.mean())"
-    small, large = (len(pickle.dumps(mle(formula, e)._predictor)) for e in (d, pd.concat([d] * 50)))
+    small, large = (len(pickle.dumps(mle(formula, e).predictor)) for e in (d, pd.concat([d] * 50)))
     assert large < small + 10 * N  # a fifth of a byte per row
 
 

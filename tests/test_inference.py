@@ -89,7 +89,7 @@ def test_a_light_row_of_high_leverage_leaves_finite_errors():
     X, y, _, _ = draw("gaussian", 30)
     X[0], weights = [1e4, 0], np.r_[1e-3, np.ones(29)]
     fit = robic.fit(X, y, beta=0, weights=weights, weight_kind="frequency")
-    assert fit._inference.room.min() < -100
+    assert fit.inference.room.min() < -100
     assert ((fit.stderr > 0) & (fit.stderr < 1)).all()
 
 

@@ -178,4 +178,4 @@ def test_a_column_is_centred_at_its_weighted_median(seed, n, levels, weighted, o
     weights = rng.integers(1, 9, n) if weighted else None
     fit = robic.fit(x, rng.normal(size=n), beta=0, weights=weights)
     centre = np.quantile(x, 0.5, weights=weights, method="inverted_cdf")
-    assert fit._estimate.linear.scaling[0, 0, 0] == centre
+    assert fit.estimate.linear.scaling[0, 0, 0] == centre

@@ -6,10 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import draw
 
 import robic
-from robic._core import plan
-from robic._core.backend import kernels
-from robic._input.data_sets import many_data_sets
-from robic._options import Options
+from robic._backend import kernels
+from robic.data.data_sets import many_data_sets
+from robic.data.options import Options
+from robic.engine.plan import make_plan
+from robic.engine.rules import beta_rule
+from robic.models.linear.plan import kernel_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::robic.FitWarning")
 DEGREES = robic.polynomials(range(6))
@@ -33,7 +35,7 @@ def one_by_one(X, Y, models, rule, **options):
 def test_these_batches_do_run_in_lockstep():
     data = many_data_sets(*slides(2), Options())
     for rule, expected in ((robic.ICB(), True), (robic.AIC(), False), (robic.HScore([1]), False)):
-        kernel = plan.make_plan(Options().method(), data, (rule,)).kernel
+        kernel = kernel_plan(make_plan(Options().method(), (beta_rule(rule),))[0], data)
         assert kernels.can_run_in_lockstep(kernel, data, 6, 0.0) is expected
 
 

@@ -14,9 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import robic
 from robic import scenarios
-from robic.simulation.tallies import tally
-from robic.simulation.tallies.figures import FigureTally
-from robic.simulation.tallies.measures import COEFFICIENT_FIGURES, INTERVAL_FIGURES
+from robic.studies.tallies import tally
+from robic.studies.tallies.figures import FigureTally
+from robic.studies.tallies.measures import COEFFICIENT_FIGURES, INTERVAL_FIGURES
 
 TRUTH = np.array([1, 0.4, 0, -0.3])
 SCENARIO = scenarios.Linear(TRUTH, n=50, contamination=0.04)

@@ -10,7 +10,7 @@ from scipy import stats
 
 import robic
 from robic.families import FAMILIES, Law
-from robic.results.student import t_tail
+from robic.inference.student import t_tail
 
 
 @pytest.fixture(scope="module")

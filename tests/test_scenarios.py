@@ -12,7 +12,7 @@ from scipy import integrate, linalg, stats
 
 import robic
 from robic import scenarios
-from robic.simulation.settings import restore
+from robic.studies.settings import restore
 
 # Each scenario as a format 2 checkpoint describes it, with the sums of x and of y in three
 # replicates from seed 1, and its least PMSE. Never regenerate it.

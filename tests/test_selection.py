@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import case, cubic_sample, draw, reference
 
 import robic
-from robic._core.backend import kernels
+from robic._backend import kernels
 
 DEGREES = robic.polynomials(range(1, 6))
 STEP_TOLERANCE = 1e-7  # where the kernels' Newton iteration stops, in units of sigma

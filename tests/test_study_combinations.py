@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import robic
 from robic import scenarios
-from robic.simulation.fitters.linear import LinearFitter
+from robic.studies.rivals.linear import TermReader
 
 LINEAR = scenarios.Linear((1, 2, 0, -1), n=50)
 WIDE = scenarios.Linear((1, *[0] * 68, 3, 3), n=50, contamination=0)
@@ -160,7 +160,7 @@ def test_a_file_with_a_rivals_own_indices_resumes(tmp_path, monkeypatch):
         )
 
     with monkeypatch.context() as patch:
-        patch.setattr(LinearFitter, "rival_model", lambda _, chosen, *rest: chosen.model_index)
+        patch.setattr(TermReader, "rival_model", lambda _, chosen, *rest: chosen.model_index)
         run(2)
     study = run(3)
     assert study.model(study.model_index["rival"][2]) == (0, 1, 2)

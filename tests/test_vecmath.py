@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from robic._core.backend import build, kernels
+from robic._backend import kernels
+from robic._backend.build import BUILD
 
 LOG_2 = np.log(2)
 EXACT = {"exp": mpmath.exp, "expm1": mpmath.expm1, "log": mpmath.log, "log1p": mpmath.log1p}
@@ -67,7 +68,7 @@ def test_errors_over_the_whole_range(name, x, ulps):
 )
 def test_errors_of_weights(name, ulps, with_table):
     x = exponents(np.nextafter(-345, 0))
-    if build == "avx512":
+    if BUILD == "avx512":
         # The one-step reduction is as if x were off by up to half of its own rounding, and the
         # table's rounding is not small beside an expm1 of 1/32.
         ulps = np.where(np.abs(x) < 1, with_table, ulps) + np.abs(x) / 2

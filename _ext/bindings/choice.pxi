@@ -3,9 +3,7 @@
 # A value is +inf where a fit cannot be chosen, and -inf where it is exact.
 
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
 
-from fitting.batch cimport Batch
 from runtime.status cimport CONVERGED, EXACT_FIT
 from simd.lanes cimport index
 
@@ -19,45 +17,38 @@ cdef inline index lowest_value(const double* value, tuple betas) except -1:
     return at
 
 
-def best_betas(FitArrays fits not None, values, index first_slot, tuple betas, bint is_guarded):
-    cdef const Batch* batch = &fits.batch
-    cdef index cell, k, slot, at, count = len(betas), width = batch.width
-    cdef index cells = batch.replicates * batch.models
-    shape = batch.replicates, batch.models
+def best_betas(statuses, verdicts, values, tuple betas):
+    cdef View table = view_of(statuses, 3, 1)
+    cdef index cell, k, at, count = table.shape[2]
+    shape = table.shape[0], table.shape[1]
     if values is None:
         values = zeros((*shape, count))
-    elif values.shape != (*shape, count):
+    elif values.shape != (*shape, count) or len(betas) != count:
         raise ValueError(f"a criterion's values must have shape {(*shape, count)}")
     status, best, chosen = empty((*shape, count), CODE), empty(shape), empty(shape, INDEX)
-    coef, dispersion = empty((*shape, width)), empty(shape)
 
-    cdef const signed char* found = batch.fits.status
-    cdef const signed char* verdict = (
-        batch.fits.reviewed_status if is_guarded else batch.fits.status)
+    cdef const signed char* found = <const signed char*>address_of(statuses)
+    cdef const signed char* verdict = <const signed char*>address_of(verdicts)
     cdef double* value = <double*>address_of(values)
     cdef signed char* code = <signed char*>address_of(status)
     cdef double* least = <double*>address_of(best)
     cdef index* beta_index = <index*>address_of(chosen)
-    cdef double* best_coef = <double*>address_of(coef)
-    cdef double* best_dispersion = <double*>address_of(dispersion)
-    for cell in range(cells):
-        slot = cell * batch.slots + first_slot
+    for cell in range(table.shape[0] * table.shape[1]):
         for k in range(count):
-            code[k] = found[slot + k]
+            code[k] = found[k]
             if code[k] != CONVERGED or value[k] != value[k]:
                 value[k] = -INFINITY if code[k] == EXACT_FIT else INFINITY
         # A fit that the review rejected keeps its value, unless that would have it chosen.
         at = lowest_value(value, betas)
-        while code[at] != verdict[slot + at]:
-            code[at], value[at] = verdict[slot + at], INFINITY
+        while code[at] != verdict[at]:
+            code[at], value[at] = verdict[at], INFINITY
             at = lowest_value(value, betas)
         least[cell], beta_index[cell] = value[at], at
-        best_dispersion[cell] = batch.fits.dispersion[slot + at]
-        memcpy(
-            best_coef + cell * width, batch.fits.coef + (slot + at) * width, width * sizeof(double))
         value += count
         code += count
-    return values, status, best, chosen, coef, dispersion
+        found += count
+        verdict += count
+    return values, status, best, chosen
 
 
 def best_models(values, ranks):

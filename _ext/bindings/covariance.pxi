@@ -12,7 +12,7 @@ cimport covariance.points as point_sets
 from covariance.automatic cimport fit_automatically
 from design.dataset cimport Dataset, bounded_size
 from fitting.batch cimport Stack, replicate_of
-from objective.divergences cimport Loss, make_loss
+from objective.divergences cimport Divergence, Loss, Terms, make_loss
 from runtime.linalg cimport dot, packed
 from runtime.status cimport EXACT_FIT, Status
 from simd.lanes cimport index
@@ -92,14 +92,15 @@ cdef void store_findings(
 
 
 def fit_covariances(
-    x, weights, bint gamma, tuple betas, bint from_mle, double absent_weight, check
+    x, weights, divergence_name, start, tuple betas, double absent_weight, check
 ):
     cdef CovarianceArrays result = CovarianceArrays.__new__(CovarianceArrays)
     cdef View shape = view_of(x, 3, sizeof(double))
     cdef Stack rows = stack_of(x, 3), frequencies = stack_of(weights, 2)
     cdef index replicates = shape.shape[0], n = shape.shape[1], p = shape.shape[2]
-    cdef index replicate, slot, i, slots = max(len(betas), 1)
-    cdef bint automatic = not betas
+    cdef index replicate, slot, i, slots = 1 if betas is None else len(betas)
+    cdef bint automatic = betas is None, from_mle = STARTS[start] == LIKELIHOOD
+    cdef Divergence divergence = read_divergence(divergence_name)
     result.status, result.beta = empty((replicates, slots), CODE), empty((replicates, slots))
     result.location = empty((replicates, slots, p))
     result.covariance = empty((replicates, slots, p, p))
@@ -122,7 +123,7 @@ def fit_covariances(
     cdef estimators.Estimator estimator
     cdef Status status
     with nogil:
-        estimators.open_estimator(&estimator, &host.context, n, p, gamma)
+        estimators.open_estimator(&estimator, &host.context, n, p, divergence)
         for slot in range(replicates * slots):
             replicate = slot // slots
             if slot % slots == 0 and not host.context.stopped:
@@ -204,10 +205,10 @@ cdef class FittedRows:
         self.host.finish()
         return result
 
-    def losses(self, bint gamma, double power):
+    def losses(self, divergence, double power):
         result = empty(self.replicates)
         cdef double* out = <double*>address_of(result)
-        cdef Loss judging = make_loss(gamma, power, NULL)
+        cdef Loss judging = make_loss(read_divergence(divergence), power, NULL)
         cdef index replicate
         with nogil:
             for replicate in range(self.replicates):
@@ -217,7 +218,8 @@ cdef class FittedRows:
         self.host.finish()
         return result
 
-    def information(self, bint gamma, const double[:] betas, const double[:] powers):
+    def information(self, divergence_name, const double[:] betas, const double[:] powers):
+        cdef Divergence divergence = read_divergence(divergence_name)
         cdef index replicate, k = self.p + packed(self.p)
         hessians, products = empty((self.replicates, k, k)), empty((self.replicates, k, k))
         cdef double* hessian = <double*>address_of(hessians)
@@ -227,10 +229,33 @@ cdef class FittedRows:
             information.open_information(&info, &self.moments, &self.points)
             for replicate in range(self.replicates):
                 if self.load(replicate):
-                    info.fitting = make_loss(gamma, betas[replicate], NULL)
-                    info.judging = make_loss(gamma, powers[replicate], NULL)
+                    info.fitting = make_loss(divergence, betas[replicate], NULL)
+                    info.judging = make_loss(divergence, powers[replicate], NULL)
                     information.take_information(
                         &info, &self.shape, hessian + replicate * k * k,
                         product + replicate * k * k)
         self.host.finish()
         return hessians, products
+
+    def row_terms(self, divergence_name, const double[:] betas):
+        cdef Divergence divergence = read_divergence(divergence_name)
+        cdef index replicate, g, n = self.n, size = self.replicates * n
+        result = empty((4, self.replicates, n))
+        cdef double* out = <double*>address_of(result)
+        cdef Loss loss
+        cdef Terms terms
+        with nogil:
+            for replicate in range(self.replicates):
+                if not self.load(replicate):
+                    break
+                loss = make_loss(divergence, betas[replicate], NULL)
+                scatter_moments.measure(&self.moments, &self.points, &self.shape)
+                for g in range(self.points.groups):
+                    terms = information.normal_terms(&loss, self.p, self.points.distance[g])
+                    store_group(out, g, n, terms.weight)
+                    store_group(out + size, g, n, terms.score)
+                    store_group(out + 2 * size, g, n, terms.scale_score)
+                    store_group(out + 3 * size, g, n, terms.h_eta_eta)
+                out += n
+        self.host.finish()
+        return result

@@ -37,20 +37,20 @@ cdef class CurveSolver:
     cdef CurveSearch searcher
     cdef Assessor assessor
     cdef Host host
-    cdef Divergence divergence
+    cdef Losses losses
     cdef object function, jacobian, conform, x, limits, arguments
     cdef double* argument_values
     cdef vec* factors  # take each row from the user's units
     cdef object refusal  # the last error that stood for a value that is not finite
 
     def __init__(
-        self, Divergence divergence not None, function, jacobian, conform, x,
+        self, Losses losses not None, function, jacobian, conform, x,
         const double[:] y not None, const double[:] weights, const double[:] units not None,
         const double[:, ::1] limits not None,
     ):
         cdef Curve* curve = &self.curve
         cdef index g, n = y.shape[0], p = limits.shape[1]
-        self.host, self.divergence = Host(None, None), divergence
+        self.host, self.losses = Host(None, None), losses
         self.function, self.jacobian, self.conform, self.x = function, jacobian, conform, x
         self.limits, self.arguments = limits, empty(p)
         self.argument_values = <double*>address_of(self.arguments)
@@ -59,7 +59,7 @@ cdef class CurveSolver:
             curve.function.jacobian = curve_jacobian
         curve.function.start = &limits[0, 0]
         curve.function.lower, curve.function.upper = &limits[1, 0], &limits[2, 0]
-        open_curve(curve, &self.host.context, divergence.family, n, p)
+        open_curve(curve, &self.host.context, losses.family, n, p)
         open_stepper(&self.stepper, curve)
         open_descent(&self.descent, &self.stepper)
         open_search(&self.searcher, &self.stepper)
@@ -149,7 +149,7 @@ cdef class CurveSolver:
 
     def descend(self, theta, double beta, bint holds_scale):
         cdef double* point = self.place(theta)
-        cdef Loss loss = self.divergence.loss(beta)
+        cdef Loss loss = self.losses.loss(beta)
         self.curve.model.known_scale = point[self.curve.p] * holds_scale
         status = descend_curve(&self.descent, &loss, point)
         self.host.finish()
@@ -169,7 +169,7 @@ cdef class CurveSolver:
 
     cdef int differentiate(self, theta, bint centrally, double* second_derivatives) except -1:
         cdef double* point = self.place(theta)
-        cdef Loss likelihood = self.divergence.loss(0)
+        cdef Loss likelihood = self.losses.loss(0)
         cdef bint found = find_tangent(&self.curve, point[self.curve.p])
         if found and second_derivatives != NULL:
             find_curvature(&self.curve, &likelihood, self.descent.work, second_derivatives)
@@ -192,7 +192,7 @@ cdef class CurveSolver:
 
     def statistics(self, theta, double beta, bint holds_scale, requests):
         cdef double* point = self.place(theta)
-        cdef Loss loss = self.divergence.loss(beta)
+        cdef Loss loss = self.losses.loss(beta)
         cdef Curve* curve = &self.curve
         cdef Request request
         cdef Statistics statistics
@@ -201,7 +201,7 @@ cdef class CurveSolver:
         self.host.finish()
         found = []
         for measure, power in requests:
-            request = self.divergence.request(&loss, measure, beta if power is None else power)
+            request = self.losses.request(&loss, measure, beta if power is None else power)
             statistics = no_statistics()
             if smooth and measure != "total_variance":  # that one needs a linear model's basis
                 find_statistics(

@@ -138,7 +138,7 @@ cdef class LawSolver:
     cdef double spread
     cdef LawRows rows  # the last that were used, whose address the evaluator remembers
 
-    def __cinit__(self, function, layout, bint gamma, double log_unit, quartiles):
+    def __cinit__(self, function, layout, divergence, double log_unit, quartiles):
         cdef laws.Law* law = &self.fit.evaluator.law
         cdef index j
         self.host, self.function, self.evaluator = Host(None, None), function, &self.fit.evaluator
@@ -159,7 +159,8 @@ cdef class LawSolver:
             self.evaluator.quadrature.quartiles[j] = quartiles[j]
         self.spread = quartiles[2] - quartiles[0]
         self.fit.narrowest = 0 if law.discrete else law_descent.SPIKE_RATIO * self.spread
-        self.evaluator.gamma, self.evaluator.log_unit = gamma, log_unit
+        self.evaluator.divergence = read_divergence(divergence)
+        self.evaluator.log_unit = log_unit
         law_evaluator.open_evaluator(self.evaluator)
         law_descent.open_fit(&self.fit)
         self.host.finish()
@@ -244,7 +245,7 @@ cdef class LawSolver:
         return law_evaluator.log_integral_at(self.evaluator, power, 0, 0)
 
     def loss(self, LawRows rows not None, double power):
-        cdef Loss loss = make_loss(self.evaluator.gamma, power, NULL)
+        cdef Loss loss = make_loss(self.evaluator.divergence, power, NULL)
         cdef double result = INFINITY, log_integral = self.log_integral(power)
         if log_integral < INFINITY:
             law_evaluator.sum_losses(
@@ -255,7 +256,7 @@ cdef class LawSolver:
         return result
 
     def likelihood_losses(self, LawRows rows not None, const double[:, ::1] parameters not None):
-        cdef Loss loss = make_loss(False, 0, NULL)
+        cdef Loss loss = make_loss(DPD, 0, NULL)
         cdef double[::1] out = empty(parameters.shape[0])
         cdef index first = 0, most = self.evaluator.table_groups // 8
         while first < out.shape[0]:

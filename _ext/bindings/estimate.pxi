@@ -30,12 +30,12 @@ cdef tuple TERM_NAMES = (
 
 cdef int restore_estimate(Estimate* estimate, fit, Host host) except -1:
     """From a `KernelFit`, which the caller keeps alive."""
-    cdef Divergence divergence = fit.divergence
+    cdef Losses losses = fit.losses
     cdef Batch batch
     cdef index width = len(fit.coef)
-    describe_problem(
-        fit.problem, divergence.family, fit.polynomial, fit.known_scale, &batch, &estimate.data)
-    estimate.loss = divergence.loss(fit.beta)
+    describe_data(
+        fit.data, losses.family, fit.polynomial, fit.known_scale, &batch, &estimate.data)
+    estimate.loss = losses.loss(fit.beta)
     point_to_replicate(&batch, &estimate.data, 0)
     open_dataset(&estimate.data, &host.context)
     open_estimate(estimate, width, batch.scale_predictors)
@@ -56,14 +56,14 @@ cdef class KernelEstimate:
     """Its methods share a workspace, so they hold the GIL."""
 
     cdef Estimate estimate
-    cdef Divergence divergence
+    cdef Losses losses
     cdef Host host
     cdef object held
     cdef bint weighed
 
     def __init__(self, fit):
-        self.divergence, self.host = fit.divergence, Host(None, None)
-        self.held = fit, fit.problem.arrays()
+        self.losses, self.host = fit.losses, Host(None, None)
+        self.held = fit, fit.data.arrays()
         restore_estimate(&self.estimate, fit, self.host)
         absorb_predictor(&self.estimate)
 
@@ -92,7 +92,7 @@ cdef class KernelEstimate:
 
     def statistics(self, measure, double power):
         cdef Estimate* estimate = &self.estimate
-        cdef Request request = self.divergence.request(&estimate.loss, measure, power)
+        cdef Request request = self.losses.request(&estimate.loss, measure, power)
         cdef Statistics found = no_statistics()
         self.weigh()
         find_statistics(
@@ -125,7 +125,7 @@ cdef class KernelEstimate:
         return z.base.T, transform.base
 
     def row_terms(self, double power, const double[:] y=None):
-        cdef Loss loss = self.divergence.loss(power)
+        cdef Loss loss = self.losses.loss(power)
         cdef PassInput at = self.input_for(&loss)
         cdef index number, g, i, n = self.estimate.data.n
         cdef index count = len(TERM_NAMES) if at.family.has_dispersion else 5
@@ -155,8 +155,8 @@ cdef class KernelEstimate:
         return dict(zip(TERM_NAMES, out.base))
 
     def expected_products(self, double power, double judging_power):
-        cdef Loss fitting = self.divergence.loss(power)
-        cdef Request request = self.divergence.request(&fitting, "expected_trace", judging_power)
+        cdef Loss fitting = self.losses.loss(power)
+        cdef Request request = self.losses.request(&fitting, "expected_trace", judging_power)
         cdef PassInput at = self.input_for(&fitting)
         cdef index number, g, n = self.estimate.data.n
         cdef double[::1] out = empty(n)

@@ -30,21 +30,21 @@ cdef class FitArrays:
     cdef Batch batch
 
 
-cdef int describe_problem(
-    problem, const Family* family, bint polynomial, double known_scale, Batch* batch, Dataset* data
+cdef int describe_data(
+    data_sets, const Family* family, bint polynomial, known_scale, Batch* batch, Dataset* data
 ) except -1:
-    """Points the batch at the arrays of a `Problem`, which the caller keeps alive."""
-    x, y = problem.x, problem.y
+    """Points the batch at the arrays of some `Data`, which the caller keeps alive."""
+    x, y = data_sets.x, data_sets.y
     cdef View responses = view_of(y, 2, sizeof(double))
     batch.replicates, batch.x, batch.y = responses.shape[0], stack_of(x, 3), stack_of(y, 2)
-    batch.weight, batch.offset = stack_of(problem.weights, 2), stack_of(problem.offset, 2)
-    batch.trials, batch.scale_x = stack_of(problem.trials, 2), stack_of(problem.scale_x, 3)
-    batch.scale_predictors = 0 if problem.scale_x is None else problem.scale_x.shape[2]
-    used = problem.used_columns
+    batch.weight, batch.offset = stack_of(data_sets.weights, 2), stack_of(data_sets.offset, 2)
+    batch.trials, batch.scale_x = stack_of(data_sets.trials, 2), stack_of(data_sets.scale_x, 3)
+    batch.scale_predictors = 0 if data_sets.scale_x is None else data_sets.scale_x.shape[2]
+    used = data_sets.used_columns
     batch.used_columns = NULL if used is None else <char*>address_of(used)
-    data.family, data.known_scale, data.n = family, known_scale, responses.shape[1]
+    data.family, data.known_scale, data.n = family, known_scale or 0, responses.shape[1]
     data.scaling = Scaling(
-        problem.schema.intercept, polynomial, view_of(x, 3, sizeof(double)).shape[2], NULL, NULL)
+        data_sets.schema.intercept, polynomial, view_of(x, 3, sizeof(double)).shape[2], NULL, NULL)
     return 0
 
 
@@ -82,21 +82,21 @@ cdef int allocate_output(FitArrays out, Plan plan, index predictors) except -1:
     return 0
 
 
-def can_run_in_lockstep(Plan plan not None, problem, index width, double known_scale):
+def can_run_in_lockstep(Plan plan not None, data_sets, index width, known_scale):
     return (
-        plan.suits_lockstep and width <= MOST_COLUMNS and problem.y.shape[1] <= MOST_ROWS
-        and problem.schema.intercept and problem.scale_x is None and not known_scale)
+        plan.suits_lockstep and width <= MOST_COLUMNS and data_sets.y.shape[1] <= MOST_ROWS
+        and data_sets.schema.intercept and data_sets.scale_x is None and not known_scale)
 
 
 def fit(
-    Plan plan not None, problem, columns, bint polynomial, double known_scale, given,
+    Plan plan not None, data_sets, columns, bint polynomial, known_scale, given,
     bint lockstep, enlist, check,
 ):
     cdef FitArrays out = FitArrays.__new__(FitArrays)
     cdef Batch* batch = &out.batch
     cdef PathPlan path = plan.path
     cdef Dataset data
-    describe_problem(problem, plan.divergence.family, polynomial, known_scale, batch, &data)
+    describe_data(data_sets, plan.losses.family, polynomial, known_scale, batch, &data)
     cdef View table = view_of(columns, 2, sizeof(int))
     batch.columns = <const int*>address_of(columns)
     batch.models, batch.width = table.shape[0], table.shape[1]
@@ -108,7 +108,7 @@ def fit(
     cdef Host host = Host(enlist, check)
     cdef Workspace space
     cdef bint in_lockstep = lockstep and can_run_in_lockstep(
-        plan, problem, batch.width, known_scale)
+        plan, data_sets, batch.width, known_scale)
     with nogil:
         open_workspace(&space, batch, &path, &data, &host.context)
         if in_lockstep:

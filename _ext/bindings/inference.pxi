@@ -1,4 +1,4 @@
-# The default covariance and its degrees of freedom: of one fit, of a mean, and of a batch.
+# The default covariance and its degrees of freedom: of one fit, of a batch, and from influences.
 
 cimport cython
 from libc.math cimport sqrt
@@ -6,7 +6,7 @@ from libc.math cimport sqrt
 from design.dataset cimport Array, read_group
 from design.scaling cimport Scaling
 from fitting.automatic cimport Decision
-from fitting.batch cimport Batch
+from fitting.batch cimport Batch, Stack, replicate_of
 from inference.batch cimport (
     BatchWorkspace, Errors, Finished, find_batch_errors, open_batch_workspace
 )
@@ -24,7 +24,7 @@ from inference.student cimport DOF_SHIFT, student_quantiles
 from objective.divergences cimport Loss
 from runtime.context cimport Context, allocate, new_vectors
 from runtime.linalg cimport copy, packed
-from simd.lanes cimport groups_of, index, splat, total, vec
+from simd.lanes cimport groups_of, index, splat, vec
 from sums.products cimport TILE_COLUMNS
 from sums.rows cimport BLOCK, Rows, blocks_of
 from sums.sweep cimport Sweeper, open_sweeper
@@ -38,24 +38,24 @@ cdef object copy_of(const void* values, tuple shape):
     return out
 
 
-cdef Sampling sampling_of(problem) except *:
+cdef Sampling sampling_of(data_sets) except *:
     return Sampling(
-        problem.y.shape[1], problem.cluster is not None,
-        NO_LAGS if problem.hac is None else problem.hac, problem.weight_kind == "sampling",
+        data_sets.x.shape[1], data_sets.cluster is not None,
+        NO_LAGS if data_sets.hac is None else data_sets.hac, data_sets.weight_kind == "sampling",
     )
 
 
-def cluster_products(problem, const double[::1] weights not None, scores):
+def cluster_products(data_sets, const double[::1] weights not None, scores):
     cdef Host host = Host(None, None)
-    cdef Sampling sampling = sampling_of(problem)
+    cdef Sampling sampling = sampling_of(data_sets)
     cdef Clusters clusters
     cdef index g, i, j, n = sampling.n, width = scores.shape[1]
     cdef double[:, ::1] out = empty((width, width))
     cdef Array source = stack_of(scores[None], 3).first, frequencies = vector_of(weights)
-    labels = problem.cluster_codes()
+    labels = data_sets.cluster_codes()
     open_clusters(&clusters, &host.context, n, sampling.has_labels, sampling.lags, width + 1)
     if not clusters.exist or not weights.shape[0] == len(scores) == n:
-        raise ValueError("the scores must be those of a problem with clusters or lags")
+        raise ValueError("the scores must be those of data with clusters or lags")
     host.finish()
     start_table(&clusters, stack_of(labels, 2).first, &weights[0], width + 1)
     with nogil:
@@ -72,43 +72,68 @@ def cluster_products(problem, const double[::1] weights not None, scores):
     return out.base
 
 
-def error_of_mean(
-    problem, const double[:] weights not None, const double[:] deviations not None, double beta
+cdef void load_rows(vec* target, Array source, index column, index n) noexcept nogil:
+    cdef index g
+    for g in range(groups_of(n)):
+        target[g] = read_group(&source, g, column, n)
+
+
+def influence_errors(
+    data_sets, weights, robustness, own, others, curvatures, const double[:] betas not None, check
 ):
-    cdef Host host = Host(None, None)
+    """Each parameter is a regression on a constant, whose bread passes both scores unchanged."""
+    cdef Host host = Host(None, check)
     cdef Context* context = &host.context
-    cdef Sampling sampling = sampling_of(problem)
+    cdef Sampling sampling = sampling_of(data_sets)
+    cdef View shape = view_of(own, 3, sizeof(double))
+    cdef index replicate, j, g, n = sampling.n, groups = groups_of(n), count = shape.shape[2]
+    if not (own.shape == others.shape == curvatures.shape == (len(betas), n, count)):
+        raise ValueError("the influences must be those of the data's rows")
+    labels = data_sets.cluster_codes()
+    cdef Stack frequency = stack_of(weights, 2), irls = stack_of(robustness, 2)
+    cdef Stack score = stack_of(own, 3), other = stack_of(others, 3)
+    cdef Stack curvature = stack_of(curvatures, 3), clusters = stack_of(labels, 2)
+    cdef double[:, ::1] errors = empty((len(betas), count)), dof = empty((len(betas), count))
+    inflation = empty((len(betas), n))
+    cdef double* inflations = <double*>address_of(inflation)
+
     cdef Sweeper sweeper
     cdef Sandwich sandwich
     cdef Contrasts contrasts
     cdef Rows* rows = &sandwich.rows
-    cdef Array frequencies = vector_of(weights), scores = vector_of(deviations)
-    cdef index g, n = sampling.n, groups = groups_of(n)
-    cdef vec frequency = splat(0)
-    if not weights.shape[0] == deviations.shape[0] == n:
-        raise ValueError("the weights and deviations must be those of the problem's rows")
     open_sweeper(&sweeper, context, groups, 1)
     open_sandwich(&sandwich, &sweeper, groups, 1, 0, sampling)
     open_contrasts(&contrasts, &sandwich, 1, 1)
-    rows.z, rows.weight = new_vectors(context, groups + TILE_COLUMNS), new_vectors(context, groups)
+    rows.z = new_vectors(context, groups + TILE_COLUMNS)
+    cdef vec* own_frequency = new_vectors(context, groups)
     host.finish()
-
-    labels = problem.cluster_codes()
-    sandwich.labels, sandwich.log_scale_ratio = stack_of(labels, 2).first, NULL
-    sandwich.size, sandwich.beta, sandwich.unit_exponent = 1, beta, 0
+    sandwich.size, sandwich.unit_exponent, sandwich.log_scale_ratio = 2, 0, NULL
     rows.groups, rows.p, rows.stride, rows.intercept = groups, 1, 1, True
     rows.q, rows.offset = 0, NULL
     with nogil:
         for g in range(groups):
-            rows.z[g] = sandwich.h_eta_eta[g] = sandwich.irls_weight[g] = splat(1)
-            rows.weight[g] = read_group(&frequencies, g, 0, n)
-            sandwich.score[g], sandwich.scale_score[g] = read_group(&scores, g, 0, n), splat(0)
-            frequency += rows.weight[g]
-        sandwich.hessian[0], contrasts.matrix[0] = total(frequency), 1
-        find_covariance(&sandwich)
-        find_errors(&contrasts, 1, &sandwich)
+            rows.z[g] = splat(1)
+        for replicate in range(shape.shape[0]):
+            sandwich.beta, sandwich.labels = betas[replicate], replicate_of(&clusters, replicate)
+            load_rows(own_frequency, replicate_of(&frequency, replicate), 0, n)
+            for j in range(count):
+                if context.stopped:
+                    break
+                rows.weight = own_frequency
+                load_rows(sandwich.irls_weight, replicate_of(&irls, replicate), 0, n)
+                load_rows(sandwich.score, replicate_of(&score, replicate), j, n)
+                load_rows(sandwich.scale_score, replicate_of(&other, replicate), j, n)
+                load_rows(sandwich.h_eta_eta, replicate_of(&curvature, replicate), j, n)
+                # The first row of this matrix's inverse is (1, 1).
+                sandwich.hessian[0], sandwich.hessian[1], sandwich.hessian[2] = 2, -1, 1
+                contrasts.matrix[0] = 1
+                find_covariance(&sandwich)
+                find_errors(&contrasts, 1, &sandwich)
+                errors[replicate, j], dof[replicate, j] = contrasts.error[0], contrasts.dof[0]
+            for g in range(groups):
+                store_group(inflations + replicate * n, g, n, sandwich.inflation[g])
     host.finish()
-    return contrasts.error[0], contrasts.dof[0]
+    return errors.base, dof.base, inflation
 
 
 @cython.final
@@ -128,10 +153,10 @@ cdef class FitCovariance:
         cdef const int* columns = <const int*>address_of(fit.columns)
         cdef const double* coef = <const double*>address_of(fit.coef)
         cdef index width = len(fit.coef)
-        labels = fit.problem.cluster_codes()
-        self.host, self.held = Host(None, None), (fit, fit.problem.arrays(), labels)
+        labels = fit.data.cluster_codes()
+        self.host, self.held = Host(None, None), (fit, fit.data.arrays(), labels)
         restore_estimate(&space.estimate, fit, self.host)
-        open_error_workspace(space, width, space.estimate.rows.q, sampling_of(fit.problem))
+        open_error_workspace(space, width, space.estimate.rows.q, sampling_of(fit.data))
         self.host.finish()
         space.user_scaling = scaling_of(
             user_scaling, candidates.schema.intercept, candidates.polynomial)
@@ -232,14 +257,14 @@ cdef const void* address_or_null(array) except? NULL:
 
 
 def standard_errors(
-    Divergence divergence not None, problem, bint polynomial, candidates, double known_scale, fits,
+    Losses losses not None, data_sets, bint polynomial, candidates, known_scale, fits,
     double outlier_tail, enlist, check,
 ):
     cdef Batch batch
     cdef BatchWorkspace space
-    describe_problem(
-        problem, divergence.family, polynomial, known_scale, &batch, &space.one.estimate.data)
-    labels = problem.cluster_codes()
+    describe_data(
+        data_sets, losses.family, polynomial, known_scale, &batch, &space.one.estimate.data)
+    labels = data_sets.cluster_codes()
     space.labels = stack_of(labels, 2)
     space.one.user_scaling = Scaling(
         candidates.schema.intercept, candidates.polynomial, fits.user_scaling.shape[2] - 1, NULL,
@@ -251,18 +276,18 @@ def standard_errors(
     space.one.outlier_tail = outlier_tail
 
     cdef Host host = Host(enlist, check)
-    cdef Loss* losses = <Loss*>allocate(&host.context, len(fits.betas), sizeof(Loss))
+    cdef Loss* at_betas = <Loss*>allocate(&host.context, len(fits.betas), sizeof(Loss))
     cdef index number, q = 0 if fits.scale_coef is None else fits.scale_coef.shape[1] - 1
-    open_batch_workspace(&space, &batch, q, sampling_of(problem), &host.context)
+    open_batch_workspace(&space, &batch, q, sampling_of(data_sets), &host.context)
     host.finish()
     for number, beta in enumerate(fits.betas):
-        losses[number] = divergence.loss(beta)
+        at_betas[number] = losses.loss(beta)
     cdef Finished finished = Finished(
         <const index*>address_of(fits.model), <const signed char*>address_of(fits.status),
         <const double*>address_of(fits.scaling), <const double*>address_of(fits.user_scaling),
         <const double*>address_of(fits.log_unit),
         <const double*>address_of(fits.coef), <const double*>address_of(fits.dispersion),
-        <const index*>address_of(fits.beta_index), losses,
+        <const index*>address_of(fits.beta_index), at_betas,
         <const double*>address_or_null(fits.scale_coef),
         <const Decision*>address_or_null(fits.decision), <const double*>address_or_null(fits.trend),
     )

@@ -9,7 +9,9 @@ from fitting.plan cimport (
     ALONE, GIVEN, GRID, LIKELIHOOD, LOWEST, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
 )
 from lockstep.batch cimport suits_lockstep
-from objective.divergences cimport Loss, UnitChange, make_loss, unit_change
+from objective.divergences cimport (
+    DPD, GAMMA_DIVERGENCE, Divergence, Loss, UnitChange, make_loss, unit_change
+)
 from objective.statistics cimport (
     EMPIRICAL_TRACE, EXPECTED_TRACE, H_SCORE, NOTHING, TOTAL_VARIANCE, Measure, Request, Statistics,
     prepare_request,
@@ -24,6 +26,7 @@ STATUS_CODES = {
     "converged": CONVERGED, "exact_fit": EXACT_FIT, "collapsed": COLLAPSED, "separated": SEPARATED,
     "not_converged": NOT_CONVERGED, "invalid": INVALID, "captured": CAPTURED,
 }
+cdef dict DIVERGENCES = {"dpd": DPD, "gamma": GAMMA_DIVERGENCE}
 cdef dict STARTS = {"robust": ROBUST, "lowest": LOWEST, "mle": LIKELIHOOD, "given": GIVEN}
 cdef dict REVIEWS = {None: NO_REVIEW, "grid": GRID, "alone": ALONE}
 cdef dict MEASURES = {
@@ -32,6 +35,10 @@ cdef dict MEASURES = {
 }
 cdef Statistics _example  # NumPy derives a struct's dtype from a view of one
 cdef object STATISTICS = np.asarray(<Statistics[:1]>&_example).dtype
+
+
+cdef Divergence read_divergence(name) except *:
+    return <Divergence><int>DIVERGENCES[name]
 
 
 @cython.final
@@ -50,24 +57,25 @@ cdef class Table:
 
 
 @cython.final
-cdef class Divergence:
+cdef class Losses:
     """Makes losses, and keeps their tables alive."""
 
     cdef const Family* family
     cdef KernelFamily owner
-    cdef bint gamma
+    cdef Divergence divergence
     cdef object table_of
     cdef dict tables
 
-    def __init__(self, KernelFamily family not None, bint gamma, table_of):
-        self.owner, self.family, self.gamma = family, &family.family, gamma
+    def __init__(self, KernelFamily family not None, divergence, table_of):
+        self.owner, self.family = family, &family.family
+        self.divergence = read_divergence(divergence)
         self.table_of, self.tables = table_of, {}
 
     cdef Loss loss(self, double power) except *:
         if not self.family.tabulates_integral:
-            return make_loss(self.gamma, power, NULL)
+            return make_loss(self.divergence, power, NULL)
         cdef Table table = self.tables.setdefault(power, self.table_of(power))
-        return make_loss(self.gamma, power, table.table)
+        return make_loss(self.divergence, power, table.table)
 
     cdef Request request(self, const Loss* fitting, measure, double power) except *:
         cdef Request request
@@ -82,16 +90,16 @@ cdef class Divergence:
 @cython.final
 cdef class Plan:
     cdef PathPlan path
-    cdef Divergence divergence
+    cdef Losses losses
     cdef Host host
     cdef readonly bint suits_lockstep
 
     def __init__(
-        self, Divergence divergence not None, str start, points, index grid_size,
+        self, Losses losses not None, start, points, index grid_size,
         bint may_model_variance, bint is_guarded,
     ):
         cdef index i, j, count = len(points), requests = len(points[0].requests)
-        self.divergence, self.host = divergence, Host(None, None)
+        self.losses, self.host = losses, Host(None, None)
         cdef PathPoint* point = <PathPoint*>allocate(&self.host.context, count, sizeof(PathPoint))
         cdef Request* request = <Request*>allocate(
             &self.host.context, count * requests, sizeof(Request))
@@ -103,23 +111,23 @@ cdef class Plan:
         for i in range(count):
             beta, slot, begins_grid, review, wanted = points[i]
             point[i] = PathPoint(
-                divergence.loss(beta), slot, begins_grid, <Review><int>REVIEWS[review], request)
+                losses.loss(beta), slot, begins_grid, <Review><int>REVIEWS[review], request)
             for j in range(requests):
-                request[0] = divergence.request(&point[i].loss, wanted[j][0], wanted[j][1])
+                request[0] = losses.request(&point[i].loss, wanted[j][0], wanted[j][1])
                 self.path.needs_jacobian |= request.measure == TOTAL_VARIANCE
                 request += 1
-        self.suits_lockstep = divergence.family == gaussian_family() and suits_lockstep(&self.path)
+        self.suits_lockstep = losses.family == gaussian_family() and suits_lockstep(&self.path)
 
 
 cdef const Family* gaussian_family() except NULL:
     return &(<KernelFamily>FAMILIES["gaussian"]).family
 
 
-def to_user_units(values, bint gamma, double power, log_unit, rows):
+def to_user_units(values, divergence, double power, log_unit, rows):
     result = np.array(values, float, order="C")
     cdef double[:, ::1] table = result.reshape(len(result), result.size // max(len(result), 1))
     cdef const double[:] units = log_unit, totals = rows
-    cdef Loss loss = make_loss(gamma, power, NULL)
+    cdef Loss loss = make_loss(read_divergence(divergence), power, NULL)
     cdef UnitChange change
     cdef index i, j
     for i in range(table.shape[0]):

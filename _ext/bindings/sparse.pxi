@@ -9,15 +9,16 @@ from sparse.submodel cimport TermList
 
 
 def propose_supports(
-    KernelFamily family not None, problem, const double[:] precision not None, double known_scale,
-    const index[::1] starts not None, columns, const double[::1] size_charges not None,
-    double column_charge, index most_columns, enlist, check,
+    KernelFamily family not None, data_sets, const double[:] precision not None,
+    double known_scale, const index[::1] starts not None, columns,
+    const double[::1] size_charges not None, double column_charge, index most_columns, enlist,
+    check,
 ):
     cdef index most = size_charges.shape[0] - 2
     cdef Batch batch
     cdef Dataset data
     cdef double centre, spread
-    describe_problem(problem, &family.family, False, known_scale, &batch, &data)
+    describe_data(data_sets, &family.family, False, known_scale, &batch, &data)
     point_to_replicate(&batch, &data, 0)
     # The table standardises the predictors, which leaves the data set with the response alone.
     cdef index width = data.scaling.predictors

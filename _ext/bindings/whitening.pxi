@@ -1,4 +1,4 @@
-# The rows of a problem with precision weights, made ready to be fitted. See _core/whitening.py.
+# The rows of data with precision weights, made ready to be fitted. See models/linear/whitening.py.
 
 from libc.string cimport memcpy
 
@@ -13,11 +13,11 @@ from simd.lanes cimport groups_of, index, vec
 from sums.rows cimport BLOCK, blocks_of
 
 
-def robust_scaling(problem, bint polynomial):
+def robust_scaling(data_sets, bint polynomial):
     cdef Host host = Host(None, None)
     cdef Batch batch
     cdef Dataset data
-    describe_problem(problem, gaussian_family(), polynomial, 0, &batch, &data)
+    describe_data(data_sets, gaussian_family(), polynomial, None, &batch, &data)
     cdef index replicate, predictors = data.scaling.predictors
     cdef double[:, :, ::1] scaling = empty((batch.replicates, 2, predictors + 1))
     off_centre = empty((batch.replicates, predictors), INDEX)

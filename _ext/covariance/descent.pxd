@@ -11,6 +11,7 @@ from covariance.bulk cimport outer_edge
 from covariance.ellipsoid cimport FLAT_NOISE, Ellipsoid, largest_noise
 from covariance.moments cimport Moments, adopt_moments, measure, take_moments
 from covariance.points cimport Points, weight_inside
+from objective.divergences cimport DPD, Divergence
 from runtime.linalg cimport dot, packed
 from runtime.status cimport COLLAPSED, CONVERGED, EXACT_FIT, NOT_CONVERGED, Status
 from simd.lanes cimport index, vec
@@ -29,7 +30,7 @@ cdef extern from * nogil:
 
 cdef struct Target:
     # The loss to minimise, and the rows that it is summed over.
-    bint gamma
+    Divergence divergence
     double beta
     const vec* weight
     double total_weight
@@ -65,7 +66,7 @@ cdef inline double plan_step(const Target* target, Moments* moments, index p) no
     cdef double* scatter = moments.scatter
     cdef double multiple = 1 + target.beta, squares = dot(moments.mean, moments.mean, p), change
     cdef index i, j
-    if target.beta and not target.gamma:
+    if target.beta and target.divergence == DPD:
         multiple = dpd_multiple(target, moments, p)
     for i in range(packed(p)):
         scatter[i] *= multiple

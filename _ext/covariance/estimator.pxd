@@ -14,6 +14,7 @@ from covariance.points cimport (
 from covariance.repetition cimport Repeats, count_repeats, has_point_mass, remove_copies
 from covariance.search cimport Search, find_bulk, open_search
 from design.dataset cimport Dataset, locate_predictors
+from objective.divergences cimport Divergence
 from runtime.context cimport Context, allocate, new_vectors
 from runtime.quantiles cimport WeightedValue
 from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, RUNNING, Status
@@ -29,7 +30,7 @@ cdef struct Estimator:
     WeightedValue* sorted_rows  # of the sample
     bint has_point_mass
     vec* point_mass  # the weights of its rows, which the points then lack
-    bint gamma
+    Divergence divergence
     double reach  # of the standardised values
     Status bulk_status  # RUNNING until the search has run
     Ellipsoid bulk  # the mean and covariance of the points' members
@@ -42,10 +43,10 @@ cdef struct Estimator:
 
 
 cdef inline void open_estimator(
-    Estimator* estimator, Context* context, index n, index p, bint gamma
+    Estimator* estimator, Context* context, index n, index p, Divergence divergence
 ) noexcept nogil:
     cdef Points* sample = &estimator.points
-    estimator.gamma = gamma
+    estimator.divergence = divergence
     open_source(&estimator.data, context, n, p)
     open_points(&estimator.points, context, n, p)
     if sample_size(n, p) < n:
@@ -108,7 +109,8 @@ cdef inline bint has_solid_bulk(Estimator* estimator) noexcept nogil:
 
 cdef inline Status descend_fit(Estimator* estimator, double tolerance) noexcept nogil:
     cdef Points* points = &estimator.points
-    cdef Target target = Target(estimator.gamma, estimator.beta, points.weight, points.total_weight)
+    cdef Target target = Target(
+        estimator.divergence, estimator.beta, points.weight, points.total_weight)
     if estimator.sets_aside:
         target.weight, target.total_weight = points.member, points.member_weight
     return descend(&estimator.moments, points, &target, &estimator.fit, tolerance)

@@ -16,7 +16,7 @@ from curves.box cimport Box, correlation, load_responses, open_box, place_in_box
 from curves.damping cimport FIRST_DAMPING, Stepper, damped_step, distance_between
 from curves.derivatives cimport find_tangent
 from curves.function cimport Curve, bounded, go_to, try_point
-from objective.divergences cimport Loss, make_loss
+from objective.divergences cimport DPD, Loss, make_loss
 from objective.gaussian_passes cimport gaussian_weight, standard_residual
 from runtime.context cimport new_doubles, new_vectors
 from runtime.linalg cimport copy
@@ -88,7 +88,7 @@ cdef struct CurveSearch:
 cdef inline void open_search(CurveSearch* search, Stepper* stepper) noexcept nogil:
     cdef Curve* curve = stepper.curve
     search.curve, search.stepper = curve, stepper
-    search.welsch, search.s_loss = make_loss(False, 1, NULL), make_loss(False, WELSCH_POWER, NULL)
+    search.welsch, search.s_loss = make_loss(DPD, 1, NULL), make_loss(DPD, WELSCH_POWER, NULL)
     open_box(&search.box, curve)
     search.reach = new_doubles(curve.context, curve.p)
     search.theta = new_doubles(curve.context, curve.p + 1)

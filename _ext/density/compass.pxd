@@ -26,7 +26,7 @@ cdef extern from * nogil:
 cdef inline bint move_to_lowest(LawFit* fit, double* point, const double* step) noexcept nogil:
     """Moves to the stencil's point of least loss. False if that is its centre."""
     cdef Evaluator* evaluator = &fit.evaluator
-    cdef Loss loss = make_loss(evaluator.gamma, fit.power, NULL)
+    cdef Loss loss = make_loss(evaluator.divergence, fit.power, NULL)
     cdef double log_integrals[1 + 2 * MOST_PAIRS]
     cdef double losses[1 + 2 * MOST_PAIRS]
     cdef index i, j, n, best = 0, k = evaluator.law.parameters, points = points_of(k, 1)

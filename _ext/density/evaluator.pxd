@@ -11,7 +11,9 @@ from density.mesh cimport MOST_PANELS, NODES, node_groups
 from density.quadrature cimport Quadrature, find_log_integrals, open_quadrature
 from density.stencil cimport Jet, Stencil, differentiate, fill_stencil, point_at, points_of
 from families.family cimport Density, Derivatives, PowerIntegral
-from objective.divergences cimport Loss, Terms, chain_rule, likelihood_terms, make_loss
+from objective.divergences cimport (
+    Divergence, Loss, Terms, chain_rule, likelihood_terms, make_loss
+)
 from runtime.context cimport Context, allocate, new_doubles, new_vectors, poll
 from runtime.linalg cimport copy, packed
 from simd.lanes cimport LANES, index, splat, total, vec
@@ -49,7 +51,7 @@ cdef struct Evaluator:
     Law law
     Stencil stencil
     Quadrature quadrature
-    bint gamma
+    Divergence divergence
     double log_unit
     Jet* jets  # room for three
     double* log_integrals  # of the standard law, at the last power
@@ -126,7 +128,8 @@ cdef inline bint prepare_loss(
     """In one of the three slots. False if the centre is not a law, or has no finite M."""
     if not find_log_integrals(&evaluator.quadrature, power, evaluator.log_integrals):
         return False
-    out.loss, out.log_integral = make_loss(evaluator.gamma, power, NULL), evaluator.jets + slot
+    out.loss = make_loss(evaluator.divergence, power, NULL)
+    out.log_integral = evaluator.jets + slot
     spread_log_integrals(evaluator, power, evaluator.x)
     differentiate(
         evaluator.x, 1, evaluator.law.parameters, evaluator.stencil.levels, out.log_integral)

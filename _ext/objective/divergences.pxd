@@ -20,6 +20,11 @@ cdef extern from * nogil:
     const double VANISHING_POWER "1e-200"  # gives the limit at 0 exactly
 
 
+cdef enum Divergence:
+    DPD
+    GAMMA_DIVERGENCE
+
+
 cdef struct Loss:
     Power power
     double positive_power  # VANISHING_POWER in place of 0
@@ -57,23 +62,25 @@ cdef struct Escort:
     vec covariance
 
 
-cdef inline Loss make_loss(bint gamma, double power, IntegralTable* table) noexcept nogil:
-    """Of the gamma-divergence, or else of DPD. They differ only in the numbers that this sets."""
+cdef inline Loss make_loss(
+    Divergence divergence, double power, IntegralTable* table
+) noexcept nogil:
+    """The divergences differ only in the numbers that this sets."""
     cdef Loss loss
     cdef double share = 1 / (1 + power)
     loss.power = make_power(power, table)
     loss.positive_power = max(power, VANISHING_POWER)
     loss.inverse_power = 1 / loss.positive_power
-    loss.unit_exponent = power * share if gamma else power
-    loss.normalising = share if gamma else 0
-    loss.integral_weight = 0 if gamma else share
+    loss.unit_exponent = power if divergence == DPD else power * share
+    loss.normalising = 0 if divergence == DPD else share
+    loss.integral_weight = share if divergence == DPD else 0
     loss.gaussian_excess = expm1(-0.5 * loss.power.log_one_plus)
     return loss
 
 
 cdef inline Loss dpd_loss(double power) noexcept nogil:
     """For a family that has no table of M. At a power of 0 it is any family's likelihood."""
-    return make_loss(False, power, NULL)
+    return make_loss(DPD, power, NULL)
 
 
 cdef inline inlined likelihood_terms(

@@ -3,8 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from robic._core.backend import show_config
-from robic.batch import fit_many, select_many
+from robic._backend.build import show_config
+from robic.api.batch import fit_many, select_many
+from robic.api.fitting import fit, select
 from robic.criteria import (
     AIC,
     AICR,
@@ -21,35 +22,38 @@ from robic.criteria import (
     HScore,
     WarwickJones,
 )
+from robic.data.column_sets import all_subsets, nested, polynomials, sparse, stepwise
 from robic.errors import FitError, FitWarning, Status
-from robic.fitting import fit, select
-from robic.models import all_subsets, nested, polynomials, sparse, stepwise
+from robic.inference.wald import WaldTest
 from robic.results import Fit, Fits, Selection, Selections
 from robic.results.tables import Table
-from robic.results.wald import WaldTest
 
 if TYPE_CHECKING:
     from robic import datasets, scenarios
-    from robic.multivariate import Covariance, Covariances, covariance, covariance_many
-    from robic.parametric import Curve, Density
-    from robic.resampling import Bootstrap, bootstrap
-    from robic.simulation import RuleResult, Study, Sweep, load_study, load_sweep, simulate, sweep
+    from robic.api.covariance import covariance, covariance_many
+    from robic.models.curve import Curve
+    from robic.models.density import Density
+    from robic.models.normal import Covariance, Covariances, MultivariateNormal
+    from robic.studies import RuleResult, Study, Sweep, load_study, load_sweep, simulate, sweep
+    from robic.studies.bootstrap import Bootstrap, bootstrap
 
 __all__ = [
     "AIC", "AICR", "BIC", "GIC", "ICB", "TIC", "Averaged", "Bootstrap", "ConsistentICB",
     "Covariance", "Covariances", "Criterion", "Curve", "Density", "ExtendedICB", "Fit",
-    "FitCriterion", "FitError", "FitGrid", "FitWarning", "Fits", "HScore", "RuleResult",
-    "Selection", "Selections", "Status", "Study", "Sweep", "Table", "WaldTest", "WarwickJones",
-    "all_subsets", "bootstrap", "covariance", "covariance_many", "datasets", "fit", "fit_many",
-    "load_study", "load_sweep", "nested", "polynomials", "scenarios", "select", "select_many",
-    "show_config", "simulate", "sparse", "stepwise", "sweep",
+    "FitCriterion", "FitError", "FitGrid", "FitWarning", "Fits", "HScore", "MultivariateNormal",
+    "RuleResult", "Selection", "Selections", "Status", "Study", "Sweep", "Table", "WaldTest",
+    "WarwickJones", "all_subsets", "bootstrap", "covariance", "covariance_many", "datasets", "fit",
+    "fit_many", "load_study", "load_sweep", "nested", "polynomials", "scenarios", "select",
+    "select_many", "show_config", "simulate", "sparse", "stepwise", "sweep",
 ]  # fmt: skip
 
 _LAZY_NAMES = {
-    "multivariate": ("Covariance", "Covariances", "covariance", "covariance_many"),
-    "parametric": ("Curve", "Density"),
-    "resampling": ("Bootstrap", "bootstrap"),
-    "simulation": ("RuleResult", "Study", "Sweep", "load_study", "load_sweep", "simulate", "sweep"),
+    "api.covariance": ("covariance", "covariance_many"),
+    "models.curve": ("Curve",),
+    "models.density": ("Density",),
+    "models.normal": ("Covariance", "Covariances", "MultivariateNormal"),
+    "studies.bootstrap": ("Bootstrap", "bootstrap"),
+    "studies": ("RuleResult", "Study", "Sweep", "load_study", "load_sweep", "simulate", "sweep"),
 }
 
 

@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 import robic
 from robic import _limits, criteria, scenarios
 from robic._files import replacing
-from robic._options import STARTS
+from robic._method import Start
+from robic.data.column_sets import Polynomials, polynomials
 from robic.families import FAMILIES
-from robic.models import Polynomials, polynomials
 from robic.results.tables import MCSE, Report, Table
-from robic.simulation import Study, simulate
-from robic.simulation.measures.request import GROUPS
-from robic.simulation.tallies.measures import COEFFICIENT_FIGURES, INTERVAL_FIGURES
+from robic.studies import Study, simulate
+from robic.studies.measures.request import GROUPS
+from robic.studies.tallies.measures import COEFFICIENT_FIGURES, INTERVAL_FIGURES
 
 RULES: dict[str, Any] = {
     "GIC": criteria.GIC(),
@@ -84,7 +84,12 @@ def _parser() -> _Parser:
     add("--measures", help=f"besides prediction, separated by commas, from {', '.join(GROUPS)}")
     add("--level", type=float, help="of the intervals (default: 0.95)")
     add("--divergence", choices=["dpd", "gamma"], default="dpd", help="default: dpd")
-    add("--start", choices=STARTS, default="robust", help="default: robust")
+    add(
+        "--start",
+        choices=[start.value for start in Start],
+        default="robust",
+        help="default: robust",
+    )
     add("--fixed-family", action="store_true", help="robic's own rules keep the family named")
     add("--replicates", type=int, default=1000, help="default: 1000")
     add("--seed", type=int, default=0, help="default: 0")

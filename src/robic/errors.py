@@ -4,7 +4,7 @@ import sys
 import warnings
 from enum import StrEnum
 
-from robic._core.backend import kernels
+from robic._backend import kernels
 
 
 class Status(StrEnum):

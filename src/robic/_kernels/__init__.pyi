@@ -2,6 +2,9 @@
 
 In shapes, R counts replicates, M models, S slots (fits per model), W the columns of the widest
 model, and P predictors. Numbers are standardised unless they are said to be the user's.
+
+The kernels lie below every other layer, so what they take from those is typed `Any`: `data_sets` is
+a `Data`, a `fit` a `KernelFit`, `fits` a `Finished`, and `layout` a density's `Layout`.
 """
 
 from robic._kernels.covariance import *  # noqa: F403

@@ -20,13 +20,13 @@ class CovarianceArrays:
 def fit_covariances(
     x: Floats,
     weights: Floats | None,
-    gamma: bool,
-    betas: tuple[float, ...],
-    from_mle: bool,
+    divergence: str,
+    start: str,
+    betas: tuple[float, ...] | None,
     absent_weight: float,
     check: Callable[[], None] | None,
 ) -> CovarianceArrays:
-    """No betas stand for the automatic one. `absent_weight` counts against a majority."""
+    """Without betas it takes the automatic one. `absent_weight` counts against a majority."""
 
 class FittedRows:
     """Data sets with one fit each. Losses are relative to the density at the fit's centre."""
@@ -44,8 +44,10 @@ class FittedRows:
     def squared_distances(self) -> Floats:
         """(R, n). A value that is not finite reads as 0."""
 
-    def losses(self, gamma: bool, power: float) -> Floats:
+    def losses(self, divergence: str, power: float) -> Floats:
         """(R,): the sum of rho."""
 
-    def information(self, gamma: bool, betas: Floats, powers: Floats) -> tuple[Floats, Floats]:
+    def information(self, divergence: str, betas: Floats, powers: Floats) -> tuple[Floats, Floats]:
         """n H and the symmetric part of n G, each (R, k, k), with k = P (P + 3) / 2."""
+    def row_terms(self, divergence: str, betas: Floats) -> Floats:
+        """(4, R, n): the robustness weight, the scores in d and in s, and the curvature in d."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from robic._kernels.regression import Divergence
+from robic._kernels.regression import Losses
 from robic._typing import Floats, Indices
 
 class CurveSolver:
@@ -20,7 +20,7 @@ class CurveSolver:
 
     def __init__(
         self,
-        divergence: Divergence,
+        losses: Losses,
         function: Callable[..., Any],
         jacobian: Callable[..., Any] | None,
         conform: Callable[[Any, int, int], Floats],

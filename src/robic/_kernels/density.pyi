@@ -5,9 +5,9 @@ parameters' widths. Derivatives are counted per step, and losses are those of y 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from robic._typing import Floats
-from robic.parametric.density.law import Layout
 
 MOST_LAW_PARAMETERS: int
 
@@ -30,8 +30,8 @@ class LawSolver:
     def __init__(
         self,
         function: Callable[[Floats, Floats], Floats],
-        layout: Layout,
-        gamma: bool,
+        layout: Any,
+        divergence: str,
         log_unit: float,
         quartiles: Floats,
     ) -> None: ...

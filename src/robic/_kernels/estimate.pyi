@@ -1,13 +1,13 @@
 """What is computed of finished fits."""
 
-from robic._input.problem import Problem
+from typing import Any
+
 from robic._typing import Columns, Floats, Indices
-from robic.results.estimate import KernelFit
 
 class KernelEstimate:
     """A finished fit on its one data set."""
 
-    def __init__(self, fit: KernelFit) -> None: ...
+    def __init__(self, fit: Any) -> None: ...
     def has_variance_trend(self) -> bool:
         """The test of fitting/variance_trend.pxd."""
     def statistics(self, measure: str, power: float) -> dict[str, float]: ...
@@ -40,7 +40,7 @@ def predict_with_errors(
 ) -> Floats:
     """(2, m): `predict` at points (m, P), and its errors. root' root is the covariance of coef."""
 
-def robust_scaling(problem: Problem, polynomial: bool) -> tuple[Floats, Indices]:
+def robust_scaling(data_sets: Any, polynomial: bool) -> tuple[Floats, Indices]:
     """As a fit's `scaling` and `rows_off_centre`, but with the response's spread at 1."""
 
 def whitened_design(

@@ -1,24 +1,30 @@
 """The default covariance and its degrees of freedom."""
 
 from collections.abc import Callable
+from typing import Any
 
-from robic._core.parallel import Enlist
-from robic._input.candidates import Candidates
-from robic._input.problem import Problem
-from robic._kernels.regression import Divergence, KernelFamily
+from robic._kernels.regression import KernelFamily, Losses
 from robic._typing import Floats
-from robic.results.estimate import KernelFit
-from robic.results.standard_errors import Finished
 
 INFERENCE_CONSTANTS: dict[str, float]
 
-def cluster_products(problem: Problem, weights: Floats, scores: Floats) -> Floats:
+def cluster_products(data_sets: Any, weights: Floats, scores: Floats) -> Floats:
     """The sum of uu', where u is a cluster's or a window's sum of weights times scores."""
 
-def error_of_mean(
-    problem: Problem, weights: Floats, deviations: Floats, beta: float
-) -> tuple[float, float]:
-    """The default standard error of the rows' weighted mean, and its unbounded dof."""
+def influence_errors(
+    data_sets: Any,
+    weights: Floats,
+    robustness: Floats,
+    own: Floats,
+    others: Floats,
+    curvatures: Floats,
+    betas: Floats,
+    check: Callable[[], None],
+) -> tuple[Floats, Floats, Floats]:
+    """The default errors and unbounded dof, (R, parameters), and each row's inflation, (R, n).
+
+    See `FittedSample`. The three arrays that follow the robustness weights are (R, n, parameters).
+    """
 
 class FitCovariance:
     """The default covariance of one fit, as `ErrorWorkspace` in inference/regression.pxd finds it.
@@ -38,7 +44,7 @@ class FitCovariance:
     inflation: Floats
 
     def __init__(
-        self, fit: KernelFit, candidates: Candidates, user_scaling: Floats, outlier_tail: float
+        self, fit: Any, candidates: Any, user_scaling: Floats, outlier_tail: float
     ) -> None: ...
     def plain_matrix(self) -> Floats:
         """The sandwich without corrections."""
@@ -50,14 +56,14 @@ class FitCovariance:
         """Of all of them together, for independent rows."""
 
 def standard_errors(
-    divergence: Divergence,
-    problem: Problem,
+    losses: Losses,
+    data_sets: Any,
     polynomial: bool,
-    candidates: Candidates,
-    known_scale: float,
-    fits: Finished,
+    candidates: Any,
+    known_scale: float | None,
+    fits: Any,
     outlier_tail: float,
-    enlist: Enlist | None,
+    enlist: Callable[[Callable[[], None]], None] | None,
     check: Callable[[], None],
 ) -> tuple[Floats, Floats, Floats]:
     """The user's standard errors and their unbounded dof, (R, all columns), and a lower bound on

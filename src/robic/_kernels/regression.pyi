@@ -1,12 +1,11 @@
 """Fits of linear predictors, and the choice among them."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._core.plan import Point
-from robic._input.problem import Problem
 from robic._typing import Codes, Columns, Floats, Indices, Mask
 
 STATUS_CODES: dict[str, int]
@@ -33,11 +32,11 @@ class KernelFamily:
 class Table:
     """log M for the count families at one power. It fills as it is used."""
 
-class Divergence:
+class Losses:
     """A family with DPD or the gamma-divergence, at any power."""
 
     def __init__(
-        self, family: KernelFamily, gamma: bool, table_of: Callable[[float], Table]
+        self, family: KernelFamily, divergence: str, table_of: Callable[[float], Table]
     ) -> None: ...
 
 class Plan:
@@ -51,9 +50,9 @@ class Plan:
 
     def __init__(
         self,
-        divergence: Divergence,
+        losses: Losses,
         start: str,
-        points: Sequence[Point],
+        points: Sequence[Any],
         grid_size: int,
         may_model_variance: bool,
         is_guarded: bool,
@@ -73,13 +72,15 @@ class FitArrays:
     scaling: Floats  # (R, 2, P + 1): centres, then spreads; the response is last
     rows_off_centre: Indices  # (R, P)
 
-def can_run_in_lockstep(plan: Plan, problem: Problem, width: int, known_scale: float) -> bool: ...
+def can_run_in_lockstep(
+    plan: Plan, data_sets: Any, width: int, known_scale: float | None
+) -> bool: ...
 def fit(
     plan: Plan,
-    problem: Problem,
+    data_sets: Any,
     columns: Columns,
     polynomial: bool,
-    known_scale: float,
+    known_scale: float | None,
     given: Floats | None,
     lockstep: bool,
     enlist: Callable[[Callable[[], None]], None] | None,
@@ -93,19 +94,15 @@ def fit(
     """
 
 def best_betas(
-    fits: FitArrays,
-    values: Floats | None,
-    first_slot: int,
-    betas: tuple[float, ...],
-    is_guarded: bool,
-) -> tuple[Floats, Codes, Floats, Indices, Floats, Floats]:
-    """The leading fields of `Scores`. `values`, (R, M, betas), is overwritten."""
+    statuses: Codes, verdicts: Codes, values: Floats | None, betas: tuple[float, ...]
+) -> tuple[Floats, Codes, Floats, Indices]:
+    """The leading fields of `Scores`, from contiguous (R, M, betas). `values` is overwritten."""
 
 def best_models(values: Floats, ranks: Indices) -> Indices:
     """(R,), from contiguous arrays (R, M)."""
 
 def to_user_units(
-    values: Floats, gamma: bool, power: float, log_unit: Floats, rows: Floats
+    values: Floats, divergence: str, power: float, log_unit: Floats, rows: Floats
 ) -> Floats:
     """A copy of criterion values (R, ...), which are twice a sum of rho and a trace."""
 

@@ -1,13 +1,12 @@
 from collections.abc import Callable
+from typing import Any
 
-from robic._core.parallel import Enlist
-from robic._input.problem import Problem
 from robic._kernels.regression import KernelFamily
 from robic._typing import Columns, Floats, Indices
 
 def propose_supports(
     family: KernelFamily,
-    problem: Problem,
+    data_sets: Any,
     precision: Floats,
     known_scale: float,
     starts: Indices,
@@ -15,7 +14,7 @@ def propose_supports(
     size_charges: Floats,
     column_charge: float,
     most_columns: int,
-    enlist: Enlist | None,
+    enlist: Callable[[Callable[[], None]], None] | None,
     check: Callable[[], None] | None,
 ) -> tuple[Floats, Columns, bool]:
     """Searches the first replicate for good sets of terms.

@@ -2,7 +2,7 @@
 and turns those into values, of which the least wins."""
 
 from robic.criteria.averaged import Averaged
-from robic.criteria.base import AutoBeta, Criterion, FixedBeta
+from robic.criteria.base import Criterion
 from robic.criteria.consistent import ConsistentICB, ExtendedICB
 from robic.criteria.evidence import FitGrid
 from robic.criteria.function import FitCriterion
@@ -16,14 +16,12 @@ __all__ = [
     "GIC",
     "ICB",
     "TIC",
-    "AutoBeta",
     "Averaged",
     "ConsistentICB",
     "Criterion",
     "ExtendedICB",
     "FitCriterion",
     "FitGrid",
-    "FixedBeta",
     "HScore",
     "InformationCriterion",
     "WarwickJones",

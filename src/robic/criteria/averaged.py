@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from robic import _limits
-from robic._options import Method
+from robic._method import Method
 from robic._typing import Floats, Indices
-from robic.criteria.base import Contenders, Criterion
+from robic.criteria.base import Contenders, GuardedCriterion
 from robic.criteria.consistent import ConsistentICB
 from robic.criteria.evidence import Evidence, Request
 from robic.criteria.information import InformationCriterion
 
 
 @dataclass(frozen=True)
-class Averaged(Criterion):
+class Averaged(GuardedCriterion):
     """An average of the candidates, weighted by a criterion, for prediction. robic's own.
 
     Each model enters at its best beta.
@@ -32,7 +32,6 @@ class Averaged(Criterion):
     """
 
     criterion: InformationCriterion = ConsistentICB(surcharge=0.3)  # noqa: RUF009  (it is frozen)
-    _is_guarded = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.criterion, InformationCriterion):

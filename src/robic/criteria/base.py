@@ -1,15 +1,13 @@
-"""What the pipeline asks of a criterion. Users override `evaluate`, and robic's own `values`."""
+"""What the engine asks of a criterion. Users override `evaluate`, and robic's own `values`."""
 
-import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from robic import _limits
-from robic._options import Method
+from robic._method import Method
 from robic._typing import Floats, Indices
 from robic.criteria.evidence import Evidence, FitGrid, Request
 
@@ -31,7 +29,7 @@ class Contenders(NamedTuple):
         return np.take_along_axis(self.coefficient_trace, self.value.argmin(1)[:, None], 1)
 
 
-def _grid(betas: Any) -> tuple[float, ...]:
+def checked_grid(betas: Any) -> tuple[float, ...]:
     listed = betas if isinstance(betas, Iterable) and not isinstance(betas, str) else [betas]
     grid = tuple(_limits.power(beta, "beta") for beta in islice(listed, _limits.MAX_BETAS + 1))
     _limits.integer(len(grid), "the number of betas", 1, _limits.MAX_BETAS)
@@ -71,13 +69,9 @@ class Criterion:
     trace_kind: str = "empirical"
     location_scale_only: ClassVar[bool] = False
     compares_models: ClassVar[bool] = True
-    _allows_threads: ClassVar[bool] = True
-    # robic's own rules and defaults may change the family, and pass over a fit that is captured or
-    # wild. Any other rule is computed as published.
-    _is_guarded = False
 
     def __post_init__(self) -> None:
-        _limits.set_checked(self, betas=_grid(self.betas))
+        _limits.set_checked(self, betas=checked_grid(self.betas))
 
     def evaluate(self, fits: FitGrid) -> Any:
         """The criterion of many fits at once. The least wins, and NaN rules a fit out.
@@ -95,31 +89,6 @@ class Criterion:
             Of shape (replicates, models, betas), where any of the three may be 1.
         """
         raise NotImplementedError
-
-    def _check(self) -> None:
-        """A user's subclass need not be a dataclass, so nothing may have checked it yet."""
-        kind = type(self)
-        is_users = kind.values is Criterion.values  # robic's own override it
-        if is_users != (kind.evaluate is not Criterion.evaluate):
-            raise TypeError(
-                f"{kind.__name__} must define evaluate(self, fits), and derive from "
-                "robic.Criterion itself rather than from one of robic's criteria"
-            )
-        # By repr, since the grid may be an array, or hold integers that equal the floats.
-        if is_users and repr(grid := _grid(self.betas)) != repr(self.betas):
-            if isinstance(kind.betas, property):
-                raise TypeError(f"{kind.__name__}.betas must return a tuple of floats")
-            _limits.set_checked(self, betas=grid)
-
-    def _as_default(self) -> Self:
-        """The same criterion where robic chose it, and so answers for its result."""
-        default = copy.copy(self)
-        _limits.set_checked(default, _is_guarded=True)
-        return default
-
-    def _for_results(self) -> "Criterion":
-        """What results keep of it. They are lazy, and a user's own may change later."""
-        return copy.copy(self) if type(self).values is Criterion.values else self
 
     @property
     def requests(self) -> tuple[Request, ...]:
@@ -198,31 +167,22 @@ class Criterion:
         return values
 
 
-@dataclass(frozen=True)
-class FixedBeta(Criterion):
-    """No choice at all: what `fit` uses at a given beta."""
-
-    betas: tuple[float, ...]
-    requests = ()
-
-    def values(self, evidence: Evidence) -> None:
-        """Every fit is as good as any other."""
+class GuardedCriterion(Criterion):
+    """One of robic's own, which may change the family, and pass over a fit that is captured or
+    wild. Any other criterion is computed as published."""
 
 
-@dataclass(frozen=True)
-class AutoBeta(Criterion):
-    """What beta="auto" stands for. The kernels choose, from a grid that depends on the family."""
-
-    betas = (np.nan,)  # so there is one fit, whose beta is in `Scores.decision`
-    requests = ()
-    compares_models = False
-    _is_guarded = True
-
-    def __post_init__(self) -> None:
-        """There is no grid to check."""
-
-    def values(self, evidence: Evidence) -> None:
-        """There is nothing left to choose."""
-
-
-AUTO_BETA = AutoBeta()
+def check_criterion(criterion: Criterion) -> None:
+    """A user's subclass need not be a dataclass, so nothing may have checked it yet."""
+    kind = type(criterion)
+    is_users = kind.values is Criterion.values  # robic's own override it
+    if is_users != (kind.evaluate is not Criterion.evaluate):
+        raise TypeError(
+            f"{kind.__name__} must define evaluate(self, fits), and derive from "
+            "robic.Criterion itself rather than from one of robic's criteria"
+        )
+    # By repr, since the grid may be an array, or hold integers that equal the floats.
+    if is_users and repr(grid := checked_grid(criterion.betas)) != repr(criterion.betas):
+        if isinstance(kind.betas, property):
+            raise TypeError(f"{kind.__name__}.betas must return a tuple of floats")
+        _limits.set_checked(criterion, betas=grid)

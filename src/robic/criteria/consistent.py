@@ -6,7 +6,7 @@ import numpy as np
 
 from robic import _limits
 from robic._typing import Floats, Indices
-from robic.criteria.base import DEFAULT_BETAS, Contenders
+from robic.criteria.base import DEFAULT_BETAS, Contenders, GuardedCriterion
 from robic.criteria.evidence import Evidence, Request
 from robic.criteria.information import InformationCriterion
 
@@ -54,7 +54,7 @@ def _stretch(contenders: Contenders) -> Floats:
 
 
 @dataclass(frozen=True)
-class ConsistentICB(InformationCriterion):
+class ConsistentICB(InformationCriterion, GuardedCriterion):
     """A BIC for robust fits, to find the true model. robic's own.
 
     It is IC_B with the expected trace, whose multiplier rises from 2 to log n + surcharge. A
@@ -82,7 +82,6 @@ class ConsistentICB(InformationCriterion):
     B: float = 0.85
     betas: tuple[float, ...] = DEFAULT_BETAS
     surcharge: float | None = None
-    _is_guarded = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -111,7 +110,7 @@ class ConsistentICB(InformationCriterion):
         best = np.fmin(plain, np.inf).argmin(2)[..., None]
         ratio = evidence.scale / np.take_along_axis(evidence.scale, best, 2)
         with np.errstate(over="ignore", invalid="ignore"):
-            at_common_scale = trace * ratio ** evidence.method.unit_exponent(self.B)
+            at_common_scale = trace * ratio ** evidence.method.divergence.unit_exponent(self.B)
             excess = at_common_scale - np.take_along_axis(trace, best, 2)
         return plain + self._rise(evidence.rows) * excess
 

@@ -1,17 +1,14 @@
 """What a criterion works from: the fits on its grid, as the kernels left them and for users."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robic._core.backend import kernels
-from robic._options import Method
+from robic._backend import kernels
+from robic._method import Method
 from robic._typing import Floats, Indices, Mask
-
-if TYPE_CHECKING:
-    from robic.results import Fit
 
 
 class Request(NamedTuple):
@@ -37,11 +34,14 @@ class Evidence(Protocol):
 
     @property
     def scale(self) -> Floats:
-        """Sigma, in those units; 1 unless the family is location-scale."""
+        """The width of the law, in those units; 1 where it has none."""
 
     @property
-    def rank(self) -> Indices:
-        """The number of parameters, apart from one sigma or alpha."""
+    def user_scale(self) -> Floats:
+        """Likewise, in the user's units."""
+
+    @property
+    def parameter_count(self) -> Indices: ...
 
     @property
     def converged(self) -> Mask:
@@ -50,11 +50,11 @@ class Evidence(Protocol):
     def statistics(self, request: Request) -> NDArray[np.void]:
         """With named fields, which are NaN unless the fit converged."""
 
-    def parameters(self) -> Floats:
+    def theta(self) -> Floats:
         """The user's coefficients and then sigma, on a last axis."""
 
-    def fit(self, replicate: int, model: int, beta_index: int) -> "Fit":
-        """One that converged."""
+    def fit(self, replicate: int, model: int, beta_index: int) -> Any:
+        """The result of one that converged."""
 
 
 class FitGrid:
@@ -75,7 +75,7 @@ class FitGrid:
     @property
     def k(self) -> Indices:
         """The number of parameters: the coefficients not aliased, and those of sigma or alpha."""
-        return self._evidence.rank + self._evidence.method.estimates_dispersion
+        return self._evidence.parameter_count
 
     @property
     def beta(self) -> Floats:
@@ -85,10 +85,7 @@ class FitGrid:
     @property
     def scale(self) -> Floats:
         """As `Fit.scale`."""
-        evidence = self._evidence
-        if not evidence.method.family.location_scale:
-            return np.ones_like(evidence.scale)
-        return evidence.scale * np.exp(evidence.log_unit)
+        return self._evidence.user_scale
 
     @cached_property
     def loss(self) -> Floats:
@@ -108,7 +105,7 @@ class FitGrid:
         def convert(part: Floats, power: float) -> Floats:
             # The kernel converts IC_B, which holds each row's rho twice.
             return kernels.to_user_units(
-                part, evidence.method.gamma, power, evidence.log_unit.ravel(), rows.ravel() / 2
+                part, evidence.method.divergence, power, evidence.log_unit.ravel(), rows.ravel() / 2
             )
 
         if power is not None:

@@ -1,5 +1,6 @@
 """Any function of a `Fit` as a criterion."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -56,7 +57,6 @@ class FitCriterion(Criterion):
     function: Callable[[Any], float]
     betas: tuple[float, ...] = DEFAULT_BETAS
     requests = ()
-    _allows_threads = False  # the function holds the GIL, and may not be safe to share
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -78,8 +78,12 @@ class FitCriterion(Criterion):
             values[replicate, model, at] = value
         return values
 
-    def _for_results(self) -> Criterion:
-        if isinstance(self.function, _NameOnceStored):
-            return self
-        name = getattr(self.function, "__name__", type(self.function).__name__)
-        return replace(self, function=_NameOnceStored(name, self.function))
+
+def for_results(criterion: Criterion) -> Criterion:
+    """What results keep of it. They are lazy, and a user's own may change later."""
+    if not isinstance(criterion, FitCriterion):
+        return copy.copy(criterion) if type(criterion).values is Criterion.values else criterion
+    if isinstance(function := criterion.function, _NameOnceStored):
+        return criterion
+    name = getattr(function, "__name__", type(function).__name__)
+    return replace(criterion, function=_NameOnceStored(name, function))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._core.backend import kernels
-from robic._options import Method
+from robic._backend import kernels
+from robic._method import Method
 from robic._typing import Floats
 from robic.criteria.base import DEFAULT_BETAS, Criterion
 from robic.criteria.evidence import Evidence, Request
@@ -64,7 +64,7 @@ class InformationCriterion(Criterion):
         self, values: Floats, method: Method, log_unit: Floats, rows: Floats
     ) -> Floats:
         """The values are ranked without their constant, which extreme units would make huge."""
-        return kernels.to_user_units(values, method.gamma, self.B, log_unit, rows)
+        return kernels.to_user_units(values, method.divergence, self.B, log_unit, rows)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robic._options import Method
+from robic._method import Method
 from robic._typing import Floats
 from robic.criteria.base import Criterion
 from robic.criteria.evidence import Evidence, Request
@@ -35,7 +35,9 @@ class HScore(Criterion):
     def values(self, evidence: Evidence) -> Floats:
         """The mean of 2 D'' + D'^2, without the common factor unit ** -2."""
         sums = evidence.statistics(self.requests[0])
-        exponents = np.array([evidence.method.unit_exponent(beta) for beta in self.betas])
+        exponents = np.array(
+            [evidence.method.divergence.unit_exponent(beta) for beta in self.betas]
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             size = np.exp(-exponents * evidence.log_unit)
             total = size * (2 * sums["second_derivative"] + size * sums["squared_derivative"])
@@ -76,7 +78,7 @@ class WarwickJones(Criterion):
     def values(self, evidence: Evidence) -> Floats:
         """The estimated mean squared error about the last pilot."""
         variance = evidence.statistics(self.requests[0])["total_variance"]
-        theta = np.nan_to_num(evidence.parameters())
+        theta = np.nan_to_num(evidence.theta())
         pilot = np.where(np.isnan(variance), -1, self.betas).argmax(-1)
         for _ in self.betas:  # each new pilot has a smaller variance, so none returns
             with np.errstate(over="ignore"):

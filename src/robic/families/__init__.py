@@ -14,5 +14,6 @@ from robic.families import (  # noqa: F401
     poisson,
 )
 from robic.families.base import FAMILIES, Family, Law
+from robic.families.divergence import Divergence
 
-__all__ = ["FAMILIES", "Family", "Law"]
+__all__ = ["FAMILIES", "Divergence", "Family", "Law"]

@@ -6,8 +6,9 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from robic._core.backend import kernels
+from robic._backend import kernels
 from robic._typing import Floats, Indices, Mask
+from robic.families.divergence import Divergence
 
 # A row is an outlier when it is as far into one tail as a normal value beyond 3 sigma.
 OUTLIER_TAIL = 0.0013498980316300957
@@ -51,6 +52,7 @@ class Family(ABC):
         traits = self.kernel(trials_given=True)
         self.location_scale = traits.location_scale
         self.has_dispersion = traits.has_dispersion
+        self.has_counts = not self.possible(np.array([0.5]), 1.0)[0]  # only whole numbers
 
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":
         return kernels.FAMILIES[self.name]
@@ -63,7 +65,7 @@ class Family(ABC):
         """What beta="auto" fits in this family's name."""
         return self
 
-    def automatic_grid(self, trials_given: bool, gamma: bool) -> tuple[float, ...]:
+    def automatic_grid(self, trials_given: bool, divergence: Divergence) -> tuple[float, ...]:
         return self.automatic_betas
 
     def alpha(self, dispersion: Floats | float) -> Floats | float:

@@ -5,7 +5,7 @@ With pi = chance(eta), that has the parameters pi / alpha and (1 - pi) / alpha.
 
 import numpy as np
 
-from robic._core.backend import kernels
+from robic._backend import kernels
 from robic._typing import Floats
 from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, register
 from robic.families.binomial import Binomial, chance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robic._core.backend import kernels
+from robic._backend import kernels
 from robic._typing import Floats
 from robic.families.base import Family, Law
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robic._core.backend import kernels
+from robic._backend import kernels
 from robic._typing import Floats, Mask
 from robic.families.base import OUTLIER_TAIL, Family, Law, exp, register
 from robic.families.gamma import GAMMA_WITH_ZEROS, Gamma

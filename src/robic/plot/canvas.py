@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.transforms import offset_copy
 
-from robic.parametric.curve import CurveFit
+from robic.models.curve import CurveFit
+from robic.models.linear.fit import LinearFit
 from robic.results import Fit, Fits, Selection
-from robic.results.linear_fit import LinearFit
 from robic.results.text import printable
 
 # In mathtext, which the pgf backend passes to LaTeX. That would stop at the letter itself.

@@ -13,12 +13,12 @@ from scipy.special import chdtri, ndtri
 
 from robic._typing import Floats
 from robic.families.gaussian import OUTLIER_BOUND
-from robic.parametric.density import DensityFit
+from robic.inference.matrices import norms
+from robic.models.density import DensityFit
 from robic.plot.canvas import GUIDE, LINE_POINTS, axes, fit_of, legend, linear_form, new_figure
 from robic.plot.fits import fit, per_unit
 from robic.plot.points import in_reach, scatter_on_known_scale
 from robic.results import Fit, Selection
-from robic.results.matrices import norms
 
 RESIDUAL = "standardised residual"
 BOUNDS = -OUTLIER_BOUND, OUTLIER_BOUND
@@ -44,22 +44,22 @@ def _normal_scores(at_most: Floats, at_least: Floats) -> Floats:
 def _standardised(result: Fit) -> Floats:
     """Each row's residual on the standard normal scale. NaN where it has no weight."""
     if isinstance(result, DensityFit):
-        scores = _normal_scores(*result._tails(result._data.y[0]))
-    elif (estimate := linear_form(result)._estimate).method.family.location_scale:
+        scores = _normal_scores(*result.tails(result.data.y[0]))
+    elif (estimate := linear_form(result).estimate).method.family.location_scale:
         scores = estimate.pearson_residuals()
     else:
         family, rows = estimate.method.family, estimate.response_and_law
         scores = _normal_scores(family.at_most(*rows), family.at_least(*rows))
-    return np.where(result._frequency > 0, scores, np.nan)
+    return np.where(result.frequencies > 0, scores, np.nan)
 
 
 def _fitted(result: Fit) -> Floats:
-    return per_unit(result._data, linear_form(result)._estimate.mean())
+    return per_unit(result.data, linear_form(result).estimate.mean())
 
 
 def _draw_trend(ax: Axes, result: Fit, x: Floats, y: Floats) -> None:
     """Of the inliers, if there are enough."""
-    weights = result._frequency
+    weights = result.frequencies
     (rows,) = np.nonzero(~result.outliers & in_reach(x, result.outliers) & np.isfinite(y))
     if (count := min(len(rows) // TREND_ROWS, round(np.cbrt(len(rows))), TREND_GROUPS)) > 2:
         # Cuts fall between values, so that the rows of one level stay together.
@@ -137,7 +137,7 @@ def qq(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     result = fit_of(result, "qq")
-    scores, weights = _standardised(result), result._frequency
+    scores, weights = _standardised(result), result.frequencies
     (rows,) = np.nonzero(weights > 0)
     rows, expected = rows[np.argsort(scores[rows])], np.full(len(scores), np.nan)
     expected[rows] = ndtri((np.cumsum(weights[rows]) - weights[rows] / 2) / weights[rows].sum())
@@ -172,7 +172,7 @@ def leverage(result: Fit | Selection, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     result = fit_of(result, "leverage")
-    estimate = linear_form(result)._estimate
+    estimate = linear_form(result).estimate
     design = estimate.linear.design(estimate.data.x[0]).clip(-LARGEST_CELL, LARGEST_CELL)
     slopes = (design @ estimate.basis[1])[:, int(estimate.data.schema.intercept) :]
     ax, remote = axes(ax), chdtri(max(slopes.shape[1], 1), REMOTE_SHARE) ** 0.5

@@ -9,7 +9,8 @@ from scipy.special import chdtri
 
 from robic import _limits
 from robic._typing import Floats
-from robic.multivariate import Covariance, covariance
+from robic.api.covariance import covariance
+from robic.models.normal import Covariance
 from robic.plot.canvas import GUIDE, UPRIGHT_LINE, axes, legend, require, text, wrap
 from robic.plot.points import in_reach, scatter, scatter_on_known_scale
 
@@ -33,9 +34,9 @@ def distances(cloud: Covariance, ax: Axes | None = None, *, against: str = "row"
     matplotlib.axes.Axes
     """
     require(cloud, "distances", Covariance)
-    name, x, x_guides = "row", np.arange(len(cloud._x), dtype=float), []
+    name, x, x_guides = "row", np.arange(len(cloud.data.x[0]), dtype=float), []
     if _limits.one_of(against, "against", "row", "classical") == "classical":
-        classical = covariance(cloud._x, beta=0, weights=cloud._frequencies)
+        classical = covariance(cloud.data.x[0], beta=0, weights=cloud.frequencies)
         name, x, x_guides = "classical distance", classical.distances, [classical.cutoff]
     ax = axes(ax)
     scatter_on_known_scale(
@@ -101,11 +102,11 @@ def ellipse(
     require(cloud, "ellipse", Covariance)
     pair = _positions(columns, cloud.names)
     radius = chdtri(2, 1 - _limits.level(level)) ** 0.5
-    ax, points, live = axes(ax), cloud._x[:, pair].T, cloud._frequencies > 0
+    ax, points, live = axes(ax), cloud.data.x[0][:, pair].T, cloud.frequencies > 0
     robust = _outline(cloud.location[pair], cloud.covariance[np.ix_(pair, pair)], radius)
     ax.plot(*robust, color="C0", label=f"robust {100 * level:g}%")
     if all(in_reach(column, cloud.outliers)[live].all() for column in points):
-        rows, weights = points[:, live], cloud._frequencies[live]
+        rows, weights = points[:, live], cloud.frequencies[live]
         moments = np.average(rows, 1, weights), np.cov(rows, aweights=weights, ddof=0)
         ax.plot(*_outline(*moments, radius), "--", color="C1", label="classical")
     scatter(ax, cloud, points[0], points[1])

@@ -19,7 +19,7 @@ from robic.plot.measures import (
     rule_styles,
 )
 from robic.plot.sweeps import sweep
-from robic.simulation import Study, Sweep
+from robic.studies import Study, Sweep
 
 MOST_INTERVALS = 1000  # more lines than this merge on the page
 

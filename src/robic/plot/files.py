@@ -9,7 +9,7 @@ from robic import _limits
 from robic._files import replacing
 from robic.plot.canvas import require
 from robic.plot.studies import choices, risks
-from robic.simulation import Study
+from robic.studies import Study
 
 
 def check_format(file: str | Path) -> None:

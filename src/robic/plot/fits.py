@@ -6,10 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from robic import _limits
-from robic._input.problem import Problem
 from robic._typing import Floats, Indices
-from robic.parametric.curve import CurveFit
-from robic.parametric.density import DensityFit
+from robic.data.data import Data
+from robic.models.curve import CurveFit
+from robic.models.density import DensityFit
+from robic.models.linear.fit import LinearFit
+from robic.models.linear.intervals import NewPoints
 from robic.plot.canvas import (
     BETA,
     LINE_POINTS,
@@ -25,8 +27,6 @@ from robic.plot.canvas import (
 from robic.plot.laws import histogram
 from robic.plot.points import in_reach, scatter
 from robic.results import Fit, Selection
-from robic.results.intervals import NewPoints
-from robic.results.linear_fit import LinearFit
 
 # A curve's x gets a logarithmic axis where half of its values lie in this first share of a linear
 # one, as doses do.
@@ -59,26 +59,26 @@ def _spaced_rows(x: Floats, result: Fit) -> Indices:
     return order[np.unique(np.linspace(0, len(order) - 1, LINE_POINTS).round().astype(int))]
 
 
-def _source(data: Problem, used: list[int]) -> str | None:
+def _source(data: Data, used: list[int]) -> str | None:
     """The one number that a formula makes these columns from, if it can do so for any value."""
-    if data.encoding is None or len(names := data.encoding.sources(used)) != 1:
+    if data.design.encoding is None or len(names := data.design.encoding.sources(used)) != 1:
         return None
-    made = [each for each in data.encoding.variables.values() if names[0] in each.columns]
+    made = [each for each in data.design.encoding.variables.values() if names[0] in each.columns]
     is_function = all(each.levels is None and not each.uses_other_rows for each in made)
-    return names[0] if is_function and names[0] in (data.sources or {}) else None
+    return names[0] if is_function and names[0] in (data.row_info.sources or {}) else None
 
 
-def _factor(data: Problem, used: list[int]) -> str | None:
+def _factor(data: Data, used: list[int]) -> str | None:
     """The one categorical variable that a formula makes these columns from, if it is so."""
-    for name, values in (data.categories or {}).items():
-        assert data.encoding is not None
-        holding = [block for block in data.encoding.blocks if set(block.columns) & set(used)]
+    for name, values in (data.row_info.categories or {}).items():
+        assert data.design.encoding is not None
+        holding = [block for block in data.design.encoding.blocks if set(block.columns) & set(used)]
         if {str(block.term) for block in holding} == {name}:
             return name if len(values.categories) <= MOST_LEVELS else None
     return None
 
 
-def _exposures(data: Problem) -> Floats:
+def _exposures(data: Data) -> Floats:
     """(n,): what turns each row's count into the rate that the user gave. Else 1."""
     if data.exposure is None or data.trials is not None:
         return np.ones(data.y.shape[1])
@@ -87,8 +87,8 @@ def _exposures(data: Problem) -> Floats:
 
 def _typical_weight(result: Fit) -> float | None:
     """The median of its precision weights, if it has those."""
-    precision = result._data.precision
-    return None if precision is None else float(np.median(precision[0, result._frequency > 0]))
+    precision = result.data.precision
+    return None if precision is None else float(np.median(precision[0, result.frequencies > 0]))
 
 
 def _smooth_scales(result: Fit) -> Floats:
@@ -98,7 +98,7 @@ def _smooth_scales(result: Fit) -> Floats:
     return np.full_like(result.scales, result.scale / np.sqrt(weight))
 
 
-def per_unit(data: Problem, counts: Floats) -> Floats:
+def per_unit(data: Data, counts: Floats) -> Floats:
     """Responses or means, for one trial or one unit of exposure."""
     return counts / (_exposures(data) if data.trials is None else data.trials[0])
 
@@ -107,14 +107,14 @@ def _mean_and_band(
     result: LinearFit, new: NewPoints, exposure: Floats, level: float, kind: str
 ) -> tuple[Floats, Floats]:
     """For one trial or one unit of exposure. The points' offset holds the log of theirs."""
-    predictor = result._predictor
+    predictor = result.predictor
     mean = predictor.family.mean(predictor.eta(new.x, new.offset), 1) / exposure
-    return mean, result._interval(new, level, kind) / (new.trials * exposure)[:, None]
+    return mean, result.interval_at(new, level, kind) / (new.trials * exposure)[:, None]
 
 
 def _at_rows(result: LinearFit, rows: Indices) -> tuple[NewPoints, Floats]:
     """The points, and their exposures."""
-    estimate = result._estimate
+    estimate = result.estimate
     scales = _smooth_scales(result)[rows]
     new = NewPoints(estimate.data.x[0, rows], estimate.offset[rows], estimate.trials[rows], scales)
     return new, _exposures(estimate.data)[rows]
@@ -124,8 +124,8 @@ def _along(
     result: LinearFit, x: Floats, places: Floats, points: Floats
 ) -> tuple[NewPoints, Floats]:
     """As `_at_rows`, for predictors at some `places` of the variable x, and typical sizes."""
-    trials = np.full(len(places), np.median(result._estimate.trials).round())
-    exposure = np.full(len(places), np.median(_exposures(result._data)))
+    trials = np.full(len(places), np.median(result.estimate.trials).round())
+    exposure = np.full(len(places), np.median(_exposures(result.data)))
     order = np.argsort(x)
     scales = np.interp(places, x[order], _smooth_scales(result)[order])
     return NewPoints(points, np.log(exposure), trials, scales), exposure
@@ -133,9 +133,9 @@ def _along(
 
 def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine:
     """Each level's rows are spread side by side, and its mean is a step across them."""
-    data = result._estimate.data
-    assert data.categories is not None
-    values = data.categories[name]
+    data = result.estimate.data
+    assert data.row_info.categories is not None
+    values = data.row_info.categories[name]
     present, rows, codes = np.unique(values.codes, return_index=True, return_inverse=True)
     shifts = np.random.default_rng(0).uniform(-0.5, 0.5, len(codes))  # so that it can be redrawn
     places = np.arange(len(present), dtype=float)
@@ -148,16 +148,16 @@ def _by_level(result: LinearFit, name: str, level: float, kind: str) -> MeanLine
 
 
 def _linear_mean(result: LinearFit, level: float, kind: str) -> MeanLine:
-    estimate = result._estimate
+    estimate = result.estimate
     data, used = estimate.data, estimate.linear.candidates.predictors(estimate.linear.columns)
     has_offset = (estimate.offset != np.log(_exposures(data))).any()
     if not has_offset and (name := _factor(data, used)) is not None:
         return _by_level(result, name, level, kind)
     if not has_offset and (name := _source(data, used)) is not None:
-        assert data.sources is not None and data.encoding is not None
-        x = data.sources[name]
+        assert data.row_info.sources is not None and data.design.encoding is not None
+        x = data.row_info.sources[name]
         places = _grid(x, result)
-        new = _along(result, x, places, data.encoding.read({name: places}, used)[0])
+        new = _along(result, x, places, data.design.encoding.read({name: places}, used)[0])
     elif not has_offset and len(used) == 1:
         name, x = result.names[data.schema.intercept], data.x[0, :, used[0]]
         places, points = _grid(x, result), np.zeros((LINE_POINTS, data.schema.width))
@@ -174,13 +174,13 @@ def _linear_mean(result: LinearFit, level: float, kind: str) -> MeanLine:
 
 
 def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
-    data = result._data
-    if data.schema.width > 1:
+    data = result.data
+    if data.schema.width > 1 or data.offset is not None:
         x, rows = result.fitted, _spaced_rows(result.fitted, result)
         # The tangent's rows are already as the intervals need them, whatever the layout of X.
-        design = result.tangent._data.x[0, rows]
+        design = result.tangent.data.x[0, rows]
         points = NewPoints(design, x[rows], np.ones(len(rows)), _smooth_scales(result)[rows])
-        band = result.tangent._interval(points, level, kind)
+        band = result.tangent.interval_at(points, level, kind)
         return MeanLine("fitted mean", x, x[rows], x[rows], band)
     x = data.x[0, :, 0]
     places, values = _grid(x, result), np.unique(x[in_reach(x, result.outliers)])
@@ -189,7 +189,7 @@ def _curve_mean(result: CurveFit, level: float, kind: str) -> MeanLine:
             values[:1], np.geomspace(values[values > 0][0], values[-1], LINE_POINTS)
         )
     name = "x" if data.schema.names is None else data.schema.name(0)
-    mean, band = result._along(places[:, None], level, kind, _typical_weight(result))
+    mean, band = result.along(places[:, None], level, kind, _typical_weight(result))
     return MeanLine(name, x, places, mean, band, is_logarithmic)
 
 
@@ -203,10 +203,10 @@ def _draw_mean(ax: Axes, result: Fit, line: MeanLine, band_label: str) -> None:
     ax.plot(
         line.places, line.mean, color="C0", zorder=3, label=f"{name} at {BETA} = {result.beta:g}"
     )
-    data = result._data
+    data = result.data
     scatter(ax, result, line.x, per_unit(data, data.y[0]))
     was_divided = data.trials is not None and data.exposure is None  # unless given as proportions
-    response = text(data.response) + " / trials" * was_divided
+    response = text(data.design.response) + " / trials" * was_divided
     ax.set(xlabel=text(line.name), ylabel=wrap(response, UPRIGHT_LINE))
 
 

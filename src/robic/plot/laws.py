@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from robic._typing import Floats
-from robic.parametric.density import DensityFit
+from robic.models.density import DensityFit
 from robic.plot.canvas import BETA, LINE_POINTS, text
 from robic.plot.points import scatter
 
@@ -18,17 +18,17 @@ RUG = -0.04  # the height of the rows' own marks, as a share of the axis
 
 def _edges(result: DensityFit, low: float, high: float) -> Floats:
     """By Freedman and Diaconis' rule, with the law's quartiles. Counts get whole bins."""
-    rows = min(result.n, len(result._frequency))
+    rows = min(result.n, len(result.frequencies))
     width = 2 * np.ptp(result.distribution.ppf([0.25, 0.75])) / np.cbrt(rows)
     width = max(width, (high - low) / MOST_BINS)
-    if result.model.discrete:
+    if result.discrete:
         low, width = low - 0.5, max(round(width), 1)
     return low + width * np.arange((high - low) // width + 2)
 
 
 def histogram(ax: Axes, result: DensityFit) -> None:
     """The bars are scaled so that the inliers' area is 1, as the law's is."""
-    y, weights, is_discrete = result._data.y[0], result._frequency, result.model.discrete
+    y, weights, is_discrete = result.data.y[0], result.frequencies, result.discrete
     deciles = result.distribution.ppf([0.1, 0.9])
     margin = REACH * max(np.ptp(deciles), is_discrete)
     near = (deciles[0] - margin <= y) & (y <= deciles[1] + margin)
@@ -50,5 +50,7 @@ def histogram(ax: Axes, result: DensityFit) -> None:
     ax.plot(places, density, style, color="C0", label=label)
     top = np.clip(np.nanmax(density), everything.max(), HEADROOM * everything.max())
     scatter(ax, result, y, np.full(len(y), RUG * top), x_in_reach=near)
-    ax.set(xlabel=text(result._data.response), ylabel="probability" if is_discrete else "density")
+    ax.set(
+        xlabel=text(result.data.design.response), ylabel="probability" if is_discrete else "density"
+    )
     ax.set_ylim(2.5 * RUG * top, (1 - RUG) * top)

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from robic._typing import Floats
 from robic.plot.canvas import ERRORS, GUIDE
 from robic.results.tables import MCSE, Table
-from robic.simulation import Study, Sweep
+from robic.studies import Study, Sweep
 
 MARKERS = "osD^vP*X<>"  # one per rule, so that a figure survives printing in grey
 IDEALS = {"bias": 0, "se_ratio": 1}

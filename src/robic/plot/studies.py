@@ -17,7 +17,7 @@ from robic.plot.canvas import (
     text,
     wrap,
 )
-from robic.simulation import Study
+from robic.studies import Study
 
 
 def risks(study: Study, ax: Axes | None = None) -> Axes:

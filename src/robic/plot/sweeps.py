@@ -24,7 +24,7 @@ from robic.plot.measures import (
 )
 from robic.results.tables import Table
 from robic.results.text import printable
-from robic.simulation import Sweep
+from robic.studies import Sweep
 
 DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")  # more than these cannot be told apart
 WIDE_RATIO = 8  # a setting whose values differ by more, such as n, gets a logarithmic axis

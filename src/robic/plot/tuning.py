@@ -1,7 +1,6 @@
 """Plots along beta: of the criterion, and of the coefficients."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
 from robic import _limits
-from robic._core.plan import make_plan
-from robic._core.solve import fit_models
 from robic._typing import Floats, ModelLabel
-from robic.criteria import FixedBeta
-from robic.errors import EXACT_FIT
-from robic.parametric.curve import CurveFit
-from robic.parametric.density import DensityFit
+from robic.criteria.base import checked_grid
 from robic.plot.canvas import (
     BETA,
     GUIDE,
@@ -26,7 +20,6 @@ from robic.plot.canvas import (
     axes,
     fit_of,
     legend,
-    linear_form,
     require,
     text,
     told_apart,
@@ -101,10 +94,10 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     require(selection, "criterion", Selection)
     top, ax = _limits.integer(top, "top", 1), axes(ax)
     order = np.argsort(selection.betas)
-    best = np.argsort(selection._choice.totals[0], kind="stable")[:top]
+    best = np.argsort(selection.choice.totals[0], kind="stable")[:top]
     values = selection.values[best][:, order]
     values[~np.isfinite(values)] = np.nan
-    names = _model_names([selection._candidates.label(index) for index in best])
+    names = _model_names([selection.candidates.label(index) for index in best])
     if len(order) == 1 and len(best) > 1:
         _rank_models(ax, values[:, 0], names)
         ax.set(xlabel=type(selection.criterion).__name__)
@@ -115,7 +108,7 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     for name, curve in zip(names, values, strict=True):
         label = f"{name} (off the scale)" if np.fmin.reduce(curve) > ceiling else name
         series += ax.plot(selection.betas[order], curve, ".-", label=label)
-    beta = selection._choice.overruled_beta or selection.beta
+    beta = (selection.best.origin.overruled or selection).beta
     chosen = selection.values[selection.model_index, selection.betas == beta][0]
     series += ax.plot(beta, chosen, "ko", fillstyle="none", ms=11, label="chosen")
     if (least := np.fmin.reduce(values, None)) < ceiling < np.fmax.reduce(values, None):
@@ -126,22 +119,6 @@ def criterion(selection: Selection, ax: Axes | None = None, *, top: int = SHOWN_
     is_short = all(len(str(line.get_label())) <= SHORT_NAME for line in series)
     legend(ax, series, beside=is_short and len(best) > 2)
     return ax
-
-
-def _coefficients(result: Fit, rule: FixedBeta) -> Floats:
-    """(betas, p): of the same model, fitted again at each beta."""
-    if isinstance(result, CurveFit | DensityFit):
-        solutions = result.model.solve(result._data, result._method, rule.betas, ())
-        failed = np.full(len(result.coef), np.nan)
-        return np.array([each.coef if each.status <= EXACT_FIT else failed for each in solutions])
-    estimate = linear_form(result)._estimate
-    linear, data = estimate.linear, estimate.data
-    model = replace(linear.candidates, columns=linear.columns[None])
-    if estimate.variance is not None:
-        data = replace(data, scale_x=estimate.scale_columns[None])
-    plan = make_plan(estimate.method, data, (rule,))
-    coef = linear.to_user(fit_models(data, model, model.columns, plan, 1).coef[0])[0]
-    return np.where(np.isfinite(result.coef), coef, np.nan)
 
 
 def _lane(number: int, values: Floats) -> tuple[Affine2D, list[float]]:
@@ -183,8 +160,8 @@ def path(
     if betas is not None and not np.iterable(betas):
         raise TypeError(f"betas must list the values of beta to draw, not be {betas!r}")
     grid = np.linspace(0, max(1, result.beta), PATH_BETAS) if betas is None else betas
-    rule = FixedBeta(tuple(sorted(grid)))
-    paths, intervals = _coefficients(result, rule).T, result.conf_int()
+    drawn_betas = checked_grid(sorted(grid))
+    paths, intervals = result.path(drawn_betas).T, result.conf_int()
     with np.errstate(all="ignore"):
         moves = np.fmax.reduce(np.abs(paths.T - result.coef)) / result.stderr
     drawn = [j for j in np.argsort(-moves, kind="stable") if np.isfinite(result.coef[j])][:top]
@@ -195,8 +172,8 @@ def path(
     for number, j in enumerate(sorted(drawn)):
         lane, values = _lane(number, np.r_[paths[j], intervals[j], result.coef[j]])
         style: dict[str, Any] = {"color": f"C{number}", "transform": lane + ax.transData}
-        series += ax.plot(rule.betas, paths[j], label=names[number], **style)
-        ends = rule.betas[0], rule.betas[-1]
+        series += ax.plot(drawn_betas, paths[j], label=names[number], **style)
+        ends = drawn_betas[0], drawn_betas[-1]
         ax.fill_between(ends, *intervals[j], alpha=0.15, linewidth=0, **style)
         ax.axhline(-number, color="0.8", linewidth=0.8)
         ticks |= {lane.transform((0, value))[1]: f"{value:.12g}" for value in values}

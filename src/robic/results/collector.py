@@ -1,118 +1,133 @@
-"""Gathers the choices on a batch's replicates into its result, and warns once about them all."""
+"""Gathers the choices on a batch's replicates, and warns once about them all."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robic import _limits
-from robic._core.choice import Choice, Replicates
-from robic._input.candidates import Candidates, merged
-from robic._input.groups import Groups, Stack
-from robic._input.new_rows import Reader
-from robic._typing import Indices, Mask
-from robic.criteria import Averaged, Criterion
-from robic.errors import EXACT_FIT, INVALID, warn
+from robic._backend import parallel
+from robic._typing import Codes, Floats, Indices
+from robic.data.candidates import Candidates, merged
+from robic.data.checks import check_support, check_values
+from robic.data.groups import Stack
+from robic.data.labels import Groups
+from robic.engine.choice import Choice
+from robic.engine.model import Estimates, Model
+from robic.engine.plan import Replicates, Task
+from robic.engine.rules import BetaRule
+from robic.errors import EXACT_FIT, INVALID, STATUSES, warn
 from robic.families import Family
-from robic.results.batch import ScatteredValues, Selections, count_statuses
-from robic.results.parts import Part, Parts
+
+ADVICE = "pass fewer replicates, or use robic.simulate"
+
+
+def count_statuses(codes: Codes) -> str:
+    counts = np.bincount(codes, minlength=len(STATUSES))
+    return ", ".join(f"{n:,} {status}" for status, n in zip(STATUSES, counts, strict=True) if n)
+
+
+class Part(NamedTuple):
+    """Some replicates that were fitted together."""
+
+    which: Replicates
+    estimates: Estimates
+
+
+class Visit(NamedTuple):
+    """Of a search, in which some replicates may have fitted few of all the models."""
+
+    which: Replicates
+    candidates: Candidates
+    values: Floats
 
 
 class Collector:
-    """Of one criterion. Threads may add choices at once, for different stacks."""
+    """Of one rule. A replicate that could not be fitted at all is in no part, and stays failed."""
 
     def __init__(
-        self,
-        groups: Groups,
-        reader: Reader,
-        candidates: Candidates | None,
-        criterion: Criterion,
-        family: Family,
-        *,
-        keeps_values: bool,
+        self, model: Model, task: Task, rule: BetaRule, groups: Groups, *, keeps_values: bool,
         keeps_data: bool,
-        n_jobs: int,
-    ) -> None:
-        """A search has no `candidates`, since they are known only once it is over."""
-        self.groups, self.reader, self.criterion, self.family = groups, reader, criterion, family
-        self.keeps_values, self.keeps_data, self.n_jobs = keeps_values, keeps_data, n_jobs
-        self.waiting: list[tuple[Stack, Replicates, Choice]] = []
-        _limits.check_output(len(groups.labels), "the result", "use robic.simulate")
-        self.positions = np.arange(len(groups.labels))
-        self.capped = np.zeros(len(groups.labels), bool)  # at max_size, where that needs a warning
-        self.result = None if candidates is None else self._all_failed(candidates)
-
-    def _all_failed(self, candidates: Candidates, is_search: bool = False) -> Selections:
-        """The result before any choice is stored."""
-        count, width = len(self.groups.labels), len(candidates.all_columns)
-        shape = (count if self.keeps_values else 0, len(candidates), len(self.criterion.betas))
-        size = max(count * width, 0 if is_search else math.prod(shape))
-        _limits.check_output(size, "the result", "pass fewer replicates, or use robic.simulate")
-        return Selections(
-            coef=np.full((count, width), np.nan),
-            scale=np.full(count, np.nan),
-            dispersion=np.full(count, np.nan),
-            beta=np.full(count, np.nan),
-            n=np.zeros(count),
-            model_index=np.full(count, -1, np.intp),
-            betas=np.array(self.criterion.betas),
-            _family_index=np.zeros(count, int),
-            _families=(self.family.name, (self.family.wide() or self.family).name),
-            _codes=np.full(count, INVALID, np.int8),
-            _candidates=candidates,
-            _groups=self.groups,
-            _reader=self.reader,
-            _parts=Parts(count, width, self.n_jobs, []),
-            _values=ScatteredValues(shape, []) if is_search else np.full(shape, np.nan),
-            _is_average=isinstance(self.criterion, Averaged),
+    ) -> None:  # fmt: skip
+        self.model, self.rule, self.groups = model, rule.for_results(), groups
+        self.reader, self.family, self.n_jobs = task.data.reader(), task.asked.family, task.n_jobs
+        self.keeps_values, self.keeps_data = keeps_values, keeps_data
+        self.is_search = not isinstance(task.search, Candidates)
+        # A search's are known only once it is over, but its columns are those of X.
+        schema = task.data.schema
+        self.candidates = (
+            task.search if isinstance(task.search, Candidates) else merged([], schema)[0]
         )
 
-    def add(self, stack: Stack, within: Replicates, choice: Choice) -> None:
-        if self.result is None:
-            self.waiting.append((stack, within, choice))
-        else:
-            self._store(self.result, stack, within, choice, None)
+        count, width = len(groups.labels), len(self.candidates.all_columns)
+        shape = count * (keeps_values and not self.is_search), len(self.candidates), rule.slots
+        _limits.check_output(max(count * width, math.prod(shape)), "the result", ADVICE)
+        self.coef, self._values = np.full((count, width), np.nan), np.full(shape, np.nan)
+        self.scale, self.dispersion, self.beta = (np.full(count, np.nan) for _ in range(3))
+        self.n, self.codes = np.zeros(count), np.full(count, INVALID, np.int8)
+        self.model_index = np.full(count, -1, np.intp)
+        self.capped = np.zeros(count, bool)  # at max_size, where that needs a warning
+        self.parts: list[Part] = []
+        self._visits: list[Visit] = []
+        self._places: list[Indices] = []  # of each visit's models, among all
+        self.warnings = Counter[str]()
 
-    def _store(
-        self,
-        result: Selections,
-        stack: Stack,
-        within: Replicates,
-        choice: Choice,
-        places: Indices | None,
-    ) -> None:
-        """`places` gives those of the choice's candidates among the result's, if they differ."""
-        which = within if isinstance(stack.which, slice) else stack.which[within]
-        own = stack.data.replicates(within)
-        linear, winners = choice.predictor(own), choice.winners()
-        result.coef[which], result.scale[which] = linear.coefficients(), choice.scale
-        result.beta[which], result._codes[which] = winners.beta, winners.status
-        result.dispersion[which], result.n[which] = choice.alpha, choice.scores.data.rows
-        if stack.data.weight_kind == "sampling":
-            result.n[which] = own.row_counts(None)
-        result._family_index[which] = choice.method.family.name != self.family.name
+    def add(self, which: Replicates, choice: Choice) -> None:
+        found = self.model.estimates(choice)
+        self.coef[which], self.scale[which] = found.coef, found.scale
+        self.beta[which], self.dispersion[which] = choice.beta, found.dispersion
+        self.codes[which], self.model_index[which] = choice.status, choice.model_index
+        self.n[which] = choice.data.row_counts(choice.scores.rows)
         if (extent := choice.candidates.extent) is not None and extent.is_wide:
             self.capped[which] = choice.reaches_max_size
-        data = stack.data if self.keeps_data else None
-        result._parts.items.append(Part(which, data, within, winners, linear))
-        if not self.keeps_values:
-            return
-        if places is None:
-            result.model_index[which], result.values[which] = choice.model_index, choice.values()
-        else:
-            result.model_index[which] = np.where(choice.failed, -1, places[choice.winner])
-            assert isinstance(result._values, ScatteredValues)
-            result._values.pieces.append((self.positions[which].copy(), places, choice.values()))
+        if self.is_search:
+            self._visits.append(Visit(which, choice.candidates, choice.values()))
+        elif self.keeps_values:
+            self._values[which] = choice.values()
+        self.warnings.update(found.warnings())
+        if not self.keeps_data:
+            found.forget_data()
+        self.parts.append(Part(which, found))
 
-    def finish(self) -> Selections:
-        if self.result is not None:
-            return self.result
-        visited = [choice.candidates for _, _, choice in self.waiting]
-        candidates, places = merged(visited, self.reader.schema)
-        result = self._all_failed(candidates, is_search=True)
-        for delivery, own in zip(self.waiting, places, strict=True):
-            self._store(result, *delivery, own)
-        return result
+    def finish(self) -> None:
+        """Puts the models of a search in one table."""
+        if not self._visits:
+            return
+        tables = [visit.candidates for visit in self._visits]
+        self.candidates, self._places = merged(tables, self.reader.schema)
+        for visit, places in zip(self._visits, self._places, strict=True):
+            own = self.model_index[visit.which]
+            self.model_index[visit.which] = np.where(own < 0, -1, places[own])
+
+    def values(self) -> Floats:
+        """(R, models, betas)."""
+        if not self.is_search:
+            return self._values
+        shape = len(self.codes), len(self.candidates), self.rule.slots
+        _limits.check_output(math.prod(shape), "values", "pass fewer replicates at a time")
+        table, positions = np.full(shape, np.nan), np.arange(len(self.codes))
+        for visit, places in zip(self._visits, self._places, strict=True):
+            table[positions[visit.which, None], places] = visit.values
+        return table
+
+    @cached_property
+    def places(self) -> Indices:
+        """(R, 2): each replicate's part or -1, and its position there."""
+        places = np.full((len(self.codes), 2), -1)
+        for number, (which, estimates) in enumerate(self.parts):
+            places[which, 0], places[which, 1] = number, np.arange(len(estimates.scale))
+        return places
+
+    def each(self, job: Callable[[Part], Any]) -> Iterator[tuple[Replicates, Any]]:
+        """What a job gives for each part, on threads."""
+        threads = parallel.thread_count(self.n_jobs) if self.model.allows_threads else 1
+        results: Any = parallel.threaded_map(job, self.parts, min(threads, len(self.parts)))
+        with closing(results):
+            yield from zip((part.which for part in self.parts), results, strict=True)
 
 
 def _why_invalid(replicate: int, stacks: list[Stack], groups: Groups, family: Family) -> str | None:
@@ -121,42 +136,41 @@ def _why_invalid(replicate: int, stacks: list[Stack], groups: Groups, family: Fa
         found = [replicate] if isinstance(which, slice) else np.flatnonzero(which == replicate)
         for position in found:
             try:
-                data.one(int(position)).check_values(family)
+                check_values(data.one(int(position)), family)
             except ValueError as cause:
                 return str(cause)
     return (groups.refusals or {}).get(replicate)
 
 
-def warn_once(
-    results: list[Selections], stacks: list[Stack], family: Family, capped: Sequence[Mask] = ()
-) -> None:
-    """`capped` marks, for each result, the replicates whose search ended at max_size."""
-    codes, groups = np.maximum.reduce([result._codes for result in results]), results[0]._groups
-    failed, notes, unit = codes > EXACT_FIT, [], groups.unit
+def warn_once(results: Sequence[Collector], stacks: list[Stack]) -> None:
+    first, codes = results[0], np.maximum.reduce([result.codes for result in results])
+    failed, notes, groups, unit = codes > EXACT_FIT, [], first.groups, first.groups.unit
+    of_all = f"of {len(codes):,} {unit}s"
     if stacks and len(codes) and (codes == INVALID).all():
-        stacks[0].data.one(0).check_support(family)  # none can be fitted: the family is wrong
+        check_support(stacks[0].data.one(0), first.family)  # none can be fitted: it is the family
     if failed.any():
         notes.append(
-            f"{failed.sum():,} of {len(codes):,} {unit}s failed and hold NaN "
-            f"({count_statuses(codes[failed])}); see status"
+            f"{failed.sum():,} {of_all} failed and hold NaN ({count_statuses(codes[failed])}); "
+            "see status"
         )
     if (invalid := codes == INVALID).any():
-        first = int(invalid.argmax())
-        if cause := _why_invalid(first, stacks, groups, family):
-            notes.append(f"in {unit} {groups.labels[first]!r}, {cause}")
+        replicate = int(invalid.argmax())
+        if cause := _why_invalid(replicate, stacks, groups, first.family):
+            notes.append(f"in {unit} {groups.labels[replicate]!r}, {cause}")
     aliased = np.logical_or.reduce([np.isnan(result.coef[~failed]).any(0) for result in results])
     if aliased.any():
-        names = ", ".join(map(repr, np.array(results[0].names)[aliased].tolist()))
-        notes.append(f"aliased in some {unit}s, and NaN there: {names}")
-    if count := np.logical_or.reduce([np.isinf(result.coef).any(1) for result in results]).sum():
+        names = first.candidates.names(first.candidates.all_columns[aliased])
+        notes.append(f"aliased in some {unit}s, and NaN there: {', '.join(map(repr, names))}")
+    infinite = np.logical_or.reduce([np.isinf(result.coef).any(1) for result in results])
+    if first.family.has_counts and (count := infinite.sum()):
         notes.append(
-            f"in {count:,} of {len(codes):,} {unit}s a level has no events, or nothing else, so "
-            "some coefficients are infinite"
+            f"in {count:,} {of_all} a level has no events, or nothing else, so some coefficients "
+            "are infinite"
         )
-    if count := np.any(capped, 0).sum():
+    if count := np.any([result.capped for result in results], 0).sum():
         notes.append(
-            f"the search ended at max_size in {count:,} of {len(codes):,} {unit}s, so a larger "
-            "model may be better"
+            f"the search ended at max_size in {count:,} {of_all}, so a larger model may be better"
         )
+    notes += [f"in {count:,} {of_all}, {text}" for text, count in first.warnings.most_common(1)]
     if notes:
         warn("; ".join(notes))

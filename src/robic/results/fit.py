@@ -1,32 +1,23 @@
-"""One fitted model, of any kind. All beyond the coefficients is computed when first asked for.
+"""The result of a model with a response, which has fitted values and predicts new rows."""
 
-`Fit` checks the arguments and derives what is the same for every kind of model. A subclass supplies
-the abstract members.
-"""
-
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import cached_property
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from robic import _limits
-from robic._input.problem import Problem
-from robic._input.schema import Schema
-from robic._input.weights import counts_of
-from robic._options import Method
-from robic._typing import Floats, Mask
-from robic.criteria import ICB
-from robic.criteria.base import Request
-from robic.errors import Status
+from robic._typing import Floats
+from robic.data.data import Data
+from robic.data.weights import counts_of
+from robic.engine.plan import ALL, Grid, Plan
+from robic.engine.rules import FixedBeta
+from robic.errors import EXACT_FIT, Status
+from robic.inference.student import t_tests
 from robic.results.goodness import explained_share
-from robic.results.inference import KINDS
-from robic.results.intervals import RowOptions
-from robic.results.matrices import norms
-from robic.results.origin import Origin
-from robic.results.restrictions import read_restrictions
-from robic.results.student import SMALLEST_P, t_quantile, t_tests
+from robic.results.new_rows import RowOptions, read_responses
+from robic.results.result import Result
 from robic.results.summary import (
     describe_outliers,
     describe_residuals,
@@ -34,11 +25,13 @@ from robic.results.summary import (
     shown_coefficients,
 )
 from robic.results.tables import SHOWN_ROWS, Report, Table
-from robic.results.tails import read_responses
-from robic.results.wald import WaldTest, wald_statistic
 
 
-class Fit(ABC):
+def _constant_mean(mean: float, x: Floats) -> Floats:
+    return np.full(len(x), mean)
+
+
+class Fit(Result):
     """A model at one beta, as `robic.fit` returns it. It keeps its own copy of the data.
 
     In shapes, n counts the rows, p the coefficients and k the entries of theta. That is the
@@ -54,7 +47,6 @@ class Fit(ABC):
         "converged" or "exact_fit".
     family : str
         The one that was fitted, which dispersion="auto" may have widened. Or a `Density`'s name.
-    divergence : str
 
     Examples
     --------
@@ -64,29 +56,6 @@ class Fit(ABC):
     >>> fit.predict({"log_temperature": [4.3, 4.5]}).round(1)
     array([4.6, 5.2])
     """
-
-    def __init__(
-        self, data: Problem, method: Method, beta: float, status: Status, family: str,
-        origin: Origin,
-    ) -> None:  # fmt: skip
-        self._data, self._method, self._origin = data, method, origin
-        self.beta = beta
-        self.status = status
-        self.family = family
-        self.divergence = "gamma" if method.gamma else "dpd"
-
-    @property
-    @abstractmethod
-    def coef(self) -> Floats:
-        """The coefficients, (p,): intercept first, in the user's units, and NaN where aliased.
-
-        One is infinite where a level of a factor has no events, or nothing else.
-        """
-
-    @property
-    @abstractmethod
-    def names(self) -> list[str]:
-        """The name of each coefficient."""
 
     @property
     @abstractmethod
@@ -103,20 +72,6 @@ class Fit(ABC):
         """Alpha: 0 for the Poisson and binomial, 1 for the exponential, NaN where there is none."""
         return np.nan
 
-    @property
-    def n(self) -> float:
-        """The number of rows; with frequencies, their total."""
-        return float(np.ravel(self._data.row_counts(self._total_weight))[0])
-
-    @property
-    def _total_weight(self) -> float:
-        return float(self._frequency.sum())
-
-    @property
-    @abstractmethod
-    def efficiency(self) -> float:
-        """What beta costs on clean data: the coefficients' efficiency, from 0 to 1."""
-
     @cached_property
     def r_squared(self) -> float:
         """The share of the variance of y that the fit explains, in the rows that are not outliers.
@@ -124,28 +79,17 @@ class Fit(ABC):
         At beta 0 it is over all the rows. What trials, an exposure or an offset explain does not
         count: y is taken as a proportion or a rate, or less its offset.
         """
-        data, weights = self._data, self._frequency * (~self.outliers if self.beta else 1)
+        data, weights = self.data, self.frequencies * (~self.outliers if self.beta else 1)
         with np.errstate(all="ignore"):  # a row without weight may hold anything
             residuals = self.residuals * (1 if data.exposure is None else data.exposure[0])
-        return explained_share(data, self._method.family, residuals, weights)
+        return explained_share(data, self.method.family, residuals, weights)
 
     # Per row
 
-    @property
-    def _frequency(self) -> Floats:
-        data = self._data
-        return np.broadcast_to(1.0, data.y.shape[1]) if data.weights is None else data.weights[0]
-
     def _in_given_units(self, response: Floats) -> Floats:
         """Counts become the rates or proportions that the user gave."""
-        exposure = self._data.exposure
+        exposure = self.data.exposure
         return response if exposure is None else response / exposure[0]
-
-    @property
-    def row_labels(self) -> Any:
-        """The frame's index, or positions in the input, (n,). Dropped rows are left out."""
-        data = self._data
-        return np.arange(data.y.shape[1]) if data.labels is None else data.labels
 
     @property
     @abstractmethod
@@ -155,28 +99,13 @@ class Fit(ABC):
     @property
     def scales(self) -> Floats:
         """Each row's sigma, (n,). Without a variance model they all equal `scale`."""
-        return np.full(self._data.y.shape[1], self.scale)
+        return np.full(self.data.y.shape[1], self.scale)
 
     @cached_property
     def residuals(self) -> Floats:
         """Each row's response less its fitted mean, (n,)."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._in_given_units(self._data.y[0]) - self.fitted
-
-    @property
-    @abstractmethod
-    def robustness_weights(self) -> Floats:
-        """(p(y) / p(the likeliest y)) ** beta, (n,): 1 on the fit, and near 0 for an outlier."""
-
-    @property
-    @abstractmethod
-    def outliers(self) -> Mask:
-        """Which rows lie beyond 3 sigma, (n,); in other families, as far into a tail as that."""
-
-    @property
-    def outlier_labels(self) -> list[Any]:
-        """The labels of the outlying rows."""
-        return self.row_labels[self.outliers].tolist()
+            return self._in_given_units(self.data.y[0]) - self.fitted
 
     def rows(self) -> Table:
         """The results for each row.
@@ -191,15 +120,7 @@ class Fit(ABC):
             weight=self.robustness_weights, outlier=self.outliers,
         )  # fmt: skip
 
-    # The criterion and its ingredients
-
-    @property
-    @abstractmethod
-    def _log_unit(self) -> float:
-        """`_statistics` are those of y in units of exp of this."""
-
-    @abstractmethod
-    def _statistics(self, request: Request) -> Mapping[str, float]: ...
+    # The criterion's ingredients
 
     @abstractmethod
     def _gradients(self, power: float) -> Floats: ...
@@ -213,50 +134,8 @@ class Fit(ABC):
     @abstractmethod
     def _hessian(self) -> Floats: ...
 
-    def _require_derivatives(self) -> None:
-        if self.status is Status.EXACT_FIT:
-            raise ValueError("an exact fit has scale 0, where rho has no derivatives")
-
     def _power(self, power: float | None) -> float:
         return self.beta if power is None else _limits.power(power, "power")
-
-    def ic(self, B: float = 1.0) -> float:
-        """The criterion IC_B = 2 sum(rho_B) + 2 tr(G inverse(H)).
-
-        Parameters
-        ----------
-        B : float, default 1.0
-            The power of the judging loss.
-
-        Returns
-        -------
-        float
-            Minus infinity for an exact fit.
-        """
-        criterion = ICB(B, (self.beta,))
-        if self.status is Status.EXACT_FIT:
-            return -np.inf
-        value = criterion.formula(self._statistics(criterion.requests[0]), self._total_weight)
-        value, log_unit, rows = np.array([[value], [self._log_unit], [self._total_weight]])
-        return criterion.in_user_units(value, self._method, log_unit, rows).item()
-
-    def trace(self, B: float = 1.0) -> float:
-        """The criterion's penalty, tr(G inverse(H)).
-
-        Parameters
-        ----------
-        B : float, default 1.0
-            The power of the judging loss.
-
-        Returns
-        -------
-        float
-        """
-        self._require_derivatives()
-        criterion = ICB(B, (self.beta,))
-        trace = self._statistics(criterion.requests[0])["empirical_trace"]
-        with np.errstate(over="ignore"):
-            return trace * float(np.exp(-self._method.unit_exponent(criterion.B) * self._log_unit))
 
     def gradients(self, power: float | None = None) -> Floats:
         """Each row's gradient of rho in theta.
@@ -285,7 +164,7 @@ class Fit(ABC):
         -------
         ndarray of shape (n, k, k)
         """
-        size = self._data.y.shape[1] * (len(self.coef) + len(self.scale_coef)) ** 2
+        size = self.data.y.shape[1] * (len(self.coef) + len(self.scale_coef)) ** 2
         _limits.check_output(size, "hessians()", "H() gives their mean")
         self._require_derivatives()
         return self._hessians(self._power(power))
@@ -316,101 +195,18 @@ class Fit(ABC):
         self._require_derivatives()
         return self._hessian()
 
-    # Inference. None of it accounts for a selection that led to this fit.
+    def _data_as_fitted(self) -> Data:
+        return self.data
 
-    @abstractmethod
-    def _covariance_root(self, kind: str) -> Floats:
-        """F, (p, any), where F F' is the covariance of `coef`."""
+    def path(self, betas: tuple[float, ...]) -> Floats:
+        """(betas, p): the coefficients of the same model, fitted again at each beta.
 
-    @property
-    @abstractmethod
-    def _coefficient_dof(self) -> Floats:
-        """(p,): the degrees of freedom of each standard error."""
-
-    @property
-    def _schema(self) -> Schema:
-        """Names the terms that a test may restrict."""
-        return self._data.schema
-
-    def _wald(self, contrasts: Floats, distance: Floats, kind: str) -> WaldTest:
-        """An F test, on the degrees of freedom of the least certain coefficient in it."""
-        from scipy.special import fdtrc
-
-        root, df = contrasts @ np.nan_to_num(self._covariance_root(kind)), len(contrasts)
-        statistic, dof = wald_statistic(root, distance), self._coefficient_dof[contrasts.any(0)]
-        return WaldTest(statistic, df, float(fdtrc(df, dof.min(), statistic / df)))
-
-    def cov(self, kind: str = "robust") -> Floats:
-        """The covariance of `coef`.
-
-        Parameters
-        ----------
-        kind : {"robust", "sandwich", "model"}, default "robust"
-            "robust" holds its level in small samples and under unequal variance, "sandwich" is
-            the plain sandwich, and "model" trusts the family's variance.
-
-        Returns
-        -------
-        ndarray of shape (p, p)
-            NaN in the row and column of an aliased coefficient.
+        :meta private:
         """
-        root = self._covariance_root(_limits.one_of(kind, "kind", *KINDS))
-        with np.errstate(over="ignore", invalid="ignore"):
-            return root @ root.T
-
-    @cached_property
-    def stderr(self) -> Floats:
-        """The standard error of each coefficient, (p,), from the default covariance."""
-        with np.errstate(invalid="ignore"):
-            return norms(self._covariance_root("robust"))
-
-    def conf_int(self, level: float = 0.95) -> Floats:
-        """Confidence intervals for the coefficients.
-
-        Parameters
-        ----------
-        level : float, default 0.95
-            The coverage of each, between 0 and 1.
-
-        Returns
-        -------
-        ndarray of shape (p, 2)
-            The lower and the upper ends.
-        """
-        with np.errstate(over="ignore", invalid="ignore"):
-            margin = t_quantile(self._coefficient_dof, _limits.level(level)) * self.stderr
-            return np.column_stack([self.coef - margin, self.coef + margin])
-
-    def wald_test(self, restrictions: Any, value: Any = 0.0, *, kind: str = "robust") -> WaldTest:
-        """Test that `restrictions @ coef` equals `value`.
-
-        Parameters
-        ----------
-        restrictions : str, list of str, or array of shape (m, p)
-            Names of coefficients or of formula terms, with "a*b" for a, b and a:b; equations such
-            as "a = b" or "a + 2*b = 1, c = 0"; or a matrix of contrasts.
-        value : float or array of shape (m,), default 0.0
-            For names and contrasts.
-        kind : {"robust", "sandwich", "model"}, default "robust"
-            The covariance, as for `cov`.
-
-        Returns
-        -------
-        WaldTest
-
-        Examples
-        --------
-        >>> carrots = robic.datasets.carrots()
-        >>> formula = "damaged ~ logdose + block"
-        >>> robic.fit(formula, carrots, family="binomial", trials="trials").wald_test("block").df
-        2
-        >>> robic.fit(robic.datasets.hbk(), "y").wald_test("x1 = x2").df
-        1
-        """
-        matrix, target = read_restrictions(restrictions, value, self._schema, self.names, self.coef)
-        distance = matrix @ np.nan_to_num(self.coef) - target
-        test = self._wald(matrix, distance, _limits.one_of(kind, "kind", *KINDS))
-        return test._replace(pvalue=max(test.pvalue, SMALLEST_P))
+        plan, origin = Plan(self.method, FixedBeta, (Grid(betas),)), self.origin
+        (found,) = origin.model.solve(self._data_as_fitted(), origin.alone(), ALL, plan, 1)
+        is_known = (found.status[0, 0, :, None] <= EXACT_FIT) & np.isfinite(self.coef)
+        return np.where(is_known, found.theta()[0, 0, :, : len(self.coef)], np.nan)
 
     # New rows
 
@@ -423,6 +219,13 @@ class Fit(ABC):
     @abstractmethod
     def _smaller_tail(self, X: Any, y: Floats, given: RowOptions) -> Floats:
         """The less of P(Y <= y) and P(Y >= y)."""
+
+    def mean_function(self) -> Callable[[Floats], Floats]:
+        """Of points (m, predictors) that are read already. It holds none of the training rows.
+
+        :meta private:
+        """
+        return partial(_constant_mean, self.predict().item())
 
     def _counting(
         self, X: Any, offset: Any, trials: Any, exposure: Any, rows: int = 1
@@ -530,10 +333,10 @@ class Fit(ABC):
         >>> fit.tail_probability(None, [28, 50]) < 0.001
         array([False,  True])
         """
-        y = read_responses(X, y, self._data)
+        y = read_responses(X, y, self.data)
         offset, sizes = self._counting(X, offset, trials, exposure, len(y))
         if sizes is not None and len(sizes) == len(y):  # other lengths are refused below
-            y = counts_of(y, sizes, "trials" if self._method.family.has_trials else "exposure")
+            y = counts_of(y, sizes, "trials" if self.method.family.has_trials else "exposure")
         tails = self._smaller_tail(X, y, RowOptions(offset, trials, dispersion, weights))
         return np.minimum(2 * tails, 1)
 
@@ -576,11 +379,11 @@ class Fit(ABC):
 
     def _describe_goodness(self) -> list[str]:
         """Nothing for a model without predictors, whose residuals are only y less a constant."""
-        if not self._data.schema.width:
+        if not self.data.schema.width:
             return []
         name = "Robust R-squared (of the rows not flagged)" if self.beta else "R-squared"
         return [
-            describe_residuals(self.residuals, self._frequency),
+            describe_residuals(self.residuals, self.frequencies),
             f"{name}: {self.r_squared:z.4f}",
             *self._describe_tests(),
         ]
@@ -591,14 +394,15 @@ class Fit(ABC):
     @cached_property
     def notes(self) -> list[str]:
         """What robic changed about the model, every warning, and the signs of a poor fit."""
-        notes = [*self._origin.warnings, *self._changes_to_model()]
+        notes = [*self.origin.warnings, *self._changes_to_model()]
         return notes + ([] if self.status is Status.EXACT_FIT else self._adequacy_notes())
 
-    def _describe_state(self) -> str:
-        share = self._frequency @ self.outliers / self._total_weight
+    def describe_state(self) -> str:
+        """:meta private:"""
+        share = self.frequencies @ self.outliers / self.total_weight
         dispersion = self._describe_dispersion()
         state = ", ".join([*dispersion, f"status {self.status}", f"{share:.1%} of rows flagged"])
-        return state + self._data.describe_dropped_rows("; ")
+        return state + self.data.describe_dropped_rows("; ")
 
     def summary(self, level: float = 0.95) -> Report:
         """What was decided, the coefficients, their fit, the outlying rows, and the `notes`.
@@ -616,22 +420,16 @@ class Fit(ABC):
         model, table = self._describe_model(), shown_coefficients(self.table(level))
         is_long = len(self.coef) > SHOWN_ROWS
         return Report(
-            f"Fit of {self._data.response}: {model}, {self.divergence}, n = {self.n:g}",
+            f"Fit of {self.data.design.response}: {model}, {self.divergence}, n = {self.n:g}",
             [
                 f"beta {self.beta:g} (efficiency {self.efficiency:.1%}), "
-                + self._origin.describe_choice_of_beta(),
-                self._describe_state(),
+                + self.origin.describe_choice_of_beta(),
+                self.describe_state(),
                 *(on_one_screen(table, self._terms()) if is_long else [table]),
                 f"Intervals are at {100 * level:g}%, and take the model as given.",
-                *self._data.describe_errors(),
+                *self.data.describe_errors(),
                 *self._describe_goodness(),
                 describe_outliers(self.outlier_labels),
                 *(f"Note: {note}." for note in self.notes),
             ],
         )
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

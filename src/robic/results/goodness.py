@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from robic._input.problem import Problem
 from robic._typing import Floats
+from robic.data.data import Data
 from robic.families import Family
 
 SATURATED_LOGIT = 800.0  # a probability is exactly 0 or 1 from here on
@@ -35,7 +35,7 @@ def _null_probabilities(proportions: Floats, offset: Floats, weights: Floats) ->
 
 
 @np.errstate(all="ignore")
-def explained_share(data: Problem, family: Family, residuals: Floats, weights: Floats) -> float:
+def explained_share(data: Data, family: Family, residuals: Floats, weights: Floats) -> float:
     """R squared, against the model with only an intercept and the offset. NaN if that is exact.
 
     The residuals are in the units of `data.y`. A row without weight may hold anything.

@@ -1,62 +1,48 @@
-"""How a fit came to be chosen, and the words in which its summary says so."""
+"""How a result came to be chosen."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
+from robic._method import Method
+from robic.data.candidates import Candidates
+from robic.engine.model import Model
+from robic.engine.rules import AutoBeta, BetaRule
+from robic.errors import warn
 
-from robic.criteria import AutoBeta, Criterion
-from robic.results.estimate import Estimate
-from robic.results.variance import Trend
+
+class Overruled(NamedTuple):
+    """A criterion's own fit, which that of beta="auto" replaced."""
+
+    beta: float
+    dispersion: float  # standardised
 
 
 class Origin(NamedTuple):
-    """What a fit keeps of the call and the choice behind it."""
+    """What a result keeps of the call and the choice behind it: enough to make that again."""
 
-    criterion: Criterion
-    named_family: str  # as the user gave it, before any move to a wider one
-    holds_scale: bool  # beta="auto" fixed sigma, which would have collapsed onto ties
-    warnings: list[str]
-    remarks: tuple[str, ...] = ()  # on the search: notes that are not also warnings
-    overruled_beta: float | None = None  # the criterion's, where beta="auto" replaced its fit
+    model: Model
+    candidates: Candidates
+    position: int  # among them
+    rule: BetaRule
+    asked: Method  # before robic chose any other family
+    warnings: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # on the search: notes that are not also warnings
+    holds_scale: bool = False  # robic fixed sigma, which would have collapsed onto ties
+    overruled: Overruled | None = None
+
+    def warn(self) -> None:
+        for message in self.warnings:
+            warn(message)
+
+    def alone(self) -> Candidates:
+        """The table with just the result's own model, and no padding."""
+        own = self.candidates.model(self.position)[None]
+        return replace(self.candidates.only(self.position), columns=own, extent=None)
 
     def describe_choice_of_beta(self) -> str:
-        if isinstance(self.criterion, AutoBeta) or self.overruled_beta is not None:
+        if isinstance(self.rule, AutoBeta) or self.overruled is not None:
             return "chosen as the mildest that the data allows"
-        if len(self.criterion.betas) == 1:
+        if self.rule.slots == 1:
             return "as given"
-        return f"chosen by {type(self.criterion).__name__}"
-
-    def changes_to_model(self, estimate: Estimate) -> list[str]:
-        """A note on each thing that robic decided for the user."""
-        notes, family = list(self.remarks), estimate.method.family.name
-        if family != self.named_family:
-            notes.append(
-                f"most rows reject family={self.named_family!r}, so the fit is {family}; "
-                "dispersion=False keeps the family named"
-            )
-        if estimate.variance is not None and isinstance(estimate.variance.source, Trend):
-            scales = np.compress(estimate.frequency > 0, estimate.user_sigma * estimate.scale_ratio)
-            notes.append(
-                f"the noise clearly changes with the predictors, so the scale runs from "
-                f"{scales.min():.3g} to {scales.max():.3g}; dispersion=False keeps one scale"
-            )
-        if self.overruled_beta is not None:
-            notes.append(
-                f"the noise is unequal, and ICB's fit at beta {self.overruled_beta:g} describes "
-                "only the quiet rows, so this one has beta='auto'; criterion=ICB() keeps the first"
-            )
-        if self.holds_scale:
-            notes.append("the scale is held at that of the untied rows, or it would collapse to 0")
-        return notes
-
-
-def describe_dispersion(estimate: Estimate, scale: float) -> list[str]:
-    """One phrase, or none for a family without a dispersion."""
-    variance, family = estimate.variance, estimate.method.family
-    if variance is not None and not isinstance(variance.source, Trend):
-        terms = zip(variance.names, variance.coef, strict=True)
-        listed = ", ".join(f"{name} {value:.5g}" for name, value in terms)
-        return [f"typical scale {scale:.5g} (log scale: {listed})"]
-    if family.location_scale:
-        return [f"scale {scale:.5g}" if variance is None else f"typical scale {scale:.5g}"]
-    return [f"dispersion {estimate.alpha:.5g}"] if family.has_dispersion else []
+        return f"chosen by {type(self.rule.criterion).__name__}"

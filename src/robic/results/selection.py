@@ -1,23 +1,17 @@
 """The outcome of a choice among models on one data set."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robic import _limits
-from robic._core.choice import Choice
 from robic._typing import Floats, Indices, ModelLabel
-from robic.criteria import Averaged, InformationCriterion
-from robic.criteria.base import AUTO_BETA
-from robic.criteria.evidence import Request
+from robic.criteria import Averaged, Criterion, InformationCriterion
+from robic.engine.choice import Choice
+from robic.engine.model import Model
 from robic.errors import CONVERGED, INVALID, STATUSES, Status
-from robic.models import Models
-from robic.results.fit import Fit
-from robic.results.linear_fit import LinearFit
-from robic.results.predictor import Predictor
 from robic.results.tables import Report, Table, model_text
 
 SHOWN_MODELS = 10  # a summary fits on one screen
@@ -45,58 +39,62 @@ class Selection:
     (1, (2, 10))
     """
 
-    def __init__(self, best: Fit, choice: Choice, search: Models | None = None) -> None:
-        self.best = best
-        self._search = search  # as the user stated it, so that a bootstrap can repeat it
-        self.criterion = choice.criterion
+    def __init__(self, model_set: Model, choice: Choice) -> None:
+        self.best = best = model_set.best(choice)
+        self.criterion = choice.rule.criterion or choice.rule
         self.beta = best.beta
-        self.model_index = int(choice.winner[0])
-        self._choice, self._candidates = choice, choice.candidates
+        self.model_index = choice.winner.item()
+        self.model_set, self.choice, self.candidates = model_set, choice, choice.candidates
 
     @property
     def model(self) -> ModelLabel:
         """The chosen model: a degree, a formula, a name, or a tuple of names or 0-based columns."""
-        return self._candidates.label(self.model_index)
+        return self.candidates.label(self.model_index)
 
     @cached_property
     def models(self) -> list[ModelLabel]:
         """Every candidate, named as `model` is. For a search, those that it fitted."""
-        return list(map(self._candidates.label, range(len(self._candidates))))
+        return list(map(self.candidates.label, range(len(self.candidates))))
 
     @property
     def betas(self) -> Floats:
         """The criterion's grid."""
-        return np.array([self.beta] if self.criterion == AUTO_BETA else self.criterion.betas)
+        return np.array(
+            self.criterion.betas if isinstance(self.criterion, Criterion) else [self.beta]
+        )
 
     @cached_property
     def values(self) -> Floats:
         """The criterion, (models, betas): NaN where not admissible, and -inf where exact."""
-        return self._choice.values()[0]
+        return self.choice.values()[0]
 
     @property
     def statuses(self) -> Any:
         """The status of every fit, (models, betas), as text."""
-        return np.array(STATUSES)[self._choice.scores.status[0]]
+        return np.array(STATUSES)[self.choice.scores.status[0]]
 
     @cached_property
-    def _predictor(self) -> Predictor:
-        assert isinstance(self.best, LinearFit)
-        if self._choice.averaging_weights is None:
-            return self.best._predictor
-        return self.best._predictor._replace(linear=self._choice.predictor(self.best._data))
+    def chosen(self) -> Any:
+        """What gives `coef`, `names` and `predict`: the best fit, or an average.
+
+        :meta private:
+        """
+        if self.choice.averaging_weights is None:
+            return self.best
+        return self.model_set.average(self.choice, self.best)
 
     @property
     def coef(self) -> Floats:
         """The coefficients of `best`; with `Averaged`, the average, over all the columns."""
-        return self._predictor.coefficients()
+        return self.chosen.coef
 
     @property
     def names(self) -> list[str]:
         """The name of each coefficient."""
-        return self._predictor.names()
+        return self.chosen.names
 
     def predict(self, X: Any = None, *, offset: Any = None, trials: Any = None) -> Floats:
-        """The mean response at new rows. With `Averaged`, linear predictors are averaged.
+        """The mean response at new rows. With `Averaged`, linear predictors or curves are averaged.
 
         Parameters
         ----------
@@ -107,36 +105,32 @@ class Selection:
         -------
         ndarray of shape (m,)
         """
-        return self._predictor.predict(X, offset, trials)
-
-    def _statistics(self, request: Request) -> Mapping[str, float]:
-        """At the beta and sigma that the criterion chose, even if `best` has replaced that fit."""
-        beta, dispersions = self._choice.overruled_beta, self._choice.scores.best_dispersion
-        if beta is None or dispersions is None:
-            return self.best._statistics(request)
-        assert isinstance(self.best, LinearFit)
-        dispersion = dispersions.item(self.model_index)
-        return replace(self.best._estimate, beta=beta, dispersion=dispersion).statistics(request)
+        return self.chosen.predict(X, offset=offset, trials=trials)
 
     @cached_property
     def weights(self) -> Floats:
         """Each model's share of the evidence, (models,): what `Averaged` gives this criterion."""
-        choice, criterion = self._choice, self.criterion
+        choice, criterion = self.choice, self.criterion
         if choice.averaging_weights is not None:
             return choice.averaging_weights[0]
         if not isinstance(criterion, InformationCriterion) or self.best.status is Status.EXACT_FIT:
-            return 1.0 * (np.arange(len(self._candidates)) == self.model_index)
+            return 1.0 * (np.arange(len(self.candidates)) == self.model_index)
         averaged = Averaged(criterion)
         if choice.contenders is not None:
             unit = choice.contenders.unit()
         else:
-            unit = np.array(self._statistics(averaged.unit_request)["coefficient_trace"])
+            unit = np.array(self.best.coefficient_trace(averaged.unit_request))
         return averaged.averaging_weights(choice.totals, choice.winner, unit)[0]
 
     @property
     def inclusion(self) -> dict[Hashable, float]:
-        """Each column's total weight over the models that hold it, by its name or number."""
-        candidates = self._candidates
+        """Each column's total weight over the models that hold it, by its name or number.
+
+        Models that share no columns, such as curves, each have their own.
+        """
+        if not self.model_set.shares_coefficients:
+            return dict(zip(self.models, self.weights.tolist(), strict=True))
+        candidates = self.candidates
         schema, width = candidates.schema, len(candidates.all_columns)
         totals = np.zeros(width + 1)  # the table's padding lands in the spare last place
         for columns in candidates.columns.T:
@@ -146,17 +140,14 @@ class Selection:
             labels = candidates.names(candidates.all_columns[schema.intercept :])
         return dict(zip(labels, np.minimum(totals[schema.intercept : -1], 1).tolist(), strict=True))
 
-    def _why_invalid(self, index: int) -> str:
-        return f"too few rows (n = {self.best.n:g}, p = {len(self._candidates.model(index))})"
-
     def _why_skipped(self, index: int) -> str:
         """The betas at which a model's fit could not be chosen, each with its reason."""
-        scores = self._choice.scores
+        scores = self.choice.scores
         codes, values = scores.status[0, index], scores.values[0, index]
         if codes[0] == INVALID:
-            return f"invalid: {self._why_invalid(index)}"
+            return f"invalid: {self.model_set.why_invalid(self.choice, index)}"
         skipped: dict[str, list[str]] = {}
-        for beta, code, value in zip(self.criterion.betas, codes, values, strict=True):
+        for beta, code, value in zip(self.betas, codes, values, strict=True):
             if value == np.inf:
                 reason = "criterion overflows" if code == CONVERGED else STATUSES[code]
                 skipped.setdefault(reason, []).append(f"{beta:g}")
@@ -171,12 +162,11 @@ class Selection:
 
         They are converted as if there were no rows, whose constant could swamp a difference.
         """
-        choice, totals = self._choice, self._choice.totals[:, order]
+        choice, totals = self.choice, self.choice.totals[:, order]
         best = choice.totals.item(self.model_index)
         with np.errstate(invalid="ignore"):
             gaps = np.where(totals == best, 0, np.where(totals < np.inf, totals - best, np.nan))
-        log_unit = choice.scores.data.log_unit
-        return self.criterion.in_user_units(gaps, choice.method, log_unit, np.zeros(1))[0]
+        return choice.in_user_units(gaps, np.zeros(1))[0]
 
     def table(self, top: int | None = None) -> Table:
         """The models from best to worst, each at its best beta.
@@ -192,14 +182,14 @@ class Selection:
             With the columns model, beta, value, difference (from the best value), weight, status,
             and skipped: the betas that were not admissible, and why.
         """
-        scores, totals = self._choice.scores, self._choice.totals[0]
+        scores, totals = self.choice.scores, self.choice.totals[0]
         top = None if top is None else _limits.integer(top, "top", 0)
         # Exact fits all have the value -inf, and the smallest of them wins.
         order = np.lexsort((np.where(totals == -np.inf, scores.rank[0], 0), totals))[:top]
         at, found = scores.beta_index[0, order], totals[order] < np.inf
         codes = np.where(found, scores.status[0, order, at], scores.status[0, order].min(1))
         return Table(
-            model=[model_text(self._candidates.label(index)) for index in order],
+            model=[model_text(self.candidates.label(index)) for index in order],
             beta=np.where(found, self.betas[at], np.nan),
             value=self.values[order, at],
             difference=self._differences(order),
@@ -221,16 +211,16 @@ class Selection:
         Report
             It prints as text, and shows as HTML in a notebook.
         """
-        count, table = len(self._candidates), self.table(top)
+        count, table = len(self.candidates), self.table(top)
         if not any(table["skipped"]):
             table = Table({name: table[name] for name in table if name != "skipped"})
         parts: list[str | Table] = [
             f"Chosen: {model_text(self.model)}, at beta {self.beta:g}",
-            f"{self.best.family}, {self.best._describe_state()}",
+            f"{self.best.family}, {self.best.describe_state()}",
             table,
         ]
         if count > top:
-            skipped = int((self._choice.totals == np.inf).sum())
+            skipped = int((self.choice.totals == np.inf).sum())
             others = f"; {skipped} were skipped" if skipped else ""
             parts.append(f"These are the best {top}{others}. table() lists all.")
         if count > 1 and isinstance(self.model, tuple):

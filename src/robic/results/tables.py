@@ -50,7 +50,8 @@ class Table(dict[str, Any]):
 
     caveats: tuple[str, ...] = ()
 
-    def _qualified_by(self, caveats: Iterable[str]) -> "Table":
+    def qualified_by(self, caveats: Iterable[str]) -> "Table":
+        """:meta private:"""
         self.caveats = tuple(caveats)
         return self
 
@@ -168,7 +169,7 @@ class Table(dict[str, Any]):
             rows = [row for row in rows if column[row] in values]
         columns = {name: self._column(name) for name in self}
         kept = Table({name: [column[row] for row in rows] for name, column in columns.items()})
-        return kept._qualified_by(self.caveats)
+        return kept.qualified_by(self.caveats)
 
     def pivot(self, rows: str | Sequence[str], columns: str, values: str) -> "Table":
         """One figure as a grid, with its Monte Carlo errors.

@@ -11,8 +11,8 @@ import numpy as np
 
 from robic import _limits
 from robic._typing import Floats, ModelLabel
+from robic.data.column_sets import ColumnSets
 from robic.families import FAMILIES, Law
-from robic.models import Models
 from robic.scenarios.outliers import OUTLIERS, Outliers, Rng
 
 Shape = tuple[int, ...]
@@ -186,7 +186,7 @@ class Scenario(ABC):
 
     @property
     @abstractmethod
-    def models(self) -> Models:
+    def models(self) -> ColumnSets:
         """The candidates that `robic study` uses."""
 
     @abstractmethod

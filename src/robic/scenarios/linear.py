@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from robic import _limits
-from robic._input.arrays import to_floats
 from robic._typing import Floats
-from robic.models import Models, all_subsets
+from robic.data.arrays import to_floats
+from robic.data.column_sets import ColumnSets, all_subsets
 from robic.scenarios.base import NOISE_LAWS, OPTIONAL, Scenario, checked_truth
 from robic.scenarios.outliers import Rng, Shift
 
@@ -94,7 +94,7 @@ class Linear(Scenario):
         return np.array(self.truth)
 
     @property
-    def models(self) -> Models:
+    def models(self) -> ColumnSets:
         """Every subset of the predictors."""
         return all_subsets()
 

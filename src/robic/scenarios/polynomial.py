@@ -10,7 +10,7 @@ from numpy.polynomial.polynomial import polyval
 
 from robic import _limits
 from robic._typing import Floats
-from robic.models import Models, polynomials
+from robic.data.column_sets import ColumnSets, polynomials
 from robic.scenarios.base import Scenario, checked_truth
 from robic.scenarios.outliers import Rng
 
@@ -62,7 +62,7 @@ class Polynomial(Scenario):
         return PowerSeries(self.truth)(PowerSeries([-CENTRE, 1])).trim().coef.astype(float)
 
     @property
-    def models(self) -> Models:
+    def models(self) -> ColumnSets:
         """Degrees 1 to 5, as on the slides."""
         return polynomials(range(1, 6))
 

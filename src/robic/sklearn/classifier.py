@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
-from robic._input.labels import read_clusters
-from robic._input.weights import implied_kind
 from robic._typing import Floats
+from robic.data.labels import read_clusters
+from robic.data.weights import implied_kind
 from robic.errors import FitError, Status, warn
 from robic.families import FAMILIES
 from robic.sklearn.linear import LinearModel, Training

@@ -1,6 +1,5 @@
 """A covariance estimator that also detects outliers."""
 
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,20 +9,23 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from robic import _limits
-from robic._input.problem import Problem
 from robic._typing import Floats, Indices
-from robic.multivariate.fitting import fit_rows, read_options, read_rows
-from robic.multivariate.metric import log_unit
+from robic.data.data import Data
+from robic.data.options import Options
+from robic.engine.rules import beta_rule
+from robic.engine.run import new_task, run
+from robic.models.arguments import read_one
+from robic.models.normal.metric import log_unit
+from robic.models.normal.model import OfAnyRows
 from robic.sklearn.inputs import checked_weights, with_feature_names
 
 LARGEST = np.finfo(float).max
 
 
-def _mirrored(data: Problem) -> Problem:
+def _mirrored(data: Data) -> Data:
     """Each row and its negative, at half the weight. About 0 they have the rows' own loss."""
-    weights = np.ones(data.y.shape) if data.weights is None else data.weights
-    x, y = np.concatenate([data.x, -data.x], 1), np.tile(data.y, 2)
-    return replace(data, x=x, y=y, weights=np.tile(weights / 2, 2), labels=None)
+    weights = np.tile(data.frequencies() / 2, 2)[None]
+    return Data(data.design, np.concatenate([data.x, -data.x], 1), data.y, weights)
 
 
 def _quantile(values: Floats, level: float, counts: Floats | None) -> float:
@@ -132,12 +134,19 @@ class DivergenceCovariance(OutlierMixin, EmpiricalCovariance, _ScoresTestRows):
         self._validate_params()
         share, weights = self._outlying_share(), checked_weights(sample_weight)
         kind = "auto" if weights is None and self.weight_kind == "sampling" else self.weight_kind
-        rule, options = read_options(self.beta, self.divergence, "robust", weights, kind, "raise")
+        options, model = (
+            Options(divergence=self.divergence, weights=weights, weight_kind=kind),
+            OfAnyRows(),
+        )
+        rules, method = (beta_rule(self.beta),), model.method(options)
         x = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        data = read_rows(with_feature_names(self, X, x), options)
-        cloud = fit_rows(_mirrored(data) if self.assume_centered else data, rule, options.method())
+        data = read_one(model, with_feature_names(self, X, x), None, options)
+        task = new_task(model, _mirrored(data) if self.assume_centered else data, method, rules)
+        ((_, _, choice),) = run(model, task)
+        cloud = model.best(choice)
+        cloud.origin.warn()
 
-        self._metric, self.location_ = cloud._metric, cloud.location
+        self._metric, self.location_ = cloud.metric, cloud.location
         if self.assume_centered:  # the search may part a mirrored pair, and so miss 0 by a little
             self._metric = self._metric._replace(location=np.zeros((1, cloud.rank)))
             self.location_ = np.zeros(x.shape[1])

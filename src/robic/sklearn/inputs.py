@@ -5,8 +5,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from robic._input.arrays import as_frame, row_labels, to_floats
 from robic._typing import Floats
+from robic.data.arrays import as_frame, row_labels, to_floats
 
 
 def with_feature_names(estimator: Any, given: Any, X: Floats) -> Any:

@@ -10,14 +10,15 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import robic
 from robic import _limits
-from robic._input.labels import read_clusters
-from robic._options import WEIGHT_KINDS
 from robic._typing import Floats
-from robic.criteria.arguments import beta_rule, default_criterion
-from robic.criteria.base import AutoBeta, Criterion, FixedBeta
-from robic.results.without_rows import without_rows
+from robic.api.fitting import select
+from robic.data.labels import read_clusters
+from robic.data.options import WEIGHT_KINDS
+from robic.engine.rules import AutoBeta, FixedBeta, beta_rule
+from robic.models.arguments import model_set
+from robic.models.linear.fit import predictor_in
+from robic.models.linear.without_rows import without_rows
 from robic.sklearn.inputs import checked_weights, with_feature_names, with_row_labels
 
 DENSE_NUMBERS = 2**22  # of a sparse matrix that are dense at a time in a prediction: 32 MiB
@@ -72,14 +73,14 @@ class LinearModel(BaseEstimator):
             cluster = read_clusters(cluster, None)[0]  # by position, like the weights
         return Training(X, x, y, weights, "auto" if weights is None else kind, cluster)
 
-    def _criterion(self, beta: Any) -> Criterion | None:
+    def _criterion(self, beta: Any) -> Any:
         """A number or "auto" cannot compare models, so the default of `select`, None, does that."""
         rule = beta_rule(beta)
         if self.models is None or not isinstance(rule, AutoBeta | FixedBeta):
             return rule
         if isinstance(rule, AutoBeta):
             return None
-        default: Any = default_criterion(self.models)
+        default: Any = model_set(self.models).default_rule.criterion
         return replace(default, betas=rule.betas)  # `ICB` is then as published
 
     def _select(self, data: Training, beta: Any, **options: Any) -> None:
@@ -87,15 +88,15 @@ class LinearModel(BaseEstimator):
         design, y = with_row_labels(
             data.given, with_feature_names(self, data.given, data.x), data.y
         )
-        self.selection_ = selection = robic.select(
+        self.selection_ = selection = select(
             design, y, self.models, self._criterion(beta),
             divergence=self.divergence, intercept=self.fit_intercept, start=self.start,
             weights=data.weights, weight_kind=data.weight_kind, cluster=data.cluster, hac=self.hac,
             n_jobs=self.n_jobs, **options,
         )  # fmt: skip
         self.beta_, self.scale_ = selection.beta, selection.best.scale
-        coef = np.zeros(len(selection._candidates.all_columns))
-        coef[selection._predictor.linear.columns] = np.nan_to_num(selection.coef)
+        coef = np.zeros(len(selection.candidates.all_columns))
+        coef[predictor_in(selection).linear.columns] = np.nan_to_num(selection.coef)
         self.intercept_ = coef[0] if self.fit_intercept else 0.0
         self.coef_ = coef[int(self.fit_intercept) :]
 
@@ -108,7 +109,7 @@ class LinearModel(BaseEstimator):
     def _eta(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, accept_sparse="csr", dtype=np.float64)
-        eta = self.selection_._predictor.eta
+        eta = predictor_in(self.selection_).eta
         if not issparse(X):
             return eta(X, 0.0)
         batches = gen_batches(X.shape[0], max(DENSE_NUMBERS // X.shape[1], 1))

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from robic._options import Options
 from robic._typing import Floats
+from robic.data.options import Options
 from robic.errors import FitError, Status, warn
 from robic.families import FAMILIES
 from robic.sklearn.linear import LinearModel

@@ -1,1 +1,0 @@
-"""From a `Problem` to a choice: plan the fits, run the kernels, score and choose."""
