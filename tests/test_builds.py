@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from robic._backend.build import BUILD
 
+from robic._backend.build import BUILD
 from robic._cpu import runnable
 
 KERNEL_TESTS = [

@@ -79,7 +79,7 @@ def test_a_result_owns_its_rows_and_pickles():
         (np.zeros((600, 501)), {}, ValueError, "at most 500"),
         (X[None], {}, ValueError, "shape"),
         (3.0, {}, ValueError, "shape"),
-        ("a ~ b", {}, TypeError, "real numbers"),
+        ("a ~ b", {}, TypeError, "not a formula"),
         (FRAME.assign(d="text"), {}, TypeError, "column 'd'"),
         (X[9:24], {"beta": 5, "divergence": "gamma"}, robic.FitError, "smaller beta"),
         (X, {"beta": robic.HScore()}, ValueError, "HScore"),
@@ -105,7 +105,7 @@ def test_a_batch_equals_single_calls(beta, monkeypatch):
     monkeypatch.setattr("robic.models.normal.model.CHUNK_WORK", 1)
     batch = np.array([X, changed(np.nan), X * [1, 0, 1], X[::-1] ** 3])
     weights = np.random.default_rng(0).integers(1, 3, (4, 90))
-    with pytest.warns(robic.FitWarning, match="2 converged, 1 exact_fit, 1 invalid"):
+    with pytest.warns(robic.FitWarning, match="1 of 4 replicates failed.* is singular"):
         clouds = robic.covariance_many(batch, beta, weights=weights, n_jobs=3)
     clouds = pickle.loads(pickle.dumps(clouds))
     with pytest.warns(robic.FitWarning, match="constant"):
@@ -118,7 +118,7 @@ def test_a_batch_equals_single_calls(beta, monkeypatch):
         assert clouds.ic(0.5)[r] == pytest.approx(single.ic(0.5))
         assert repr(clouds[r]) == repr(single)
     assert np.isnan([*clouds.location[1], clouds.cutoff[1], clouds.trace()[1]]).all()
-    with pytest.raises(robic.FitError, match="replicate 1"):
+    with pytest.raises(robic.FitError, match="missing"):
         clouds[1]
 
 

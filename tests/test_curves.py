@@ -432,7 +432,7 @@ def test_parameters_that_cannot_be_told_apart():
         (lambda: robic.fit(X, Y, model=Curve(lambda x, a: x)), "not depend on any parameter"),
         (lambda: robic.select(X, Y, [DECAY, DECAY]), "distinct names"),
         (lambda: robic.select(X, Y, [DECAY, [0]]), "only with others"),
-        (lambda: BASE.predict(X, offset=1), "offset does not apply"),
+        (lambda: BASE.predict(X, trials=1), "trials does not apply"),
     ],
 )
 def test_clear_errors(call, message):

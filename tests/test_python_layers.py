@@ -11,19 +11,20 @@ from pathlib import Path
 SRC = Path(__file__).parents[1] / "src"
 # From the bottom. Those of one line may not import each other.
 LAYERS = [
-    "_typing _cpu _files",
-    "errors _limits",
+    "_typing _cpu _kernels _files _limits",
     "_backend",
-    "families datasets",
+    "errors",
+    "families",
     "_method",
     "data",
     "inference",
     "criteria",
     "engine",
     "results",
-    "models scenarios",
+    "models scenarios datasets",
     "studies",
     "api",
+    "robic",
     "plot",
     "sklearn cli",
     "__main__",
@@ -35,6 +36,7 @@ TREES = {
     )
     for file in SRC.rglob("*.py")
 }
+MODULES = {*TREES, "robic._kernels"}
 
 
 def imports(tree):
@@ -46,24 +48,22 @@ def imports(tree):
             assert not node.level, "imports are absolute"
             for alias in node.names if node.module.split(".")[0] == "robic" else ():
                 whole = f"{node.module}.{alias.name}"
-                yield (whole, None) if whole in TREES else (node.module, alias.name)
+                yield (whole, None) if whole in MODULES else (node.module, alias.name)
 
 
 GRAPH = {module: {source for source, _ in imports(tree)} for module, tree in TREES.items()}
 
 
 def layer(module):
-    return module.split(".")[1]
+    return module.removeprefix("robic.").split(".")[0]
 
 
 def test_no_import_runs_against_the_layers():
     upward = [
         f"{module} imports {source}"
         for module, sources in GRAPH.items()
-        if module != "robic"
         for source in sources
-        if source == "robic"
-        or (layer(source) != layer(module) and LEVEL[layer(source)] >= LEVEL[layer(module)])
+        if layer(source) != layer(module) and LEVEL[layer(source)] >= LEVEL[layer(module)]
     ]
     assert len(GRAPH) > 100
     assert not upward
@@ -91,7 +91,11 @@ def is_private(name):
 
 def test_private_members_stay_with_their_object():
     """A class may reach them in self, or in another object of the module that defines them."""
-    public_by_convention = {"_replace", "_fields", "_asdict", "_make", "_repr_html_"}
+    # Python, IPython and SciPy document these.
+    public_by_convention = {
+        "_replace", "_fields", "_asdict", "_make", "_getframe", "_repr_html_", "_get_support",
+        "_argcheck",
+    }  # fmt: skip
     reached = []
     for module, tree in TREES.items():
         own = {

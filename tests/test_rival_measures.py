@@ -150,4 +150,4 @@ def test_covariance_estimators_are_rivals():
     assert_allclose(study.values("error")["plain"], expected)
     assert study.compare("robust", "plain", "error").difference < -5
     with pytest.raises(ValueError, match="need a response"):
-        run(robic.AIC(), cloud, measures=None)
+        run(robic.AIC(), cloud, robic.nested(), measures=None)

@@ -22,7 +22,7 @@ def path_of_fits(x, y, degree):
 
     class Watching(robic.ICB):
         def values(self, evidence):
-            seen.append(evidence.parameters()[0, 0])
+            seen.append(evidence.theta()[0, 0])
             return super().values(evidence)
 
     robic.select_many(

@@ -12,7 +12,7 @@ from robic.data.labels import Groups
 from robic.data.options import Options
 from robic.engine.model import Model
 from robic.engine.plan import ALL
-from robic.models.linear.model import EVERY_COLUMN, Linear
+from robic.models.linear.model import EVERY_COLUMN, LinearModel
 from robic.models.named import Alternatives
 
 
@@ -30,7 +30,7 @@ def model_set(models: Any) -> Model:
         return EVERY_COLUMN
     listed: Sequence[Any] = models if isinstance(models, list | tuple) else (models,)
     if not any(Model in type(model).__mro__ for model in listed):  # an ABC's own check is slow
-        return Linear(as_column_sets(models))
+        return LinearModel(as_column_sets(models))
     return listed[0] if len(listed) == 1 else Alternatives(listed)
 
 
@@ -40,8 +40,10 @@ def _oriented(data: Data, orientation: Any) -> Data:
     return data._replace(design=data.design._replace(given_orientation=orientation))
 
 
-def _check_response(model: Model, y: Any, name: str) -> None:
-    if y is None and model.has_response:
+def _check_response(model: Model, X: Any, y: Any, name: str) -> None:
+    if is_formula(X) and not model.has_response:
+        raise TypeError(f"{model.description} takes a table of numbers, not a formula")
+    if y is None and model.has_response and not is_formula(X):
         raise TypeError(f"{name} must hold real numbers, not None")
     if y is not None and not model.has_response:
         raise ValueError(f"{model.description} has no response: pass {name}=None")
@@ -49,8 +51,8 @@ def _check_response(model: Model, y: Any, name: str) -> None:
 
 def read_one(model: Model, X: Any, y: Any, options: Options) -> Data:
     """Call it after `model.method(options)`."""
-    if (y is None) is model.has_response and not (y is None and is_formula(X)):
-        _check_response(model, y, "y")
+    if y is None or not model.has_response:
+        _check_response(model, X, y, "y")
     X, orientation = model.orient(X, y)
     data = one_data_set(X, y, options, model.column_sets)
     return data if orientation is None else _oriented(data, orientation)
@@ -58,7 +60,7 @@ def read_one(model: Model, X: Any, y: Any, options: Options) -> Data:
 
 def read_many(model: Model, X: Any, Y: Any, options: Options) -> Data:
     """As `read_one`, for data sets of one shape."""
-    _check_response(model, Y, "Y")
+    _check_response(model, X, Y, "Y")
     X, orientation = model.orient(X, Y)
     return _oriented(many_data_sets(X, Y, options), orientation)
 
@@ -67,7 +69,7 @@ def read_batch(
     model: Model, X: Any, Y: Any, by: Any, options: Options
 ) -> tuple[Groups, Data, list[Stack]]:
     """What the replicates are called, all of the data, and its stacks of equal-sized data sets."""
-    _check_response(model, Y, "Y")
+    _check_response(model, X, Y, "Y")
     if not (is_listed := are_listed(X, Y)) and by is None:
         if is_formula(X) or isinstance(Y, str):
             raise ValueError(

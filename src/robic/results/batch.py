@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from robic import _limits
 from robic._typing import Floats, Indices
 from robic.engine.model import Estimates
-from robic.errors import STATUSES, FitError
+from robic.errors import EXACT_FIT, STATUSES, FitError
 from robic.inference.intervals import StandardErrors
 from robic.results.collector import Collector, count_statuses
 from robic.results.result import Result
@@ -78,7 +78,12 @@ class Batch(Generic[Item]):
         number, place = self._collected.places[position].tolist()
         if number < 0:
             raise FitError("too few rows: the group could not be fitted")
-        return self._collected.parts[number].estimates.result(place)
+        try:
+            return self._collected.parts[number].estimates.result(place)
+        except ValueError as cause:  # in a batch, a bad value fails only its own replicate
+            if (code := self._collected.codes[position]) <= EXACT_FIT:
+                raise
+            raise FitError(str(cause), STATUSES[code]) from None
 
     def __iter__(self) -> Iterator[Item]:
         return (self[replicate] for replicate in range(len(self)))

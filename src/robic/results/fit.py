@@ -128,11 +128,13 @@ class Fit(Result):
     @abstractmethod
     def _hessians(self, power: float) -> Floats: ...
 
-    @abstractmethod
-    def _gradient_products(self, B: float) -> Floats: ...
+    @np.errstate(all="ignore")
+    def _gradient_products(self, B: float) -> Floats:
+        shares = self.frequencies / self.total_weight
+        return (self._gradients(self.beta).T * shares) @ self._gradients(B)
 
-    @abstractmethod
-    def _hessian(self) -> Floats: ...
+    def _hessian(self) -> Floats:
+        return np.average(self._hessians(self.beta), 0, self.frequencies)
 
     def _power(self, power: float | None) -> float:
         return self.beta if power is None else _limits.power(power, "power")

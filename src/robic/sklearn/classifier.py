@@ -11,7 +11,7 @@ from robic.data.labels import read_clusters
 from robic.data.weights import implied_kind
 from robic.errors import FitError, Status, warn
 from robic.families import FAMILIES
-from robic.sklearn.linear import LinearModel, Training
+from robic.sklearn.linear import LinearEstimator, Training
 
 LABEL_DOUBT = 0.01  # keeps a separated fit finite, and changes hardly any predicted class
 
@@ -31,7 +31,7 @@ def _with_doubt(data: Training) -> Training:
     )
 
 
-class DivergenceClassifier(ClassifierMixin, LinearModel):
+class DivergenceClassifier(ClassifierMixin, LinearEstimator):
     """Robust logistic regression for two classes.
 
     Separated classes have no finite fit, though they are easy to classify. The classifier then

@@ -35,7 +35,7 @@ class Training(NamedTuple):
     cluster: Any
 
 
-class LinearModel(BaseEstimator):
+class LinearEstimator(BaseEstimator):
     """Runs `robic.select`, and keeps its result under scikit-learn's names."""
 
     def __init__(

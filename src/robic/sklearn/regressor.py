@@ -9,10 +9,10 @@ from robic._typing import Floats
 from robic.data.options import Options
 from robic.errors import FitError, Status, warn
 from robic.families import FAMILIES
-from robic.sklearn.linear import LinearModel
+from robic.sklearn.linear import LinearEstimator
 
 
-class DivergenceRegressor(RegressorMixin, LinearModel):
+class DivergenceRegressor(RegressorMixin, LinearEstimator):
     """Robust regression of real numbers, counts or positive amounts.
 
     Parameters

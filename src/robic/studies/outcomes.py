@@ -9,7 +9,7 @@ import numpy as np
 from robic._typing import Columns, Floats, Indices
 from robic.studies.data.holdout import Holdout
 from robic.studies.data.source import Draws
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.measures.request import Measures
 from robic.studies.measures.rule_result import RuleResult
 from robic.studies.records import (
@@ -26,7 +26,7 @@ class Measuring(NamedTuple):
     """A study's measures, settled against its models and its first replicate."""
 
     measures: Measures
-    layout: Layout
+    layout: CoefficientLayout
     truth: Any  # None where it is unknown, or each replicate states its own
 
     def truths(self, batch: Draws, start: int) -> list[Any]:

@@ -46,9 +46,7 @@ def _response(
     if family.has_trials and len(names) == 2:
         return numbers(frame, names[0]), total(frame, names)
     if family.has_trials and len(names) == 1 and values.is_categorical:
-        return successes(
-            values.data.codes, values.data.categories.tolist(), names[0]
-        ), None
+        return successes(values.data.codes, values.data.categories.tolist(), names[0]), None
     if len(names) > 1 or values.is_categorical or values.width > 1:
         raise ValueError(
             f"the response {' + '.join(names)} must be one column of numbers; only "

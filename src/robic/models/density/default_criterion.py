@@ -15,7 +15,7 @@ from robic._typing import Floats, Mask
 from robic.criteria import ICB
 from robic.data.data import Data
 from robic.models.density.automatic import weight_spread
-from robic.models.density.sample import Sample
+from robic.models.density.sample import SortedSample
 from robic.models.density.search import LawSearch
 
 POWERS = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.005)
@@ -55,7 +55,7 @@ def _judging_power(pilots: list[LawSearch]) -> float:
     return B
 
 
-def _group_beyond_gap(sample: Sample, side: int, most: float) -> Mask | None:
+def _group_beyond_gap(sample: SortedSample, side: int, most: float) -> Mask | None:
     """The values beyond the widest gap in log y, at the top (1) or the bottom (-1). None unless the
     gap is clear; at most so much weight may lie beyond it.
 

@@ -19,7 +19,7 @@ from robic.inference.student import t_quantile
 from robic.models.density.inference import LawInference, Rows
 from robic.models.density.law import DensityLaw
 from robic.models.density.notes import adequacy_notes
-from robic.models.density.sample import QUARTILES_APART, Sample
+from robic.models.density.sample import QUARTILES_APART, SortedSample
 from robic.models.density.search import Trial, open_solver
 from robic.models.named import NamedModel, Solution
 from robic.results.fit import Fit
@@ -70,9 +70,9 @@ class DensityFit(Fit):
         return {name: value for name, value in vars(self).items() if name not in remade}
 
     @cached_property
-    def _sample(self) -> Sample:
+    def _sample(self) -> SortedSample:
         with np.errstate(all="ignore"):
-            return Sample(self.data, self._law.layout)
+            return SortedSample(self.data, self._law.layout)
 
     def _solver(self) -> "kernels.LawSolver":
         """A new one, so that no result depends on what was asked before."""
@@ -222,12 +222,6 @@ class DensityFit(Fit):
 
     def _hessians(self, power: float) -> Floats:
         return self._row_derivatives(power, True)
-
-    @np.errstate(all="ignore")
-    def _gradient_products(self, B: float) -> Floats:
-        return (
-            self._gradients(self.beta).T * (self.frequencies / self.total_weight)
-        ) @ self._gradients(B)
 
     @np.errstate(all="ignore")
     def _hessian(self) -> Floats:

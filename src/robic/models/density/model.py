@@ -18,7 +18,7 @@ from robic.models.density.automatic import fit_automatically
 from robic.models.density.default_criterion import DensityICB
 from robic.models.density.fit import DensityFit, statistics_of
 from robic.models.density.law import DensityLaw, OwnLaw, read_guess
-from robic.models.density.sample import Sample
+from robic.models.density.sample import SortedSample
 from robic.models.density.search import LawSearch, Trial
 from robic.models.named import NamedModel, Solution
 from robic.results.origin import Origin
@@ -118,7 +118,7 @@ class Density(NamedModel):
     def log_unit(self, data: Data) -> float:
         return 0.0 if self.discrete else super().log_unit(data)
 
-    def _refusal(self, sample: Sample) -> tuple[int, str] | None:
+    def _refusal(self, sample: SortedSample) -> tuple[int, str] | None:
         """A status and its reason, for data that no parameters can describe."""
         size, (low, high) = len(self.names), sample.support
         if not sample.total_weight > size:
@@ -134,13 +134,13 @@ class Density(NamedModel):
             return COLLAPSED, f"y is constant, where {self.name} would have no spread"
         return None
 
-    def _search(self, data: Data, sample: Sample, method: Method) -> LawSearch:
+    def _search(self, data: Data, sample: SortedSample, method: Method) -> LawSearch:
         self.law.check(sample.core.y)
         return LawSearch(self.law, self._guess, sample, method, self.log_unit(data))
 
     def pilot(self, data: Data, method: Method) -> LawSearch | None:
         """A search that stands at the automatic fit, if there is one."""
-        sample = Sample(data, self.law.layout)
+        sample = SortedSample(data, self.law.layout)
         if self._refusal(sample) is not None:
             return None
         search = self._search(data, sample, method)
@@ -173,7 +173,7 @@ class Density(NamedModel):
         requests: Sequence[Request],
     ) -> list[Solution]:  # fmt: skip
         """At each beta, or without any at the automatic one."""
-        sample = Sample(data, self.law.layout)
+        sample = SortedSample(data, self.law.layout)
         if (refusal := self._refusal(sample)) is not None:
             nothing = np.full(len(self.names), np.nan)
             return [Solution(refusal[0], b, nothing, reason=refusal[1]) for b in betas or [np.nan]]
@@ -205,7 +205,7 @@ class Density(NamedModel):
             self._warnings(search.sample), trial,
         )  # fmt: skip
 
-    def _warnings(self, sample: Sample) -> tuple[str, ...]:
+    def _warnings(self, sample: SortedSample) -> tuple[str, ...]:
         low, high = sample.support
         if low <= sample.y[0] and sample.y[-1] <= high:
             return ()

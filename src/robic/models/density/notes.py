@@ -4,7 +4,7 @@ import numpy as np
 
 from robic._backend import kernels
 from robic._typing import Floats
-from robic.models.density.sample import Sample
+from robic.models.density.sample import SortedSample
 from robic.results import Fit
 
 MANY_OUTLIERS = 0.25  # of the rows
@@ -19,7 +19,7 @@ def is_misfit(misfit: float, inliers: float) -> bool:
 
 
 def adequacy_notes(
-    fit: Fit, sample: Sample, solver: "kernels.LawSolver", expected: Floats
+    fit: Fit, sample: SortedSample, solver: "kernels.LawSolver", expected: Floats
 ) -> list[str]:
     """The solver stands at the fit, whose covariance under the law is `expected`."""
     name, notes = fit.family, []

@@ -43,7 +43,7 @@ class Quantiles:
         self.quartiles = np.array([low, middle, high])
 
 
-class Sample:
+class SortedSample:
     """The distinct values, in order, with their total weights."""
 
     def __init__(self, data: Data, layout: Layout) -> None:

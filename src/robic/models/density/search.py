@@ -11,7 +11,7 @@ from robic._typing import Floats
 from robic.errors import COLLAPSED, CONVERGED, INVALID, NOT_CONVERGED
 from robic.families import Divergence
 from robic.models.density.law import DensityLaw, read_guess
-from robic.models.density.sample import Sample
+from robic.models.density.sample import SortedSample
 from robic.models.density.starts import Starts
 
 # Of the last step, in the parameters' widths. Newton's method leaves the square of it.
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 
 
 def open_solver(
-    law: DensityLaw, sample: Sample, divergence: Divergence, log_unit: float
+    law: DensityLaw, sample: SortedSample, divergence: Divergence, log_unit: float
 ) -> "kernels.LawSolver":
     return kernels.LawSolver(law, law.layout, divergence, log_unit, sample.core.quartiles)
 
@@ -48,7 +48,12 @@ class LawSearch:
     """The solver stays at its last evaluation, which the checks after a descent rely on."""
 
     def __init__(
-        self, law: DensityLaw, guess: Floats | None, sample: Sample, method: Method, log_unit: float
+        self,
+        law: DensityLaw,
+        guess: Floats | None,
+        sample: SortedSample,
+        method: Method,
+        log_unit: float,
     ) -> None:
         self.law, self.guess, self.sample, self.method = law, guess, sample, method
         self.solver = open_solver(law, sample, method.divergence, log_unit)

@@ -10,7 +10,7 @@ from robic._backend import kernels
 from robic._typing import Floats
 from robic.errors import INVALID
 from robic.models.density.law import DensityLaw
-from robic.models.density.sample import Quantiles, Sample
+from robic.models.density.sample import Quantiles, SortedSample
 
 MOST_LEAPS = 16
 LEAST_GAIN = 0.2  # in log-likelihood per row; Newton's method is quicker from there
@@ -45,7 +45,7 @@ def _is_law(solver: "kernels.LawSolver", parameters: Floats) -> bool:
     return solver.log_integral(0.0) < np.inf
 
 
-def _covers(solver: "kernels.LawSolver", parameters: Floats, sample: Sample) -> bool:
+def _covers(solver: "kernels.LawSolver", parameters: Floats, sample: SortedSample) -> bool:
     """Whether most rows are inliers there."""
     if not _is_law(solver, parameters):
         return False
@@ -129,8 +129,8 @@ class Starts:
     """Positions to descend from. Each is made when it is first needed."""
 
     def __init__(
-        self, law: DensityLaw, guess: Floats | None, solver: "kernels.LawSolver", sample: Sample,
-        robust: bool,
+        self, law: DensityLaw, guess: Floats | None, solver: "kernels.LawSolver",
+        sample: SortedSample, robust: bool,
     ) -> None:  # fmt: skip
         self.law, self.guess, self.solver, self.sample = law, guess, solver, sample
         self.quantiles = sample.core if robust else sample.whole

@@ -35,7 +35,7 @@ LEAST_MODELS = 8  # per chunk, so that a short run of nested models shares its b
 SPARSE_RULE = Guarded(ExtendedICB())
 
 
-class Linear(Model):
+class LinearModel(Model):
     """The candidates differ in their columns. By default there is one, with every column."""
 
     shares_coefficients = True
@@ -134,4 +134,4 @@ class Linear(Model):
         return best.predictor._replace(linear=predictor_of(choice))
 
 
-EVERY_COLUMN = Linear()
+EVERY_COLUMN = LinearModel()

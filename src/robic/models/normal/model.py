@@ -71,7 +71,7 @@ class MultivariateNormal(Model):
     ...     lambda rng: (rng.normal(size=(50, 2)), None), robic.MultivariateNormal(), [0.0, 0.3],
     ...     measures="coefficients", truth=(np.zeros(2), np.eye(2)), replicates=20,
     ... )
-    >>> study.coefficients()["term"][:5]
+    >>> study.coefficients()["name"][:5]
     ['x0', 'x1', 'cov(x0, x0)', 'cov(x1, x0)', 'cov(x1, x1)']
     """
 
@@ -132,7 +132,9 @@ class MultivariateNormal(Model):
             return ((ALL, choice),)
         flat_fits = np.full(scores.best.shape, None)
         for replicate in np.flatnonzero(choice.status == EXACT_FIT).tolist():
-            _, status, _ = flat_fits[replicate, 0] = _fit_within_plane(choice.one(replicate))
+            _, status, inner = flat_fits[replicate, 0] = _fit_within_plane(choice.one(replicate))
+            if inner is not None:
+                scores.per_model["beta"][replicate] = inner.beta
             if status != CONVERGED:
                 scores.status[replicate] = status
                 scores.values[replicate] = scores.best[replicate] = np.inf

@@ -53,7 +53,7 @@ class Coefficients(NamedTuple):
             array[index] = values
 
 
-class Layout(NamedTuple):
+class CoefficientLayout(NamedTuple):
     """The coefficients that a study measures."""
 
     names: tuple[str, ...]

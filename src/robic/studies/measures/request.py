@@ -8,7 +8,7 @@ from robic import _limits
 from robic.families import FAMILIES
 from robic.results.tables import MCSE
 from robic.scenarios import Scenario
-from robic.studies.measures.estimates import Layout
+from robic.studies.measures.estimates import CoefficientLayout
 from robic.studies.rules import name_of
 from robic.studies.tallies.measures import GROUP_OF
 
@@ -35,7 +35,7 @@ class Measures:
         """None where no measure can read a standard error or an interval."""
         return self.level if self.intervals or self.own else None
 
-    def described(self, layout: Layout) -> dict[str, Any]:
+    def described(self, layout: CoefficientLayout) -> dict[str, Any]:
         """All that a tally needs, so that a checkpoint can be read without the study's call."""
         support = {"intercept": layout.intercept, "by degree": layout.by_degree}
         return {

@@ -5,14 +5,14 @@ from typing import Any, Protocol
 from robic._typing import Floats
 from robic.results import Selection
 from robic.studies.data.holdout import Holdout
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.outcomes import Outcomes
 
 
 class RivalReader(Protocol):
     """For models that share their coefficients, and for those that do not."""
 
-    def layout(self, scenario: Any, predictors: int, truth: Any) -> Layout:
+    def layout(self, scenario: Any, predictors: int, truth: Any) -> CoefficientLayout:
         """The coefficients to measure."""
 
     def rival_means(self, result: Any, x: Floats, holdout: Holdout) -> Floats:
@@ -24,6 +24,6 @@ class RivalReader(Protocol):
         """The study's index of the model that a rival chose, at a row and a rule."""
 
     def rival_estimates(
-        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: CoefficientLayout, level: float | None
     ) -> Coefficients | None:
         """None if the result has no such coefficients, as a forest has none; or `Unmatched`."""

@@ -18,7 +18,7 @@ from robic.scenarios import Polynomial
 from robic.studies import model_indices
 from robic.studies.data.holdout import Holdout
 from robic.studies.labelled import Labelled
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.outcomes import Outcomes
 from robic.studies.rivals import reading, terms
 
@@ -35,7 +35,7 @@ class TermReader:
     def _family(self) -> Family:
         return self.options.method().family
 
-    def layout(self, scenario: Any, predictors: int, truth: Any) -> Layout:
+    def layout(self, scenario: Any, predictors: int, truth: Any) -> CoefficientLayout:
         """Polynomials go up to the highest power of any candidate, or of the truth."""
         intercept, models = bool(self.options.intercept), None
         if isinstance(self.models, Polynomials) or isinstance(scenario, Polynomial):
@@ -45,7 +45,9 @@ class TermReader:
             models = Polynomials((degree,))
         schema = plain_schema(predictors, intercept, self.names if models is None else None)
         columns = _every_column(schema) if models is None else resolve(models, schema)
-        return Layout(columns.names(columns.all_columns), True, intercept, models is not None)
+        return CoefficientLayout(
+            columns.names(columns.all_columns), True, intercept, models is not None
+        )
 
     def _means(self, linear: LinearPredictor, holdout: Holdout) -> Floats:
         """(R, m): the mean responses at the test rows."""
@@ -81,7 +83,7 @@ class TermReader:
         return int(model_indices.search_indices(columns, width)[0])
 
     def rival_estimates(
-        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: CoefficientLayout, level: float | None
     ) -> Coefficients | None:
         if not reading.is_predictor(result):
             found = self._stated(result, x.shape[1], level)

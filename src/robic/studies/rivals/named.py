@@ -14,7 +14,7 @@ from robic.results import Result, Selection
 from robic.studies import model_indices
 from robic.studies.data.holdout import Holdout
 from robic.studies.data.turns import Turns
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.outcomes import Outcomes
 from robic.studies.rivals import reading, terms
 
@@ -31,7 +31,7 @@ class ParameterReader:
         """Among several models, each starts with its model's name."""
         return self.candidates.names(self.candidates.model(model))
 
-    def layout(self, scenario: Any, predictors: int, truth: Any) -> Layout:
+    def layout(self, scenario: Any, predictors: int, truth: Any) -> CoefficientLayout:
         """The parameters whose truth is stated: those that it names, or the first model's."""
         names = self.candidates.names(self.candidates.all_columns)
         by_name = partial(self.model.parameters_in, candidates=self.candidates)
@@ -40,7 +40,7 @@ class ParameterReader:
             names = stated if len(stated) == len(named) > 0 else names
         elif truth is not None:
             names = self._names(0)
-        return Layout(names, linear=False, by_name=by_name)
+        return CoefficientLayout(names, linear=False, by_name=by_name)
 
     def rival_means(self, result: Any, x: Floats, holdout: Holdout) -> Floats:
         if reading.is_predictor(result):
@@ -70,7 +70,7 @@ class ParameterReader:
         return None
 
     def rival_estimates(
-        self, result: Any, x: Floats, y: Floats, layout: Layout, level: float | None
+        self, result: Any, x: Floats, y: Floats, layout: CoefficientLayout, level: float | None
     ) -> Coefficients | None:
         if isinstance(fit := result.best if isinstance(result, Selection) else result, Result):
             if (number := self._number_of(fit)) is None:
@@ -95,5 +95,5 @@ class ParameterReader:
             len(names),
             f"the {len(names)} parameters of {label!r}: {', '.join(names)}",
         )
-        layout = Layout(names, linear=False)
+        layout = CoefficientLayout(names, linear=False)
         return reading.stated_estimates(result, layout, range(count, count + 1), expected, level)

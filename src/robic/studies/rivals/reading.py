@@ -15,7 +15,7 @@ from robic.data.arrays import as_frame, row_labels, to_floats
 from robic.results import Fit, Selection
 from robic.studies.bootstrap import Bootstrap
 from robic.studies.labelled import by_label
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.records import NAMED_FAMILY, family_code
 from robic.studies.rivals import statsmodels
 
@@ -81,7 +81,7 @@ def robic_estimates(result: Fit | Selection, level: float | None) -> Coefficient
     return found._replace(included=np.isin(result.names, fit.names) & ~np.isnan(found.coef))
 
 
-def _in_order(values: Any, layout: Layout, what: str) -> Floats:
+def _in_order(values: Any, layout: CoefficientLayout, what: str) -> Floats:
     """By label where they have labels, and else as they come."""
     labelled = by_label(values)
     if labelled is None:
@@ -112,7 +112,7 @@ def _standard_errors(errors: Any, is_pair: bool) -> Any:
 
 
 def stated_estimates(
-    result: Any, layout: Layout, sizes: range, expected: str, level: float | None
+    result: Any, layout: CoefficientLayout, sizes: range, expected: str, level: float | None
 ) -> Coefficients:
     """From coefficients, whose number must be among `sizes`. Intervals are normal by default."""
     given, errors = _coefficients_and_errors(result, sizes)

@@ -14,7 +14,7 @@ from robic.models.linear.fit import LinearFit, predictor_in
 from robic.results import Selection
 from robic.studies.data.holdout import Holdout
 from robic.studies.data.source import Names
-from robic.studies.measures.estimates import Coefficients, Layout
+from robic.studies.measures.estimates import CoefficientLayout, Coefficients
 from robic.studies.model_indices import RivalModel
 from robic.studies.rivals import reading, statsmodels
 from robic.studies.rivals.columns import (
@@ -30,13 +30,13 @@ SAME_PREDICTION = 1e-5  # of the largest one; single precision stays within it
 OTHER_DESIGN = "the rule's design is not a constant with columns or powers of X"
 
 
-class Terms(NamedTuple):
+class TermEstimates(NamedTuple):
     """A model's estimates, and the term that each belongs to."""
 
     terms: Indices
     estimates: Coefficients
 
-    def placed(self, layout: Layout) -> Coefficients:
+    def placed(self, layout: CoefficientLayout) -> Coefficients:
         positions = self.terms - (not layout.intercept)
         inside = (positions >= 0) & (positions < len(layout.names))
         unmeasured = self.terms[~inside & self.estimates.included]
@@ -140,7 +140,7 @@ def _require_response(own: Floats, y: Floats, family: Family) -> None:
 
 def estimated_terms(
     result: Any, x: Floats, y: Floats, names: Names, family: Family, level: float | None
-) -> Terms | None:
+) -> TermEstimates | None:
     """With the result's own intervals, if there is a `level`.
 
     None for a model of another form, such as a forest or a spline. Raises `Unmatched`.
@@ -157,10 +157,12 @@ def estimated_terms(
     terms = _fitted_terms(result, x)
     if terms is None and fit.data.design.encoding is None:
         raise Unmatched(OTHER_DESIGN)
-    return None if terms is None else Terms(terms, reading.robic_estimates(result, level))
+    return None if terms is None else TermEstimates(terms, reading.robic_estimates(result, level))
 
 
-def _of_statsmodels(result: Any, x: Floats, family: Family, level: float | None) -> Terms | None:
+def _of_statsmodels(
+    result: Any, x: Floats, family: Family, level: float | None
+) -> TermEstimates | None:
     model = result.model
     if (link := statsmodels.link(model)) is None:
         raise Unmatched(f"the parameters of {type(model).__name__} state no link to the mean")
@@ -172,7 +174,7 @@ def _of_statsmodels(result: Any, x: Floats, family: Family, level: float | None)
     found = Coefficients.of(result.params)
     if level is not None and hasattr(result, "bse"):  # a regularised fit has none
         found = Coefficients.of(result.params, result.bse, result.conf_int(alpha=1 - level))
-    return Terms(terms, found.part(slice(len(terms))))  # a dispersion may follow
+    return TermEstimates(terms, found.part(slice(len(terms))))  # a dispersion may follow
 
 
 def _linear_step(estimator: Any, rows: Floats) -> tuple[Any, Floats]:
@@ -189,7 +191,7 @@ def _linear_step(estimator: Any, rows: Floats) -> tuple[Any, Floats]:
 
 
 @np.errstate(all="ignore")
-def _of_estimator(result: Any, x: Floats, names: Names, family: Family) -> Terms | None:
+def _of_estimator(result: Any, x: Floats, names: Names, family: Family) -> TermEstimates | None:
     """From scikit-learn's `coef_` and `intercept_`. Those state no link, so they must give the
     estimator's own predictions through the study's."""
     x = x[np.isfinite(x).all(1)]
@@ -208,7 +210,7 @@ def _of_estimator(result: Any, x: Floats, names: Names, family: Family) -> Terms
             own = reading.predictions(result, rows)
         error = np.abs(family.mean(all_terms(x)[:, : len(coef)] @ coef, 1.0) - own).max()
         if error <= SAME_PREDICTION * np.abs(own).max():
-            return Terms(np.arange(len(coef)), Coefficients.of(coef))
+            return TermEstimates(np.arange(len(coef)), Coefficients.of(coef))
     raise Unmatched(
         f"its coef_ and intercept_ do not give its predictions through the {family.link} link, on "
         "the columns of X"
