@@ -33,7 +33,7 @@ def test_a_selection(divergence):
     assert_allclose(toy.values, law.values, rtol=1e-5)
     assert_allclose(toy.best.coef, law.best.coef, rtol=1e-5)
     assert toy.best.outlier_labels == law.best.outlier_labels
-    assert "life" in repr(toy)
+    assert "life" in repr(toy.best) and "shape 3" in repr(toy)
 
 
 def test_a_batch_and_its_groups():

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from robic.errors import CONVERGED, Status
 from robic.families import Divergence
-from robic.inference.influences import FittedSample
+from robic.inference.influences import FittedSample, Influence
 from robic.models.named import NamedModel, Solution
 from robic.results import Fit
 
@@ -97,16 +97,16 @@ class LifetimesFit(Fit):
         sample = FittedSample(
             self.data, self.robustness_weights[None], np.array([self.beta]), np.array([self.n])
         )
-        influence = self.gradients() / (self.total_weight * self.H())
-        return sample, sample.of_others(influence[None], fitted=1)
+        influence = Influence(self.gradients()[None] / (self.total_weight * self.H()))
+        return sample, influence, sample.of_others(influence, fitted=1)
 
     def _covariance_root(self, kind):
-        sample, errors = self._errors()
-        return sample.root(errors)
+        sample, influence, errors = self._errors()
+        return sample.root(influence, errors)
 
     @property
     def _coefficient_dof(self):
-        return self._errors()[1].dof[0]
+        return self._errors()[2].dof[0]
 
     def _predict(self, X, offset, trials):
         return self.fitted[:1]

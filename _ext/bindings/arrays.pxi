@@ -1,11 +1,10 @@
 # Between NumPy arrays and the kernels' pointers.
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.string cimport memcpy
 
 from design.dataset cimport Array
 from fitting.batch cimport Stack
-from simd.lanes cimport LANES, index, vec
+from simd.lanes cimport index
 
 import numpy as np
 
@@ -60,10 +59,3 @@ cdef Array vector_of(const double[:] values) noexcept:
     if values.shape[0] == 0:
         return Array(NULL, 0, 0)
     return Array(<const char*>&values[0], values.strides[0], 0)
-
-
-cdef inline void store_group(double* target, index group, index n, vec values) noexcept nogil:
-    if (group + 1) * LANES <= n:
-        memcpy(target + group * LANES, &values, sizeof(vec))
-    else:
-        memcpy(target + group * LANES, &values, (n - group * LANES) * sizeof(double))

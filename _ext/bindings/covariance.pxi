@@ -12,7 +12,7 @@ cimport covariance.points as point_sets
 from covariance.automatic cimport fit_automatically
 from design.dataset cimport Dataset, bounded_size
 from fitting.batch cimport Stack, replicate_of
-from objective.divergences cimport Divergence, Loss, Terms, make_loss
+from objective.divergences cimport Divergence, Loss, make_loss
 from runtime.linalg cimport dot, packed
 from runtime.status cimport EXACT_FIT, Status
 from simd.lanes cimport index
@@ -221,7 +221,8 @@ cdef class FittedRows:
     def information(self, divergence_name, const double[:] betas, const double[:] powers):
         cdef Divergence divergence = read_divergence(divergence_name)
         cdef index replicate, k = self.p + packed(self.p)
-        hessians, products = empty((self.replicates, k, k)), empty((self.replicates, k, k))
+        cdef bint judges = powers is not None
+        hessians, products = empty((self.replicates, k, k)), empty((self.replicates * judges, k, k))
         cdef double* hessian = <double*>address_of(hessians)
         cdef double* product = <double*>address_of(products)
         cdef information.Information info
@@ -230,32 +231,32 @@ cdef class FittedRows:
             for replicate in range(self.replicates):
                 if self.load(replicate):
                     info.fitting = make_loss(divergence, betas[replicate], NULL)
-                    info.judging = make_loss(divergence, powers[replicate], NULL)
+                    if judges:
+                        info.judging = make_loss(divergence, powers[replicate], NULL)
                     information.take_information(
                         &info, &self.shape, hessian + replicate * k * k,
-                        product + replicate * k * k)
+                        product + replicate * k * k if judges else NULL)
         self.host.finish()
         return hessians, products
 
-    def row_terms(self, divergence_name, const double[:] betas):
+    def influences(
+        self, divergence_name, const double[:] betas, const double[:, :, ::1] through,
+        bint of_locations,
+    ):
         cdef Divergence divergence = read_divergence(divergence_name)
-        cdef index replicate, g, n = self.n, size = self.replicates * n
-        result = empty((4, self.replicates, n))
+        cdef index replicate, count = through.shape[1], size = count * self.n
+        if through.shape[0] != self.replicates or through.shape[2] != self.p + packed(self.p):
+            raise ValueError("through must have a column for each parameter of each fit")
+        result = empty((3 if of_locations else 1, self.replicates, count, self.n))
         cdef double* out = <double*>address_of(result)
-        cdef Loss loss
-        cdef Terms terms
+        cdef information.Information info
         with nogil:
-            for replicate in range(self.replicates):
-                if not self.load(replicate):
-                    break
-                loss = make_loss(divergence, betas[replicate], NULL)
-                scatter_moments.measure(&self.moments, &self.points, &self.shape)
-                for g in range(self.points.groups):
-                    terms = information.normal_terms(&loss, self.p, self.points.distance[g])
-                    store_group(out, g, n, terms.weight)
-                    store_group(out + size, g, n, terms.score)
-                    store_group(out + 2 * size, g, n, terms.scale_score)
-                    store_group(out + 3 * size, g, n, terms.h_eta_eta)
-                out += n
+            information.open_information(&info, &self.moments, &self.points)
+            for replicate in range(self.replicates if count else 0):
+                if self.load(replicate):
+                    info.fitting = make_loss(divergence, betas[replicate], NULL)
+                    information.take_influences(
+                        &info, &self.shape, &through[replicate, 0, 0], count, self.n,
+                        out + replicate * size, self.replicates * size if of_locations else 0)
         self.host.finish()
         return result

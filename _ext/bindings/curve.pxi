@@ -20,6 +20,7 @@ from objective.statistics cimport (
 from runtime.context cimport POLL_INTERVAL, new_vectors, poll
 from runtime.linalg cimport packed
 from simd.lanes cimport LANES, clamp, index, splat, total, vec, vmax
+from sums.rows cimport store_group
 
 CURVE_ROLES = {FREE: "free", BOUNDED: "bounded", ALIASED: "aliased", PINNED: "pinned"}
 cdef str NOT_REPEATABLE = "the curve fails at parameters where it was finite before"

@@ -20,6 +20,7 @@ from runtime.context cimport new_doubles
 from runtime.linalg cimport packed
 from runtime.status cimport CONVERGED, NOT_CONVERGED, Status
 from simd.lanes cimport LANES, groups_of, index, splat, vec
+from sums.rows cimport store_group
 
 MOST_LAW_PARAMETERS = laws.MOST_PARAMETERS
 

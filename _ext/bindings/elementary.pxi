@@ -3,6 +3,7 @@
 from design.dataset cimport Array, read_group
 from simd.lanes cimport groups_of, index, vec
 from simd.vecmath cimport Exponential, exp_pair, exp_weight, quick_exp2, vlog, vlog1p
+from sums.rows cimport store_group
 
 
 cdef int apply_elementary(str name, vec x, vec* out) except -1:

@@ -20,7 +20,7 @@ from runtime.context cimport new_vectors
 from runtime.linalg cimport packed
 from simd.lanes cimport groups_of, index, splat, vec, vmax, vmin
 from simd.vecmath cimport vlog
-from sums.rows cimport BLOCK, Saturated, blocks_of
+from sums.rows cimport BLOCK, Saturated, blocks_of, store_group
 
 cdef tuple TERM_NAMES = (
     "rho", "weight", "score", "h_eta_eta", "irls_weight", "scale_score", "h_eta_scale",

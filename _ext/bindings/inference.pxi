@@ -3,6 +3,7 @@
 cimport cython
 from libc.math cimport sqrt
 
+cimport inference.sample as samples
 from design.dataset cimport Array, read_group
 from design.scaling cimport Scaling
 from fitting.automatic cimport Decision
@@ -13,21 +14,19 @@ from inference.batch cimport (
 from inference.clusters cimport (
     NO_LAGS, Clusters, cluster_product, open_clusters, put_group, start_table, sum_cluster_products
 )
-from inference.contrasts cimport Contrasts, find_errors, open_contrasts
-from inference.covariance cimport find_covariance, find_plain_covariance
+from inference.contrasts cimport Contrasts, find_errors
+from inference.covariance cimport find_plain_covariance
 from inference.joint cimport joint_dof
 from inference.regression cimport (
     ErrorWorkspace, find_estimate_errors, open_error_workspace, to_standardised
 )
-from inference.sandwich cimport LEAST_ROOM, Sampling, Sandwich, open_sandwich
+from inference.sandwich cimport LEAST_ROOM, Sampling, Sandwich
 from inference.student cimport DOF_SHIFT, student_quantiles
 from objective.divergences cimport Loss
 from runtime.context cimport Context, allocate, new_vectors
 from runtime.linalg cimport copy, packed
 from simd.lanes cimport groups_of, index, splat, vec
-from sums.products cimport TILE_COLUMNS
-from sums.rows cimport BLOCK, Rows, blocks_of
-from sums.sweep cimport Sweeper, open_sweeper
+from sums.rows cimport BLOCK, Rows, blocks_of, store_group
 
 INFERENCE_CONSTANTS = {"least_room": LEAST_ROOM, "dof_shift": DOF_SHIFT}
 
@@ -72,65 +71,56 @@ def cluster_products(data_sets, const double[::1] weights not None, scores):
     return out.base
 
 
-cdef void load_rows(vec* target, Array source, index column, index n) noexcept nogil:
+cdef void load_rows(vec* target, Array source, index column, index n, double absent) noexcept nogil:
+    """Every row of a source that does not exist has the value `absent`."""
     cdef index g
+    if source.base == NULL:
+        source = Array(<const char*>&absent, 0, 0)
     for g in range(groups_of(n)):
         target[g] = read_group(&source, g, column, n)
 
 
-def influence_errors(
-    data_sets, weights, robustness, own, others, curvatures, const double[:] betas not None, check
-):
-    """Each parameter is a regression on a constant, whose bread passes both scores unchanged."""
+def influence_errors(fitted, influence, bint of_locations, check):
     cdef Host host = Host(None, check)
-    cdef Context* context = &host.context
-    cdef Sampling sampling = sampling_of(data_sets)
-    cdef View shape = view_of(own, 3, sizeof(double))
-    cdef index replicate, j, g, n = sampling.n, groups = groups_of(n), count = shape.shape[2]
-    if not (own.shape == others.shape == curvatures.shape == (len(betas), n, count)):
-        raise ValueError("the influences must be those of the data's rows")
-    labels = data_sets.cluster_codes()
-    cdef Stack frequency = stack_of(weights, 2), irls = stack_of(robustness, 2)
-    cdef Stack score = stack_of(own, 3), other = stack_of(others, 3)
-    cdef Stack curvature = stack_of(curvatures, 3), clusters = stack_of(labels, 2)
+    cdef Sampling sampling = sampling_of(fitted.data)
+    cdef const double[:] betas = fitted.beta
+    cdef index replicate, j, g, n = sampling.n, count = influence.own.shape[2]
+    for part in influence:
+        if part is not None and part.shape != (len(betas), n, count):
+            raise ValueError("the influences must be those of the data's rows")
+    labels = fitted.data.cluster_codes()
+    cdef Stack frequency = stack_of(fitted.data.weights, 2), clusters = stack_of(labels, 2)
+    cdef Stack irls = stack_of(fitted.robustness, 2), own = stack_of(influence.own, 3)
+    cdef Stack others = stack_of(influence.others, 3), curvature = stack_of(influence.curvature, 3)
     cdef double[:, ::1] errors = empty((len(betas), count)), dof = empty((len(betas), count))
     inflation = empty((len(betas), n))
     cdef double* inflations = <double*>address_of(inflation)
 
-    cdef Sweeper sweeper
-    cdef Sandwich sandwich
-    cdef Contrasts contrasts
-    cdef Rows* rows = &sandwich.rows
-    open_sweeper(&sweeper, context, groups, 1)
-    open_sandwich(&sandwich, &sweeper, groups, 1, 0, sampling)
-    open_contrasts(&contrasts, &sandwich, 1, 1)
-    rows.z = new_vectors(context, groups + TILE_COLUMNS)
-    cdef vec* own_frequency = new_vectors(context, groups)
+    cdef samples.Sample sample
+    cdef Sandwich* sandwich = &sample.sandwich
+    samples.open_sample(&sample, &host.context, sampling)
     host.finish()
-    sandwich.size, sandwich.unit_exponent, sandwich.log_scale_ratio = 2, 0, NULL
-    rows.groups, rows.p, rows.stride, rows.intercept = groups, 1, 1, True
-    rows.q, rows.offset = 0, NULL
+    cdef bint by_moments = not (of_locations or sandwich.clusters.exist or sampling.counts_rows)
     with nogil:
-        for g in range(groups):
-            rows.z[g] = splat(1)
-        for replicate in range(shape.shape[0]):
+        for replicate in range(betas.shape[0]):
             sandwich.beta, sandwich.labels = betas[replicate], replicate_of(&clusters, replicate)
-            load_rows(own_frequency, replicate_of(&frequency, replicate), 0, n)
+            load_rows(sample.frequency, replicate_of(&frequency, replicate), 0, n, 1)
             for j in range(count):
-                if context.stopped:
+                if host.context.stopped:
                     break
-                rows.weight = own_frequency
-                load_rows(sandwich.irls_weight, replicate_of(&irls, replicate), 0, n)
-                load_rows(sandwich.score, replicate_of(&score, replicate), j, n)
-                load_rows(sandwich.scale_score, replicate_of(&other, replicate), j, n)
-                load_rows(sandwich.h_eta_eta, replicate_of(&curvature, replicate), j, n)
-                # The first row of this matrix's inverse is (1, 1).
-                sandwich.hessian[0], sandwich.hessian[1], sandwich.hessian[2] = 2, -1, 1
-                contrasts.matrix[0] = 1
-                find_covariance(&sandwich)
-                find_errors(&contrasts, 1, &sandwich)
-                errors[replicate, j], dof[replicate, j] = contrasts.error[0], contrasts.dof[0]
-            for g in range(groups):
+                load_rows(sandwich.score, replicate_of(&own, replicate), j, n, 0)
+                if j == 0 or not by_moments:
+                    load_rows(sandwich.irls_weight, replicate_of(&irls, replicate), 0, n, 0)
+                    load_rows(sandwich.scale_score, replicate_of(&others, replicate), j, n, 0)
+                    if curvature.first.base == NULL:
+                        load_rows(sandwich.h_eta_eta, replicate_of(&irls, replicate), 0, n, 0)
+                    else:
+                        load_rows(sandwich.h_eta_eta, replicate_of(&curvature, replicate), j, n, 0)
+                    samples.find_as_intercept(&sample)
+                if by_moments:
+                    samples.find_by_moments(&sample)
+                errors[replicate, j], dof[replicate, j] = sample.error, sample.dof
+            for g in range(groups_of(n) if count else 0):
                 store_group(inflations + replicate * n, g, n, sandwich.inflation[g])
     host.finish()
     return errors.base, dof.base, inflation

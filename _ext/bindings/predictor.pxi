@@ -6,7 +6,7 @@ from design.scaling cimport LARGEST_VALUE, Scaling, to_user
 from fitting.batch cimport Stack, replicate_of
 from runtime.context cimport new_vectors, poll
 from simd.lanes cimport LANES, clamp, groups_of, index, vec
-from sums.rows cimport BLOCK, Rows, blocks_of
+from sums.rows cimport BLOCK, Rows, blocks_of, store_group
 from sums.rows cimport predict as predict_rows
 
 

@@ -4,6 +4,7 @@ from design.dataset cimport Array, read_group
 from families.count_tails cimport Tails, urn_tails
 from runtime.context cimport poll
 from simd.lanes cimport LANES, groups_of, index, splat, vec, vmax
+from sums.rows cimport store_group
 
 
 def count_tails(

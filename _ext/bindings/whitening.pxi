@@ -10,7 +10,7 @@ from design.scaling cimport Scaling, predictor_of
 from fitting.batch cimport Batch, Stack, is_design_shared, point_to_replicate, replicate_of
 from runtime.linalg cimport copy
 from simd.lanes cimport groups_of, index, vec
-from sums.rows cimport BLOCK, blocks_of
+from sums.rows cimport BLOCK, blocks_of, store_group
 
 
 def robust_scaling(data_sets, bint polynomial):

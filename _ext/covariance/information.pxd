@@ -20,11 +20,11 @@ from covariance.moments cimport (
 from covariance.points cimport Points
 from families.family cimport Density, PowerIntegral
 from objective.divergences cimport Loss, Terms, chain_rule, likelihood_terms
-from runtime.context cimport new_doubles
-from runtime.linalg cimport packed
-from simd.lanes cimport clamp, index, splat, total, vec
+from runtime.context cimport new_doubles, poll
+from runtime.linalg cimport dot, packed
+from simd.lanes cimport LANES, clamp, index, splat, total, vec
 from sums.products cimport Block, total_at
-from sums.rows cimport BLOCK, Rows
+from sums.rows cimport BLOCK, Rows, predict, store_group
 from sums.sweep cimport new_sums
 
 cdef enum:  # the totals
@@ -159,7 +159,7 @@ cdef inline void unpack(const double* sums, const double* s, index k, double* ou
 cdef inline void take_information(
     Information* info, const Ellipsoid* shape, double* hessian, double* products
 ) noexcept nogil:
-    """n H, and the symmetric part of n G."""
+    """n H, and the symmetric part of n G unless `products` is NULL."""
     cdef Moments* moments = info.moments
     cdef double* sums = info.hessian_sums
     cdef index i, p = shape.p, k = p + packed(p)
@@ -168,11 +168,54 @@ cdef inline void take_information(
         whiten_chunk(moments, info.points, shape, info.first)
         set_distance_gradients(&moments.chunks.rows, &info.chunks.rows)
         add_chunk(&info.chunks, fill_hessian, info, sums, info.first == 0)
-        add_chunk(
-            &info.chunks, fill_products, info, info.product_sums, info.first == 0)
+        if products != NULL:
+            add_chunk(&info.chunks, fill_products, info, info.product_sums, info.first == 0)
         info.first += moments.chunks.capacity
     unpack(sums, info.s_gradient, k, hessian)
-    unpack(info.product_sums, info.s_gradient, k, products)
+    if products != NULL:
+        unpack(info.product_sums, info.s_gradient, k, products)
     for i in range(k):
         hessian[i * k + i] += (
             2 * sums[total_at(k, SLOPE_IN_D)] if i < p else 0.5 * sums[total_at(k, SLOPE_IN_S)])
+
+
+cdef inline void take_influences(
+    Information* info, const Ellipsoid* shape, const double* through, index count, index n,
+    double* out, index part_step,
+) noexcept nogil:
+    """out, (count, n), gets each row's scores in (m, a) times each row of `through`.
+
+    With a `part_step` it gets only the part from the scores in m. That far on comes the part from
+    those in a, and as far again the row's curvature along the direction's m.
+    """
+    cdef Moments* moments = info.moments
+    cdef Rows in_m = info.chunks.rows, in_a = info.chunks.rows
+    cdef Terms terms[BLOCK]
+    cdef vec along_m[BLOCK]
+    cdef vec along_a[BLOCK]
+    cdef vec own, others
+    cdef const double* direction
+    cdef double along_s, square
+    cdef index g, j, first = 0, p = shape.p, k = p + packed(p)
+    in_m.p, in_a.p, in_a.z = p, k - p, in_a.z + p
+    while first < info.points.groups and not moments.context.stopped:
+        whiten_chunk(moments, info.points, shape, first)
+        set_distance_gradients(&moments.chunks.rows, &info.chunks.rows)
+        for g in range(info.chunks.rows.groups):
+            terms[g] = normal_terms(&info.fitting, p, info.points.distance[first + g])
+        for j in range(count):
+            direction = through + j * k
+            along_s, square = dot(direction, info.s_gradient, k), dot(direction, direction, p)
+            predict(&in_m, 0, info.chunks.rows.groups, direction, along_m)
+            predict(&in_a, 0, info.chunks.rows.groups, direction + p, along_a)
+            for g in range(info.chunks.rows.groups):
+                own = terms[g].score * along_m[g]
+                others = terms[g].score * along_a[g] + terms[g].scale_score * along_s
+                store_group(out + j * n, first + g, n, own if part_step else own + others)
+                if part_step:
+                    store_group(out + part_step + j * n, first + g, n, others)
+                    store_group(
+                        out + 2 * part_step + j * n, first + g, n,
+                        terms[g].h_eta_eta * along_m[g] * along_m[g] - 2 * square * terms[g].score)
+        poll(moments.context, info.chunks.rows.groups * LANES * count * k)
+        first += moments.chunks.capacity

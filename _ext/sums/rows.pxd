@@ -1,6 +1,7 @@
 # The rows of a regression, laid out for vector code: in groups of LANES, column by column.
 
 from libc.math cimport trunc
+from libc.string cimport memcpy
 
 from simd.lanes cimport (
     ABREAST, LANES, SPECIALISED, by_size, clamp, in_runs, index, inlined, splat, vec
@@ -132,3 +133,11 @@ cdef inline void predict_log_scale_ratio(
         for j in range(rows.q):
             value += coef[rows.p + j] * rows.w[(first + g) * rows.w_stride + j]
         out[g] = clamp(value, LARGEST_LOG_SCALE_RATIO)
+
+
+cdef inline void store_group(double* target, index group, index n, vec values) noexcept nogil:
+    """Into a plain array of n rows."""
+    if (group + 1) * LANES <= n:
+        memcpy(target + group * LANES, &values, sizeof(vec))
+    else:
+        memcpy(target + group * LANES, &values, (n - group * LANES) * sizeof(double))

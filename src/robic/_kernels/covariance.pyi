@@ -47,7 +47,18 @@ class FittedRows:
     def losses(self, divergence: str, power: float) -> Floats:
         """(R,): the sum of rho."""
 
-    def information(self, divergence: str, betas: Floats, powers: Floats) -> tuple[Floats, Floats]:
-        """n H and the symmetric part of n G, each (R, k, k), with k = P (P + 3) / 2."""
-    def row_terms(self, divergence: str, betas: Floats) -> Floats:
-        """(4, R, n): the robustness weight, the scores in d and in s, and the curvature in d."""
+    def information(
+        self, divergence: str, betas: Floats, powers: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """n H and the symmetric part of n G, each (R, k, k), with k = P (P + 3) / 2.
+
+        Without the judging powers, G is empty.
+        """
+
+    def influences(
+        self, divergence: str, betas: Floats, through: Floats, of_locations: bool
+    ) -> Floats:
+        """(1, R, m, n): each row's scores times each row of `through`, (R, m, k).
+
+        For locations it has three parts: see `take_influences` in covariance/information.pxd.
+        """

@@ -12,19 +12,9 @@ def cluster_products(data_sets: Any, weights: Floats, scores: Floats) -> Floats:
     """The sum of uu', where u is a cluster's or a window's sum of weights times scores."""
 
 def influence_errors(
-    data_sets: Any,
-    weights: Floats,
-    robustness: Floats,
-    own: Floats,
-    others: Floats,
-    curvatures: Floats,
-    betas: Floats,
-    check: Callable[[], None],
+    fitted: Any, influence: Any, of_locations: bool, check: Callable[[], None]
 ) -> tuple[Floats, Floats, Floats]:
-    """The default errors and unbounded dof, (R, parameters), and each row's inflation, (R, n).
-
-    See `FittedSample`. The three arrays that follow the robustness weights are (R, n, parameters).
-    """
+    """From a `FittedSample` and an `Influence`: the fields of `Errors`, with unbounded dof."""
 
 class FitCovariance:
     """The default covariance of one fit, as `ErrorWorkspace` in inference/regression.pxd finds it.

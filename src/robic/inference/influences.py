@@ -17,59 +17,49 @@ from robic.inference.matrices import norms
 from robic.inference.student import bounded_dof, residual_dof
 
 
+class Influence(NamedTuple):
+    """Of one copy of each row on some parameters. Each is (R, n, parameters)."""
+
+    own: Floats  # the part that is corrected for leverage: of a location, that of its own score
+    others: Floats | None = None
+    curvature: Floats | None = None  # the row's share of a location's Hessian, if rho is smooth
+
+
 class Errors(NamedTuple):
     """Of some parameters, on each of R data sets."""
 
     stderr: Floats  # (R, parameters)
     dof: Floats
-    influence: Floats  # (R, n, parameters), corrected for leverage
+    inflation: Floats  # (R, n): each row's correction for leverage
 
 
 class FittedSample(NamedTuple):
-    """Rows with their fit. An influence, (R, n, parameters), is that of one copy of each row."""
+    """Rows with their fit."""
 
     data: Data  # of which the weights, the clusters and the lags count
     robustness: Floats  # (R, n): the rows' robustness weights, up to a factor
     beta: Floats  # (R,)
     inliers: Floats  # (R,): their number
 
-    def _weights(self) -> Floats:
-        data = self.data
-        return np.broadcast_to(1.0, (1, data.shape[1])) if data.weights is None else data.weights
-
-    def _sandwich(self, own: Floats, others: Floats | None, curvature: Floats | None) -> Errors:
-        """Only the `own` part of the influence is corrected for leverage."""
-        steady = np.broadcast_to(self.robustness[..., None], own.shape)
+    def _errors(self, influence: Influence, of_locations: bool, fitted: int) -> Errors:
         stderr, dof, inflation = kernels.influence_errors(
-            self.data, self._weights(), self.robustness, own,
-            np.broadcast_to(0.0, own.shape) if others is None else others,
-            steady if curvature is None else curvature, self.beta, check_cancelled,
-        )  # fmt: skip
-        corrected = own * inflation[..., None]
-        return Errors(stderr, dof, corrected if others is None else corrected + others)
+            self, influence, of_locations, check_cancelled
+        )
+        most = residual_dof(self.inliers[:, None], fitted)
+        return Errors(stderr, bounded_dof(dof, most), inflation)
 
-    def of_locations(self, own: Floats, others: Floats, curvature: Floats | None) -> Errors:
-        """`own` is the part of the influence that the location's score makes, and `curvature` is
-        the row's share of the location's Hessian, if rho is smooth."""
-        found = self._sandwich(own, others, curvature)
-        return found._replace(dof=bounded_dof(found.dof, residual_dof(self.inliers[:, None], 1)))
+    def of_locations(self, influence: Influence) -> Errors:
+        return self._errors(influence, True, 1)
 
-    @np.errstate(all="ignore")
-    def of_others(self, influence: Floats, fitted: int) -> Errors:
-        """Of scales and shapes, where so many parameters were `fitted` to each row's value.
-
-        Their influences are far from normal, so the degrees of freedom follow from how much the
-        squares vary, wherever the rows are independent draws.
-        """
-        found = self._sandwich(influence, None, None)
-        dof, weights = found.dof, self._weights()[:, None]
-        if not self.data.is_dependent and self.data.weight_kind == "frequency":
-            squares = (found.influence / found.stderr[:, None]) ** 2
-            dof = 2 / np.maximum((weights @ squares**2)[:, 0] - 1 / weights.sum(2), 0)
-        return found._replace(dof=bounded_dof(dof, residual_dof(self.inliers[:, None], fitted)))
+    def of_others(self, influence: Influence, fitted: int) -> Errors:
+        """Of scales and shapes, where so many parameters were `fitted` to each row's value."""
+        return self._errors(influence, False, fitted)
 
     @np.errstate(all="ignore")
-    def root(self, errors: Errors) -> Floats:
+    def root(self, influence: Influence, errors: Errors) -> Floats:
         """F, where F F' is the default covariance, for one data set."""
-        root = score_root(self.data, errors.influence[0])
+        corrected = influence.own[0] * errors.inflation.T
+        if influence.others is not None:
+            corrected += influence.others[0]
+        root = score_root(self.data, corrected)
         return root * np.nan_to_num(errors.stderr[0] / norms(root))[:, None]

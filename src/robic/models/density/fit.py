@@ -277,7 +277,7 @@ class DensityFit(Fit):
         size = np.abs(slopes).max(initial=0)
         if not size:  # no free parameter moves it
             return StandardErrors(np.array([self._centre]), np.zeros(1), np.ones(1))
-        stderr, dof, _ = self.inference.errors_of(slopes / size)
+        _, (stderr, dof, _) = self.inference.errors_of(slopes / size)
         support = np.array(self._sample.support, float)[:, None]
         return StandardErrors(np.array([self._centre]), size * stderr[0], dof[0], support)
 

@@ -10,7 +10,7 @@ from robic._backend import kernels
 from robic._typing import Floats
 from robic.data.data import Data
 from robic.inference.dependence import score_root
-from robic.inference.influences import Errors, FittedSample
+from robic.inference.influences import Errors, FittedSample, Influence
 from robic.inference.matrices import matrix_root
 from robic.models.density.law import Layout
 from robic.models.density.search import Trial
@@ -55,35 +55,41 @@ class LawInference:
             np.array([beta]),
             np.array([draws]),
         )
-        # Of one row, under the law: the covariance at beta, and at 0.
-        self.expected, self.ideal = (
-            _sandwich(solver.expected_products(power), block) for power in (beta, 0.0)
-        )
-
-    def errors_of(self, contrasts: Floats) -> Errors:
-        """Of some combinations, (m, free parameters)."""
-        through = np.linalg.solve(self._hessian, contrasts.T)
-        found = self._sample.of_others((self._scores @ through)[None], len(self.free))
-        if self._has_intercept and len(moved := np.flatnonzero(contrasts[:, 0])):
-            first, rest, curvature = through[:1, moved], through[1:, moved], None
-            if self._curvature is not None:
-                share = first**2 / (contrasts[moved].T * through[:, moved]).sum(0)
-                curvature = (self._curvature[:, None] * share)[None]
-            own, others = self._scores[:, :1] @ first, self._scores[:, 1:] @ rest
-            located = self._sample.of_locations(own[None], others[None], curvature)
-            for whole, part in zip(found, located, strict=True):
-                whole[..., moved] = part
-        return found
+        self._products = [solver.expected_products(power) for power in (beta, 0.0)]
+        self._block = block
 
     @cached_property
-    def _errors(self) -> Errors:
+    def expected(self) -> Floats:
+        """The covariance from one row, under the law."""
+        return _sandwich(self._products[0], self._block)
+
+    def errors_of(self, contrasts: Floats) -> tuple[Influence, Errors]:
+        """Of some combinations, (m, free parameters)."""
+        through = np.linalg.solve(self._hessian, contrasts.T)
+        own = (self._scores @ through)[None]
+        found = self._sample.of_others(Influence(own), len(self.free))
+        if not (self._has_intercept and len(moved := np.flatnonzero(contrasts[:, 0]))):
+            return Influence(own), found
+        others, through, curvature = np.zeros(own.shape), through[:, moved], None
+        own[..., moved] = self._scores[:, :1] @ through[:1]
+        others[..., moved] = self._scores[:, 1:] @ through[1:]
+        if self._curvature is not None:
+            share = through[0] ** 2 / (contrasts[moved].T * through).sum(0)
+            curvature = self._curvature[None, :, None] * share
+        found.stderr[:, moved], found.dof[:, moved], _ = self._sample.of_locations(
+            Influence(own[..., moved], others[..., moved], curvature)
+        )
+        return Influence(own, others), found
+
+    @cached_property
+    def _errors(self) -> tuple[Influence, Errors]:
         return self.errors_of(np.eye(len(self.free)))
 
     def _free_root(self, kind: str) -> Floats:
         if kind == "model":
             return matrix_root(self.expected / self.inliers)
         if kind == "robust":
-            return self._sample.root(self._errors)
+            return self._sample.root(*self._errors)
         return score_root(self._sample.data, np.linalg.solve(self._hessian, self._scores.T).T)
 
     def root(self, kind: str) -> Floats:
@@ -97,17 +103,19 @@ class LawInference:
     def dof(self) -> Floats:
         dof = np.full(self.size, max(self.inliers, 1))
         if len(self.free):
-            dof[self.free] = self._errors.dof[0]
+            dof[self.free] = self._errors[1].dof[0]
         return dof
 
     def efficiency(self) -> float:
         """The geometric mean over the parameters, on clean data."""
         if not np.isfinite(self.expected).all():
             return 0.0
-        loss = np.linalg.slogdet(self.expected)[1] - np.linalg.slogdet(self.ideal)[1]
+        ideal = _sandwich(self._products[1], self._block)
+        loss = np.linalg.slogdet(self.expected)[1] - np.linalg.slogdet(ideal)[1]
         return float(np.exp(-max(loss, 0) / max(len(self.free), 1)))
 
 
+@np.errstate(all="ignore")
 def _sandwich(products: tuple[Floats, Floats] | None, block: tuple) -> Floats:
     if products is None:
         return np.full((len(block[0]),) * 2, np.inf)

@@ -6,20 +6,19 @@ the user's columns, where the fit lies within a plane.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from robic._typing import Floats, Indices
 from robic.inference.dependence import score_root
-from robic.inference.influences import Errors, FittedSample
+from robic.inference.influences import FittedSample, Influence
 from robic.models.normal.clouds import HESSIAN_NUMBERS, Clouds
 from robic.models.normal.cutoffs import THREE_SIGMA
 from robic.models.normal.metric import cholesky_factor
+from robic.models.normal.parameters import triangle
 
-INFLUENCE_NUMBERS = 2**22  # in one array of the rows' influences or products: 32 MiB
-LARGEST_COORDINATE = 1e50  # as in covariance/information.pxd
+INFLUENCE_NUMBERS = 2**20  # in one array of the rows' influences: 8 MiB
 
 
 class Influences:
@@ -29,79 +28,63 @@ class Influences:
     def __init__(self, clouds: Clouds, which: Indices, basis: Floats) -> None:
         from scipy.special import chdtri
 
-        self._p, beta, weights = clouds.p, clouds.beta[which], clouds.fitted_frequencies[which]
-        rows = clouds.kernel_rows(which, clouds.fitted_frequencies)
-        self._hessian, _ = rows.information(clouds.divergence, beta, beta)
-        robustness, *self._terms = rows.row_terms(clouds.divergence, beta)[..., None]
-        z = (clouds.x[which] - clouds.location[which, None]) @ clouds.whitening[which].mT
-        self._z = (
-            np.nan_to_num(z).clip(-LARGEST_COORDINATE, LARGEST_COORDINATE)
-            * (weights > 0)[..., None]
-        )
-
+        self._p, self._divergence, beta = clouds.p, clouds.divergence, clouds.beta[which]
+        self._rows = clouds.kernel_rows(which, clouds.fitted_frequencies)
+        self._hessian, _ = self._rows.information(clouds.divergence, beta, None)
+        distances, weights = self._rows.squared_distances(), clouds.fitted_frequencies[which]
         data = clouds.data.replicates(which)._replace(weights=weights)
         draws = weights > 0 if data.weight_kind == "sampling" else weights
-        is_inlier = clouds.squared_distances[which] <= chdtri(clouds.p, THREE_SIGMA)
-        inliers = (draws * (is_inlier | (beta == 0)[:, None])).sum(1)
-        self.sample = FittedSample(data, np.ascontiguousarray(robustness[..., 0]), beta, inliers)
+        is_inlier = distances <= np.where(beta, chdtri(clouds.p, THREE_SIGMA), np.inf)[:, None]
+        robustness = np.exp(distances * (-0.5 * beta[:, None]))
+        self.sample = FittedSample(data, robustness, beta, (draws * is_inlier).sum(1))
         root = basis @ cholesky_factor(clouds.whitening[which])
         self.units = np.abs(root).max(2, initial=np.finfo(float).tiny)  # keeps products in range
         self._root = root / self.units[..., None]
 
-    def _through_location(self, through: Any) -> Floats:
-        """The part of the influence that the scores in m make. `through` is inverse(H) J'."""
-        return -2 * self._terms[0] * (self._z @ through[:, : self._p])
+    def _influence(self, through: Any, of_locations: bool) -> Influence:
+        """`through` is inverse(H) J', where J is the Jacobian of the parameters."""
+        through = np.ascontiguousarray(through.mT)
+        found = self._rows.influences(self._divergence, self.sample.beta, through, of_locations)
+        return Influence(*found.mT)
 
-    def _through_scatter(self, through: Any) -> Floats:
-        (score, scale_score, _), z, (i, j) = self._terms, self._z, np.tril_indices(self._p)
-        in_a = through[:, self._p :] * np.where(i == j, 1, np.sqrt(2))[:, None]
-        step = max(INFLUENCE_NUMBERS // (len(z) * len(i)), 1)
-        blocks = (z[:, first : first + step] for first in range(0, z.shape[1], step))
-        in_distance = np.concatenate([(own[..., i] * own[..., j]) @ in_a for own in blocks], 1)
-        return score * in_distance - scale_score * in_a[:, None, i == j].sum(2) / 2
-
-    @cached_property
     @np.errstate(all="ignore")
-    def location(self) -> Errors:
+    def on_location(self) -> Influence:
         """In `units`."""
         jacobian = np.zeros((*self._hessian.shape[:2], self._root.shape[1]))
         jacobian[:, : self._p] = self._root.mT
         through = np.linalg.solve(self._hessian, jacobian)
-        (score, _, in_distance), a = self._terms, through[:, : self._p]
-        curvature = 4 * in_distance * (self._z @ a) ** 2 - 2 * score * (a * a).sum(1)[:, None]
+        own, others, curvature = self._influence(through, True)
         curvature /= (jacobian * through).sum(1)[:, None]
-        own, others = self._through_location(through), self._through_scatter(through)
-        return self.sample.of_locations(own, others, curvature)
+        return Influence(own, others, curvature)
 
     @np.errstate(all="ignore")
     def location_root(self, kind: str) -> Floats:
         """F, where F F' is the covariance of one data set's location."""
-        if kind == "robust":
-            root = self.sample.root(self.location)
-        elif kind == "sandwich":
-            jacobian = np.pad(self._root.mT, ((0, 0), (0, len(self._hessian[0]) - self._p), (0, 0)))
-            through = np.linalg.solve(self._hessian, jacobian)
-            influence = self._through_location(through) + self._through_scatter(through)
-            root = score_root(self.sample.data, influence[0])
-        else:
+        if kind == "model":
             beta = self.sample.beta.item()
             inflation = (1 + beta**2 / (1 + 2 * beta)) ** (self._p / 2 + 1)
             root = self._root[0] * np.sqrt(inflation / self.sample.inliers.item())
+        elif kind == "robust":
+            influence = self.on_location()
+            root = self.sample.root(influence, self.sample.of_locations(influence))
+        else:
+            own, others, _ = self.on_location()
+            assert others is not None
+            root = score_root(self.sample.data, (own + others)[0])
         return root * self.units[0, :, None]
 
     @np.errstate(all="ignore")
     def scatter(self) -> Floats:
         """(2, replicates, entries): the errors of the lower triangle, and their dof."""
-        (i, j), (row, column) = np.tril_indices(self._p), np.tril_indices(self._root.shape[1])
+        (i, j), (row, column) = triangle(self._p), triangle(self._root.shape[1])
         left, right = self._root[:, row], self._root[:, column]
         jacobian = np.zeros((len(left), len(row), self._hessian.shape[1]))
         jacobian[..., self._p :] = left[..., i] * right[..., j] + left[..., j] * right[..., i]
         jacobian[..., self._p :] *= np.where(i == j, 0.5, np.sqrt(0.5))
         through, found = np.linalg.solve(self._hessian, jacobian.mT), np.empty((2, *left.shape[:2]))
-        step = max(INFLUENCE_NUMBERS // self._z[..., 0].size, 1)
+        step = max(INFLUENCE_NUMBERS // self.sample.robustness.size, self._p)
         for first in range(0, len(row), step):
-            own = through[..., first : first + step]
-            influence = self._through_location(own) + self._through_scatter(own)
+            influence = self._influence(through[..., first : first + step], False)
             found[..., first : first + step] = self.sample.of_others(influence, self._p + 1)[:2]
         found[0] *= self.units[:, row]
         found[0] *= self.units[:, column]
@@ -128,7 +111,8 @@ def location_errors(clouds: Clouds, basis: Floats) -> Floats:
     """(2, R, columns): the standard errors, and their degrees of freedom."""
     found = _unknown(clouds, len(basis))
     for which, own in _each(clouds, basis) if clouds.p else ():
-        found[:, which] = own.location.stderr * own.units, own.location.dof
+        stderr, dof, _ = own.sample.of_locations(own.on_location())
+        found[:, which] = stderr * own.units, dof
     return found
 
 

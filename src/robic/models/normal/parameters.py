@@ -26,19 +26,19 @@ def column_count(candidates: Candidates) -> int:
 
 
 @lru_cache(maxsize=16)
-def _triangle(p: int) -> tuple[Indices, Indices]:
+def triangle(p: int) -> tuple[Indices, Indices]:
     rows, columns = np.tril_indices(p)
     return rows, columns
 
 
 def packed(location: Floats, covariance: Floats) -> Floats:
-    return np.concatenate([location, covariance[..., *_triangle(location.shape[-1])]], -1)
+    return np.concatenate([location, covariance[..., *triangle(location.shape[-1])]], -1)
 
 
-def unpacked(triangle: Floats, p: int) -> Floats:
+def unpacked(lower: Floats, p: int) -> Floats:
     """(..., p, p), from a lower triangle on the last axis."""
-    (rows, columns), matrix = _triangle(p), np.empty((*triangle.shape[:-1], p, p))
-    matrix[..., rows, columns] = matrix[..., columns, rows] = triangle
+    (rows, columns), matrix = triangle(p), np.empty((*lower.shape[:-1], p, p))
+    matrix[..., rows, columns] = matrix[..., columns, rows] = lower
     return matrix
 
 
