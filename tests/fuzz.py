@@ -159,22 +159,28 @@ def check_other(job):
     return result
 
 
-def general(options):
+def general(options, *more):
     names = ["divergence", "weights", "missing", *["start"] * (str(options["start"]) == "lowest")]
+    names += more
     return {name: options[name] for name in names if name in options}
 
 
 def check_covariance(X, y, options, beta, seed):
-    rows = np.c_[X[:, :30], y]
-    if cloud := check_other(lambda: robic.covariance(rows, beta=beta, **general(options))):
+    rows, given = np.c_[X[:, :30], y], general(options)
+    given |= [{}, {"hac": 2}, {"cluster": np.arange(len(y)) // 3}][seed % 3]
+    if cloud := check_other(lambda: robic.covariance(rows, beta=beta, **given)):
         assert np.isfinite(cloud.location).all() and (np.diag(cloud.covariance) >= 0).all()
+        assert not (cloud.covariance_stderr < 0).any()
+    groups = np.arange(len(y)) % 3
+    check_other(lambda: robic.covariance_many(rows, beta, by=groups, **given).table())
 
 
 def check_curve(X, y, options, beta, seed):
     x = X[:, 0] if X.shape[1] else np.arange(len(y))
     guide = [{"start": [1, 0.5, 0]}, {"bounds": (-9, 9)}, {"bounds": (-1e300, [1e300, 1, np.inf])}]
     decay = robic.Curve(lambda x, a, b, c: a * np.exp(-b * x) + c, **guide[seed % 3])
-    if fit := check_other(lambda: robic.fit(x, y, model=decay, beta=beta, **general(options))):
+    given = general(options, "offset", "scale", "dispersion")
+    if fit := check_other(lambda: robic.fit(x, y, model=decay, beta=beta, **given)):
         assert not np.isnan(fit.coef).all()
 
 

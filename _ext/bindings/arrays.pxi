@@ -9,7 +9,7 @@ from simd.lanes cimport index
 import numpy as np
 
 cdef object empty = np.empty, zeros = np.zeros
-cdef object INDEX = np.dtype(np.intp), CODE = np.dtype(np.int8)
+cdef object INDEX = np.dtype(np.intp), CODE = np.dtype(np.int8), FLAG = np.dtype(np.bool_)
 
 
 cdef struct View:

@@ -4,7 +4,7 @@
 
 from libc.math cimport INFINITY
 
-from runtime.status cimport CONVERGED, EXACT_FIT
+from runtime.status cimport CONVERGED, EXACT_FIT, INVALID
 from simd.lanes cimport index
 
 
@@ -68,3 +68,24 @@ def best_models(values, ranks):
         value += models
         rank += models
     return winners
+
+
+def outcomes(values, statuses, beta_indices, winners):
+    cdef View table = view_of(statuses, 3, 1)
+    cdef index replicate, cell, k, models = table.shape[1], count = table.shape[2]
+    failures, codes = empty(table.shape[0], FLAG), empty(table.shape[0], CODE)
+    cdef const double* value = <const double*>address_of(values)
+    cdef const signed char* status = <const signed char*>address_of(statuses)
+    cdef const index* beta_index = <const index*>address_of(beta_indices)
+    cdef const index* winner = <const index*>address_of(winners)
+    cdef char* failed = <char*>address_of(failures)
+    cdef signed char* code = <signed char*>address_of(codes)
+    for replicate in range(table.shape[0]):
+        cell = replicate * models + winner[replicate]
+        failed[replicate] = value[cell] == INFINITY
+        code[replicate] = INVALID if failed[replicate] else status[cell * count + beta_index[cell]]
+        # The failure with the lowest code says most. A converged fit here has no finite value.
+        for k in range(models * count if failed[replicate] else 0):
+            if EXACT_FIT < status[replicate * models * count + k] < code[replicate]:
+                code[replicate] = status[replicate * models * count + k]
+    return failures, codes

@@ -18,8 +18,6 @@ from runtime.status cimport EXACT_FIT, Status
 from simd.lanes cimport index
 from sums.rows cimport at_row
 
-cdef object FLAG = np.dtype(np.bool_)
-
 
 @cython.final
 cdef class CovarianceArrays:

@@ -98,6 +98,11 @@ def best_betas(
 ) -> tuple[Floats, Codes, Floats, Indices]:
     """The leading fields of `Scores`, from contiguous (R, M, betas). `values` is overwritten."""
 
+def outcomes(
+    values: Floats, statuses: Codes, beta_indices: Indices, winners: Indices
+) -> tuple[Mask, Codes]:
+    """Of each replicate: whether it failed, and its status."""
+
 def best_models(values: Floats, ranks: Indices) -> Indices:
     """(R,), from contiguous arrays (R, M)."""
 

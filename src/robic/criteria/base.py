@@ -30,6 +30,8 @@ class Contenders(NamedTuple):
 
 
 def checked_grid(betas: Any) -> tuple[float, ...]:
+    if betas is DEFAULT_BETAS:  # checking it would show in a small selection
+        return betas
     listed = betas if isinstance(betas, Iterable) and not isinstance(betas, str) else [betas]
     grid = tuple(_limits.power(beta, "beta") for beta in islice(listed, _limits.MAX_BETAS + 1))
     _limits.integer(len(grid), "the number of betas", 1, _limits.MAX_BETAS)

@@ -12,7 +12,7 @@ from robic.data.candidates import Candidates
 from robic.engine.plan import Replicates, Task
 from robic.engine.rules import BetaRule
 from robic.engine.scores import Scores
-from robic.errors import EXACT_FIT, INVALID
+from robic.errors import INVALID
 
 
 class Choice:
@@ -66,8 +66,19 @@ class Choice:
         return per_model[np.arange(len(self.winner)), self.winner]
 
     @cached_property
+    def _outcomes(self) -> tuple[Mask, Codes]:
+        scores, plain = self.scores, np.ascontiguousarray
+        return kernels.outcomes(
+            plain(self.totals), plain(scores.status), plain(scores.beta_index), self.winner
+        )
+
+    @property
     def failed(self) -> Mask:
-        return self.of_winner(self.totals) == np.inf
+        return self._outcomes[0]
+
+    @property
+    def status(self) -> Codes:
+        return self._outcomes[1]
 
     @property
     def model_index(self) -> Indices:
@@ -75,15 +86,11 @@ class Choice:
         return np.where(self.failed, -1, self.winner)
 
     @cached_property
-    def _beta_index(self) -> Indices:
-        return self.of_winner(self.scores.beta_index)
-
-    @property
     def beta(self) -> Floats:
-        if (settled := self.scores.per_model.get("beta")) is not None:
-            return np.where(self.failed, np.nan, self.of_winner(settled))
-        rule: Any = self.rule  # the others have a grid
-        return np.where(self.failed, np.nan, np.take(rule.betas, self._beta_index))
+        if (each := self.scores.per_model.get("beta")) is None:
+            rule: Any = self.rule  # the others have a grid
+            each = np.array(rule.betas)[self.scores.beta_index]
+        return np.where(self.failed, np.nan, self.of_winner(each))
 
     def beta_of(self, model: int) -> float:
         """On one data set."""
@@ -91,16 +98,6 @@ class Choice:
             return settled.item(model)
         rule: Any = self.rule
         return rule.betas[self.scores.beta_index.item(model)]
-
-    @cached_property
-    def status(self) -> Codes:
-        codes = self.scores.status
-        status = codes[np.arange(len(codes)), self.winner, self._beta_index]
-        if not self.failed.any():
-            return status
-        # The failure with the lowest code says most. A converged fit here has no finite value.
-        reason = np.where(codes > EXACT_FIT, codes, INVALID).min((1, 2))
-        return np.where(self.failed, reason, status)
 
     def in_user_units(self, values: Floats, rows: Floats) -> Floats:
         if (criterion := self.rule.criterion) is None:

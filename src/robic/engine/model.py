@@ -1,5 +1,6 @@
 """What a kind of model provides. Every call, batch, bootstrap and study knows it only by this."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -97,8 +98,9 @@ class Model(ABC):
 
     def method(self, options: Options) -> Method:
         """Checks the options that do not depend on the data, and refuses those it cannot use."""
-        changed = () if options is DEFAULT_OPTIONS else options
-        for name, value, default in zip(Options._fields, changed, DEFAULT_OPTIONS, strict=False):
+        if all(map(operator.is_, options, DEFAULT_OPTIONS)):  # the loop would show in a small fit
+            return options.method()
+        for name, value, default in zip(Options._fields, options, DEFAULT_OPTIONS, strict=True):
             is_default = value is default or (isinstance(value, str) and value == default)
             is_harmless = name == "dispersion" and value is False
             if not (is_default or is_harmless or name in self.options):

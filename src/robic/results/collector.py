@@ -67,7 +67,7 @@ class Collector:
         shape = count * (keeps_values and not self.is_search), len(self.candidates), rule.slots
         _limits.check_output(max(count * width, math.prod(shape)), "the result", ADVICE)
         self.coef, self._values = np.full((count, width), np.nan), np.full(shape, np.nan)
-        self.scale, self.dispersion, self.beta = (np.full(count, np.nan) for _ in range(3))
+        self.scale, self.dispersion, self.beta = np.full((3, count), np.nan)
         self.n, self.codes = np.zeros(count), np.full(count, INVALID, np.int8)
         self.model_index = np.full(count, -1, np.intp)
         self.capped = np.zeros(count, bool)  # at max_size, where that needs a warning
@@ -92,6 +92,10 @@ class Collector:
         if not self.keeps_data:
             found.forget_data()
         self.parts.append(Part(which, found))
+
+    def is_remarkable(self) -> bool:
+        """Whether there may be something to warn of. A failure's coefficients are NaN."""
+        return bool(self.warnings or self.capped.any() or not np.isfinite(self.coef).all())
 
     def finish(self) -> None:
         """Puts the models of a search in one table."""
@@ -143,6 +147,8 @@ def _why_invalid(replicate: int, stacks: list[Stack], groups: Groups, family: Fa
 
 
 def warn_once(results: Sequence[Collector], stacks: list[Stack]) -> None:
+    if not any(result.is_remarkable() for result in results):
+        return
     first, codes = results[0], np.maximum.reduce([result.codes for result in results])
     failed, notes, groups, unit = codes > EXACT_FIT, [], first.groups, first.groups.unit
     of_all = f"of {len(codes):,} {unit}s"
