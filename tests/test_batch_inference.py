@@ -109,9 +109,9 @@ def test_what_auto_decides_about_the_scale():
     X, Y, _ = batch("variance", 300)
     Y[0] = X[0, :, 0] + np.random.default_rng(0).normal(size=300)
     Y[1] = np.where(np.arange(300) % 25 < 12, 0, np.exp(2 * (Y[0] - X[0, :, 0])))
+    Y[2:] = X[2:, :, 0] + np.exp(X[2:, :, 0] / 2) * (Y[0] - X[0, :, 0])
     fits = robic.fit_many(X, Y)
-    assert [len(fit.scale_coef) for fit in fits] == [1, 1, 2, 2]
-    assert "the scale is held" in str(fits[1].notes)
+    assert [np.ptp(fits[r].scales) > 0 for r in (0, 2, 3)] == [False, True, True]
     assert_like_its_fits(fits)
     assert_like_its_fits(robic.fit_many(X, Y, scale=2))
 

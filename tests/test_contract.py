@@ -132,11 +132,11 @@ def test_a_chosen_beta_gives_the_fit_of_a_separate_call(family):
     for seed in range(100):
         X, y, _, options = draw(family, 80, 3, seed, 0.1)
         X[:8] += 4 * (seed % 2)
-        # beta="auto" reads the exponential on the log scale, and a given beta does not.
-        rule = robic.ICB() if family == "exponential" or seed % 3 else "auto"
+        rule = robic.ICB() if seed % 3 else "auto"
         options["dispersion"] = False
         chosen = robic.fit(X, y, beta=rule, **options)
-        same.append(np.allclose(chosen.coef, robic.fit(X, y, beta=chosen.beta, **options).coef))
+        again = robic.fit(X, y, beta=chosen.beta, weights=1 - chosen.set_aside, **options)
+        same.append(np.allclose(chosen.coef, again.coef))
     assert np.mean(same) >= 0.98
 
 

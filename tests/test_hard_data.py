@@ -38,14 +38,14 @@ def test_exact_fits(name, coef, rows):
     assert robic.fit(X, y, beta=0).status == ("converged" if rows else "exact_fit")
 
 
-@pytest.mark.parametrize("n", [21, 22, 5001])
+@pytest.mark.parametrize(("n", "beta"), [(21, "auto"), (22, "auto"), (5001, 0.4)])
 @pytest.mark.parametrize("unit", [1e-100, 0.1, 1e100])
-def test_the_barest_majority_makes_an_exact_fit(n, unit):
+def test_the_barest_majority_makes_an_exact_fit(n, beta, unit):
     rng = np.random.default_rng(n)
     X, off = rng.normal(size=(n, 2)), n - (n + 4) // 2
     y = X @ [0.3, -1.7] + 1e6
     y[:off] += rng.uniform(3, 30, off) * rng.choice([-1, 1], off)
-    fit = robic.fit(X, y * unit)
+    fit = robic.fit(X, y * unit, beta=beta)
     assert fit.status == "exact_fit" and flagged(fit) == list(range(1, off + 1))
 
 

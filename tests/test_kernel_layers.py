@@ -6,7 +6,8 @@ from pathlib import Path
 EXT = Path(__file__).parents[1] / "_ext"
 # From the bottom. The solvers on top may use all of these, but not each other.
 LAYERS = [
-    "simd", "runtime", "sums", "optimize", "families", "design", "objective", "starts", "fitting",
+    "simd", "runtime", "sums", "optimize", "families", "design", "objective", "starts", "rule",
+    "fitting",
 ]  # fmt: skip
 
 

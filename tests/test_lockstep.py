@@ -89,7 +89,7 @@ def test_the_automatic_beta_is_that_of_single_calls(divergence):
     Y[24:32] = X[24:32].sum(2) + noise * np.exp(0.7 * X[24:32, :, 0])
     fits = robic.fit_many(X, Y, divergence=divergence)
     alone = [robic.fit(x, y, divergence=divergence) for x, y in zip(X, Y, strict=True)]
-    assert len(set(fits.beta)) > 2 and any(len(fit.scale_coef) > 1 for fit in alone)
+    assert any(fit.set_aside.any() for fit in alone) and any(np.ptp(fit.scales) for fit in alone)
     assert_array_equal(fits.beta, [fit.beta for fit in alone])
     assert_allclose(fits.coef, [fit.coef for fit in alone], 1e-8, 1e-9)
 

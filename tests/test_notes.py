@@ -148,7 +148,7 @@ def test_warnings_appear_in_summaries_and_text_stays_text(rng):
 
 @pytest.mark.parametrize(
     ("beta", "words"),
-    [("auto", "the mildest that the data allows"), (0.3, "as given"), (robic.ICB(), "by ICB")],
+    [("auto", "chosen automatically"), (0.3, "as given"), (robic.ICB(), "by ICB")],
 )
 def test_the_summary_says_what_was_decided(beta, words):
     X, y, _, options = draw("gamma", 100, contamination=0.05)

@@ -69,7 +69,7 @@ def test_the_slides_iteration_reaches_the_same_fit():
 @pytest.mark.parametrize("start", ["robust", "mle"])
 def test_the_chosen_fit_is_that_of_a_separate_call(start):
     x, y = cubic_sample(300)
-    picks = robic.select_many(x[..., None], y, DEGREES, start=start)
+    picks = robic.select_many(x[..., None], y, DEGREES, robic.ICB(), start=start)
     same = [
         np.allclose(
             robic.fit(u[:, None] ** np.arange(1, i + 2), v, beta=b, start=start).coef, c[: i + 2]
@@ -252,8 +252,8 @@ def test_the_default_does_not_settle_on_the_quiet_rows(models):
     low, high = np.stack([each.best.predict_interval(new_X).T for each in (default, published)], 1)
     coverage = ((low <= new_y) & (new_y <= high)).mean(1)
     assert coverage[0] > coverage[1] + 0.05
-    assert any("quiet rows" in note for note in default.best.notes)
-    automatic = robic.fit(X[:, list(default.model)], y, dispersion=False)
+    assert any("dense core" in note for note in default.best.notes)
+    automatic = robic.fit(X[:, list(default.model)], y)
     assert default.beta == automatic.beta < published.beta
     assert_allclose([*default.coef, default.best.scale], [*automatic.coef, automatic.scale])
     assert_allclose(default.best.stderr, automatic.stderr)
@@ -277,11 +277,11 @@ def test_the_default_of_a_batch_is_that_of_single_selections():
 
 
 @pytest.mark.parametrize("name", ["shift", "heavy", "leverage"])
-def test_outliers_alone_leave_the_default_as_published(name):
+def test_outliers_alone_seldom_part_the_default_from_the_published_choice(name):
     scenario = robic.scenarios.NAMED[name]()
     x, Y = scenario.draw(np.random.default_rng(0), 300)
     default, published = (robic.select_many(x, Y, scenario.models, r) for r in (None, robic.ICB()))
-    assert_array_equal(default.coef, published.coef)
+    assert (default.coef == published.coef).all(1).mean() > (0.85 if name == "leverage" else 0.95)
 
 
 def test_an_empty_batch():

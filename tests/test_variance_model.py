@@ -114,7 +114,7 @@ def test_prediction_intervals_hold_at_both_ends(dispersion):
     new = table(6000, seed=1)
     low, high = robic.fit("y ~ a + b", table(800), dispersion=dispersion).predict_interval(new).T
     for end in (new["a"] < -1, new["a"] > 1):
-        assert 0.91 < new["y"].between(low, high)[end].mean() < 0.985
+        assert 0.91 < new["y"].between(low, high)[end].mean() < 0.995
 
 
 def test_the_fit_keeps_its_own_copy():

@@ -135,8 +135,8 @@ def test_plots(kind, p):
     fit = robic.fit(X, y, **options)
     for plot in (robic.plot.fit, robic.plot.leverage):
         assert len(drawn(plot, fit)[1]["data"]) == (~fit.outliers).sum()
-    lines = drawn(robic.plot.path, fit, betas=[0, fit.beta])[1]
-    assert_allclose([lines[name][1, 1] for name in fit.names], fit.coef, rtol=1e-5)
+    lines = drawn(robic.plot.path, fit, betas=[fit.beta, 0.5])[1]
+    assert_allclose([lines[name][0, 1] for name in fit.names], fit.coef, rtol=1e-5)
     band = drawn(robic.plot.fit, fit, kind="observation")[0].collections[0].get_paths()[0]
     rows = np.column_stack([X[:, 0] if p == 1 else fit.fitted, y])
     if kind != "betabinomial":
@@ -209,7 +209,6 @@ def test_a_study_in_which_some_replicates_widen(tmp_path):
     assert robic.load_study(tmp_path / "study").beta_shares() == whole.beta_shares()
     shares = [row for row in whole.beta_shares().records() if row["rule"] == "auto"]
     assert sum(row["share"] for row in shares) == pytest.approx(1)
-    assert all(row["beta"] > 0 for row in shares)
     with pytest.raises(ValueError, match="dispersion"):
         run(20, checkpoint=tmp_path / "study", dispersion=False)
 

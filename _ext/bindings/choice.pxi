@@ -17,7 +17,7 @@ cdef inline index lowest_value(const double* value, tuple betas) except -1:
     return at
 
 
-def best_betas(statuses, verdicts, values, tuple betas):
+def best_betas(statuses, values, tuple betas):
     cdef View table = view_of(statuses, 3, 1)
     cdef index cell, k, at, count = table.shape[2]
     shape = table.shape[0], table.shape[1]
@@ -28,7 +28,6 @@ def best_betas(statuses, verdicts, values, tuple betas):
     status, best, chosen = empty((*shape, count), CODE), empty(shape), empty(shape, INDEX)
 
     cdef const signed char* found = <const signed char*>address_of(statuses)
-    cdef const signed char* verdict = <const signed char*>address_of(verdicts)
     cdef double* value = <double*>address_of(values)
     cdef signed char* code = <signed char*>address_of(status)
     cdef double* least = <double*>address_of(best)
@@ -38,16 +37,11 @@ def best_betas(statuses, verdicts, values, tuple betas):
             code[k] = found[k]
             if code[k] != CONVERGED or value[k] != value[k]:
                 value[k] = -INFINITY if code[k] == EXACT_FIT else INFINITY
-        # A fit that the review rejected keeps its value, unless that would have it chosen.
         at = lowest_value(value, betas)
-        while code[at] != verdict[at]:
-            code[at], value[at] = verdict[at], INFINITY
-            at = lowest_value(value, betas)
         least[cell], beta_index[cell] = value[at], at
         value += count
         code += count
         found += count
-        verdict += count
     return values, status, best, chosen
 
 

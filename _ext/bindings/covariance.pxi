@@ -13,6 +13,7 @@ from covariance.automatic cimport fit_automatically
 from design.dataset cimport Dataset, bounded_size
 from fitting.batch cimport Stack, replicate_of
 from objective.divergences cimport Divergence, Loss, make_loss
+from rule.settings cimport Settings
 from runtime.linalg cimport dot, packed
 from runtime.status cimport EXACT_FIT, Status
 from simd.lanes cimport index
@@ -84,13 +85,10 @@ cdef void store_findings(
     if estimator.sets_aside:
         for i in range(n):
             set_aside[i] = at_row(points.member, i) < at_row(points.weight, i)
-    if estimator.has_point_mass:
-        for i in range(n):
-            set_aside[i] |= at_row(estimator.point_mass, i) > 0
 
 
 def fit_covariances(
-    x, weights, divergence_name, start, tuple betas, double absent_weight, check
+    x, weights, divergence_name, start, tuple betas, settings, double absent_weight, check
 ):
     cdef CovarianceArrays result = CovarianceArrays.__new__(CovarianceArrays)
     cdef View shape = view_of(x, 3, sizeof(double))
@@ -118,16 +116,17 @@ def fit_covariances(
             out.beta[i] = betas[i % slots]
 
     cdef Host host = Host(None, check)
+    cdef Settings values = settings._asdict()
     cdef estimators.Estimator estimator
     cdef Status status
     with nogil:
-        estimators.open_estimator(&estimator, &host.context, n, p, divergence)
+        estimators.open_estimator(&estimator, &host.context, n, p, divergence, &values)
         for slot in range(replicates * slots):
             replicate = slot // slots
             if slot % slots == 0 and not host.context.stopped:
                 estimator.data.x = replicate_of(&rows, replicate)
                 estimator.data.weight = replicate_of(&frequencies, replicate)
-                estimators.load_estimator(&estimator, absent_weight, automatic)
+                estimators.load_estimator(&estimator, absent_weight)
             if host.context.stopped:
                 break
             if automatic:

@@ -12,11 +12,15 @@ from curves.descent cimport (
 )
 from curves.function cimport Curve, go_to, open_curve
 from curves.search cimport CurveSearch, open_search, s_scale, search_curve
+from curves.subject cimport CurveSubject, judge_curve, open_curve_subject
 from design.dataset cimport LARGEST_SIZE, Array, read_group
+from fitting.scale_trend cimport Trend
 from objective.divergences cimport Loss
 from objective.statistics cimport (
     Assessor, Request, Statistics, find_statistics, no_statistics, open_assessor
 )
+from rule.accounts cimport store_probabilities
+from rule.settings cimport Settings
 from runtime.context cimport POLL_INTERVAL, new_vectors, poll
 from runtime.linalg cimport packed
 from simd.lanes cimport LANES, clamp, index, splat, total, vec, vmax
@@ -155,6 +159,30 @@ cdef class CurveSolver:
         status = descend_curve(&self.descent, &loss, point)
         self.host.finish()
         return status, tuple([CURVE_ROLES[self.descent.roles[j]] for j in range(self.curve.p)])
+
+    def judge(
+        self, settings, theta, guess, const double[:] offset not None, double known_scale,
+        bint has_wide_law,
+    ):
+        cdef double* point = self.place(theta)
+        cdef const double* first = self.point_of(guess)
+        cdef Settings values = settings._asdict()
+        cdef CurveSubject own
+        cdef Trend trend
+        cdef Array offsets = vector_of(offset)
+        cdef index g, n = self.curve.data.n
+        cdef vec* shift = new_vectors(self.curve.context, self.curve.rows.groups)
+        open_curve_subject(&own, &self.stepper, &values, has_wide_law)
+        self.host.finish()
+        for g in range(self.curve.rows.groups):
+            shift[g] = clamp(read_group(&offsets, g, 0, n) * self.factors[g], LARGEST_SIZE)
+        own.offset = shift
+        self.curve.model.known_scale = known_scale
+        judge_curve(&own, first, point, &trend)
+        self.host.finish()
+        probability = empty(n)
+        store_probabilities(&own.contest, n, <double*>address_of(probability))
+        return probability, trend if trend.slope == trend.slope else None
 
     cdef values_of(self, const vec* first, index columns):
         """(n, columns), from the layout of a design."""

@@ -9,8 +9,6 @@ from fitting.estimate cimport (
     Estimate, absorb_predictor, open_estimate, place_estimate, place_variance, reload_response,
     weigh_estimate,
 )
-from fitting.residuals cimport find_residuals
-from fitting.variance_trend cimport has_variance_trend
 from objective.divergences cimport Loss, Terms
 from objective.passes cimport (
     ExpectedProducts, PassInput, apply_loss, expect_products, input_at, observe
@@ -101,15 +99,6 @@ cdef class KernelEstimate:
         )
         self.host.finish()
         return found
-
-    def has_variance_trend(self):
-        cdef Estimate* estimate = &self.estimate
-        self.weigh()
-        cdef vec* residual = new_vectors(&self.host.context, estimate.rows.groups)
-        self.host.finish()
-        find_residuals(&estimate.rows, estimate.theta, estimate.theta, residual)
-        return has_variance_trend(
-            &estimate.model, &estimate.rows, residual, estimate.model.irls_direction)
 
     def basis(self):
         cdef Estimate* estimate = &self.estimate

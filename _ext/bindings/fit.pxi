@@ -5,7 +5,7 @@ cimport cython
 from design.dataset cimport Dataset
 from design.scaling cimport Scaling
 from families.family cimport Family
-from fitting.automatic cimport Decision
+from fitting.automatic cimport Decision, Verdicts
 from fitting.batch cimport Batch, DataSummary, Workspace, fit_in_turn, open_workspace
 from fitting.model_fits cimport ModelOutput
 from fitting.plan cimport PathPlan
@@ -25,8 +25,9 @@ cdef object DECISION = np.asarray(<Decision[:1]>&_example_decision).dtype
 
 @cython.final
 cdef class FitArrays:
-    cdef readonly object status, reviewed_status, coef, dispersion, scale_coef, statistics
-    cdef readonly object decision, trend, rank, summary, scaling, rows_off_centre
+    cdef readonly object status, doubt, coef, dispersion, scale_coef, statistics
+    cdef readonly object decision, outlier_probability, set_aside, is_remote
+    cdef readonly object rank, summary, scaling, rows_off_centre
     cdef Batch batch
 
 
@@ -43,6 +44,7 @@ cdef int describe_data(
     used = data_sets.used_columns
     batch.used_columns = NULL if used is None else <char*>address_of(used)
     data.family, data.known_scale, data.n = family, known_scale or 0, responses.shape[1]
+    batch.rows = data.n
     data.scaling = Scaling(
         data_sets.schema.intercept, polynomial, view_of(x, 3, sizeof(double)).shape[2], NULL, NULL)
     return 0
@@ -53,26 +55,30 @@ cdef int allocate_output(FitArrays out, Plan plan, index predictors) except -1:
     cdef Batch* batch = &out.batch
     replicates, models, slots = batch.replicates, batch.models, batch.slots
     out.status = empty((replicates, models, slots), CODE)
-    out.reviewed_status = empty((replicates, models, slots), CODE)
+    out.doubt = empty((replicates, models, slots), CODE)
     out.coef = empty((replicates, models, slots, batch.width))
     out.dispersion = empty((replicates, models, slots))
     out.rank, out.summary = empty((replicates, models), INDEX), zeros(replicates, SUMMARY)
     out.scaling = empty((replicates, 2, predictors + 1))
     out.rows_off_centre = empty((replicates, predictors), INDEX)
     batch.fits = ModelOutput(
-        <signed char*>address_of(out.status), <signed char*>address_of(out.reviewed_status),
+        <signed char*>address_of(out.status), <signed char*>address_of(out.doubt),
         <double*>address_of(out.coef), batch.width, <double*>address_of(out.dispersion), NULL, 0,
-        NULL, NULL, NULL,
+        NULL, NULL, Verdicts(NULL, NULL, NULL),
     )
-    if batch.scale_x.first.base != NULL or plan.path.may_model_variance:
-        batch.fits.scale_width = 1 + batch.scale_predictors + plan.path.may_model_variance
+    if batch.scale_x.first.base != NULL:
+        batch.fits.scale_width = 1 + batch.scale_predictors
         out.scale_coef = empty((replicates, models, slots, batch.fits.scale_width))
         batch.fits.scale_coef = <double*>address_of(out.scale_coef)
-    if plan.path.grid_size:
+    if plan.path.is_automatic:
         out.decision = empty((replicates, models), DECISION)
-        out.trend = zeros((replicates, models, batch.width))
+        out.outlier_probability = zeros((replicates, models, batch.rows))
+        out.set_aside = zeros((replicates, models, batch.rows), FLAG)
+        out.is_remote = zeros((replicates, models, batch.rows), FLAG)
         batch.fits.decision = <Decision*>address_of(out.decision)
-        batch.fits.trend = <double*>address_of(out.trend)
+        batch.fits.verdicts = Verdicts(
+            <double*>address_of(out.outlier_probability), <char*>address_of(out.set_aside),
+            <char*>address_of(out.is_remote))
     if plan.path.requests:
         out.statistics = empty((replicates, models, slots, plan.path.requests), STATISTICS)
         batch.fits.statistics = <Statistics*>address_of(out.statistics)
@@ -100,7 +106,7 @@ def fit(
     cdef View table = view_of(columns, 2, sizeof(int))
     batch.columns = <const int*>address_of(columns)
     batch.models, batch.width = table.shape[0], table.shape[1]
-    batch.slots = 1 if path.grid_size else path.count
+    batch.slots = path.count
     if given is not None:
         path.given = <const double*>address_of(given)
     allocate_output(out, plan, data.scaling.predictors)

@@ -6,7 +6,6 @@ from libc.math cimport sqrt
 cimport inference.sample as samples
 from design.dataset cimport Array, read_group
 from design.scaling cimport Scaling
-from fitting.automatic cimport Decision
 from fitting.batch cimport Batch, Stack, replicate_of
 from inference.batch cimport (
     BatchWorkspace, Errors, Finished, find_batch_errors, open_batch_workspace
@@ -153,7 +152,7 @@ cdef class FitCovariance:
         space.outlier_tail, space.shares_design = outlier_tail, False
         space.sandwich.labels = stack_of(labels, 2).first
         with nogil:
-            find_estimate_errors(space, columns, coef, width, False)
+            find_estimate_errors(space, columns, coef, width)
         self.host.finish()
         self.n, self.p = space.estimate.data.n, space.estimate.width
         self.stderr = copy_of(space.contrasts.error, (width,))
@@ -279,7 +278,6 @@ def standard_errors(
         <const double*>address_of(fits.coef), <const double*>address_of(fits.dispersion),
         <const index*>address_of(fits.beta_index), at_betas,
         <const double*>address_or_null(fits.scale_coef),
-        <const Decision*>address_or_null(fits.decision), <const double*>address_or_null(fits.trend),
     )
 
     shape = batch.replicates, len(candidates.all_columns)

@@ -5,9 +5,7 @@ from libc.stdlib cimport calloc
 
 from families.count_integral cimport IntegralTable, free_table
 from families.family cimport Family
-from fitting.plan cimport (
-    ALONE, GIVEN, GRID, LIKELIHOOD, LOWEST, NO_REVIEW, ROBUST, PathPlan, PathPoint, Review, Start
-)
+from fitting.plan cimport GIVEN, LIKELIHOOD, LOWEST, ROBUST, PathPlan, PathPoint, Start
 from lockstep.batch cimport suits_lockstep
 from objective.divergences cimport (
     DPD, GAMMA_DIVERGENCE, Divergence, Loss, UnitChange, make_loss, unit_change
@@ -28,7 +26,6 @@ STATUS_CODES = {
 }
 cdef dict DIVERGENCES = {"dpd": DPD, "gamma": GAMMA_DIVERGENCE}
 cdef dict STARTS = {"robust": ROBUST, "lowest": LOWEST, "mle": LIKELIHOOD, "given": GIVEN}
-cdef dict REVIEWS = {None: NO_REVIEW, "grid": GRID, "alone": ALONE}
 cdef dict MEASURES = {
     None: NOTHING, "empirical_trace": EMPIRICAL_TRACE, "expected_trace": EXPECTED_TRACE,
     "h_score": H_SCORE, "total_variance": TOTAL_VARIANCE,
@@ -95,8 +92,8 @@ cdef class Plan:
     cdef readonly bint suits_lockstep
 
     def __init__(
-        self, Losses losses not None, start, points, index grid_size,
-        bint may_model_variance, bint is_guarded,
+        self, Losses losses not None, start, points, bint is_guarded, settings=None,
+        KernelFamily narrow=None, KernelFamily wide=None,
     ):
         cdef index i, j, count = len(points), requests = len(points[0].requests)
         self.losses, self.host = losses, Host(None, None)
@@ -104,14 +101,16 @@ cdef class Plan:
         cdef Request* request = <Request*>allocate(
             &self.host.context, count * requests, sizeof(Request))
         self.host.finish()
-        self.path = PathPlan(
-            point, count, requests, False, gaussian_family(), <Start><int>STARTS[start], NULL,
-            grid_size, may_model_variance, is_guarded,
-        )
+        self.path.points, self.path.count, self.path.requests = point, count, requests
+        self.path.gaussian, self.path.start = gaussian_family(), <Start><int>STARTS[start]
+        self.path.is_guarded = is_guarded
+        if settings is not None:
+            self.path.is_automatic, self.path.settings = True, settings._asdict()
+            self.path.narrow = &narrow.family
+            self.path.wide = NULL if wide is None else &wide.family
         for i in range(count):
-            beta, slot, begins_grid, review, wanted = points[i]
-            point[i] = PathPoint(
-                losses.loss(beta), slot, begins_grid, <Review><int>REVIEWS[review], request)
+            beta, slot, begins_grid, is_reviewed, wanted = points[i]
+            point[i] = PathPoint(losses.loss(beta), slot, begins_grid, is_reviewed, request)
             for j in range(requests):
                 request[0] = losses.request(&point[i].loss, wanted[j][0], wanted[j][1])
                 self.path.needs_jacobian |= request.measure == TOTAL_VARIANCE

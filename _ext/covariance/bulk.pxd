@@ -10,9 +10,7 @@ from libc.math cimport INFINITY, log, pow, sqrt
 
 from covariance.ellipsoid cimport Ellipsoid, log_determinant
 from covariance.moments cimport Moments, fit_members, measure
-from covariance.points cimport (
-    LEAST_CLOUD, Points, independent_members, majority_bound, select_members, weight_inside
-)
+from covariance.points cimport LEAST_CLOUD, Points, majority_bound, select_members, weight_inside
 from simd.lanes cimport index, splat, vec, vmax, where_zero
 
 cdef enum:
@@ -61,7 +59,7 @@ cdef inline double edge(double rows, index p) noexcept nogil:
 
 cdef inline double outer_edge(const Points* points) noexcept nogil:
     """That of a fit to all the rows."""
-    return edge(points.total_weight / points.repetition, points.p)
+    return edge(points.total_weight, points.p)
 
 
 cdef inline bint concentrate(
@@ -82,7 +80,7 @@ cdef inline bint concentrate(
 
 cdef inline void leave_each_out(Points* points) noexcept nogil:
     """A member's distance becomes that from the fit without it, so no row can hold itself in."""
-    cdef double rows = independent_members(points)
+    cdef double rows = points.member_weight
     cdef vec distance
     cdef index g
     for g in range(points.groups):
@@ -95,11 +93,11 @@ cdef inline bint ends_like_normal(
     const Points* points, const vec* pool, double bound
 ) noexcept nogil:
     """Whether the rows thin out towards the bound as normal ones do, and few are left beyond it."""
-    cdef double rows = independent_members(points), expected = SHELL_SHARE * points.member_weight
+    cdef double rows = points.member_weight, expected = SHELL_SHARE * points.member_weight
     cdef double inside = weight_inside(points, pool, bound)
     cdef double shell = inside - weight_inside(
         points, pool, normal_bound(rows, points.p, SHELL_SCORE))
-    cdef double excess = shell - expected - 2 * sqrt(expected * points.repetition)
+    cdef double excess = shell - expected - 2 * sqrt(expected)
     return (
         inside >= (1 - PLANNED_OUTLIERS) * points.total_weight
         and GAP_RATIO * excess < weight_inside(points, pool, INFINITY) - inside)
@@ -124,7 +122,7 @@ cdef inline double next_valley(const Points* points, const vec* pool, double bou
 
 cdef inline double first_gap(const Points* points, const vec* pool, double bound) noexcept nogil:
     """The distance that parts the bulk from the rest of the pool: `bound`, where that does."""
-    cdef double rows = independent_members(points)
+    cdef double rows = points.member_weight
     cdef double nearer = normal_bound(rows, points.p, NEARER_SCORE)
     if not ends_like_normal(points, pool, bound):
         if rows > MANY_ROWS and ends_like_normal(points, pool, nearer) and (
@@ -151,7 +149,7 @@ cdef inline bint grow(
         measure(moments, points, shape)
         leave_each_out(points)
         rows = points.member_weight
-        bound = edge(independent_members(points), points.p) * (1 if step else inflation)
+        bound = edge(points.member_weight, points.p) * (1 if step else inflation)
         inside = weight_inside(points, pool, bound)
         if inside < points.majority:
             bound = majority_bound(points, pool)

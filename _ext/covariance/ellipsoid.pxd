@@ -123,6 +123,17 @@ cdef inline void unwhiten(const Ellipsoid* shape, double* z, index first) noexce
         z[j] = (z[j] - dot(row + first, z + first, j - first)) / row[j]
 
 
+cdef inline void to_normal(
+    const Ellipsoid* shape, const double* direction, double* normal
+) noexcept nogil:
+    """direction'z is normal'x, apart from a constant."""
+    cdef index i, j
+    for j in range(shape.p):
+        normal[j] = 0
+        for i in range(j, shape.p):
+            normal[j] += direction[i] * shape.whitening[packed(i) + j]
+
+
 cdef inline void root_column(const Ellipsoid* shape, index j, double* out) noexcept nogil:
     """Column j of inverse(W), the covariance's Cholesky factor."""
     memset(out, 0, shape.p * sizeof(double))
@@ -184,21 +195,3 @@ cdef inline void reshape(Ellipsoid* shape, double* mean, double* scatter) noexce
         ratio = sqrt(scatter[packed(j) + j])
         for k in range(j + 1):
             shape.whitening[packed(j) + k] *= ratio
-
-
-cdef inline double kullback_leibler(
-    const Ellipsoid* truth, const Ellipsoid* other, double* work
-) noexcept nogil:
-    """Between the two normal laws. `work` holds p numbers."""
-    cdef double entry, squares = 0
-    cdef index i, j, p = truth.p
-    for j in range(p + 1):
-        if j < p:
-            root_column(truth, j, work)
-        else:
-            for i in range(p):
-                work[i] = truth.location[i] - other.location[i]
-        for i in range(p):
-            entry = dot(other.whitening + packed(i), work, i + 1)
-            squares += entry * entry
-    return 0.5 * (squares - p + log_determinant(other) - log_determinant(truth))

@@ -3,22 +3,23 @@
 from libc.math cimport isnan
 
 from covariance.bulk cimport outer_edge
-from covariance.columns cimport describe_columns
+from covariance.columns cimport describe_columns, merge_rounded_ties
 from covariance.descent cimport FINE_STEP, Target, descend
 from covariance.ellipsoid cimport Ellipsoid, copy_ellipsoid, open_ellipsoid, set_unit_sphere
-from covariance.moments cimport Moments, open_moments
+from covariance.moments cimport Moments, fit_members, measure, open_moments
 from covariance.points cimport (
     FARTHEST, LEAST_CLOUD, Points, draw_sample, load_points, open_points, open_source, sample_size,
     set_majority, weight_inside,
 )
-from covariance.repetition cimport Repeats, count_repeats, has_point_mass, remove_copies
 from covariance.search cimport Search, find_bulk, open_search
+from covariance.subject cimport CloudSubject, judge_cloud, open_cloud_subject
 from design.dataset cimport Dataset, locate_predictors
 from objective.divergences cimport Divergence
-from runtime.context cimport Context, allocate, new_vectors
-from runtime.quantiles cimport WeightedValue
+from rule.mixture cimport NO_GROUP
+from rule.settings cimport Settings
+from runtime.context cimport Context
 from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, RUNNING, Status
-from simd.lanes cimport LANES, index, vec
+from simd.lanes cimport index
 
 
 cdef struct Estimator:
@@ -27,14 +28,11 @@ cdef struct Estimator:
     Points sample
     Moments moments
     Search search
-    WeightedValue* sorted_rows  # of the sample
-    bint has_point_mass
-    vec* point_mass  # the weights of its rows, which the points then lack
+    CloudSubject cloud
     Divergence divergence
     double reach  # of the standardised values
     Status bulk_status  # RUNNING until the search has run
     Ellipsoid bulk  # the mean and covariance of the points' members
-    Ellipsoid rival  # the automatic fit to the bulk alone
 
     # The result
     Ellipsoid fit
@@ -43,7 +41,8 @@ cdef struct Estimator:
 
 
 cdef inline void open_estimator(
-    Estimator* estimator, Context* context, index n, index p, Divergence divergence
+    Estimator* estimator, Context* context, index n, index p, Divergence divergence,
+    const Settings* settings,
 ) noexcept nogil:
     cdef Points* sample = &estimator.points
     estimator.divergence = divergence
@@ -53,56 +52,54 @@ cdef inline void open_estimator(
         sample = &estimator.sample
         open_points(sample, context, sample_size(n, p), p)
     open_moments(&estimator.moments, context, n, p)
-    open_search(&estimator.search, &estimator.moments, sample, estimator.points.groups)
-    estimator.sorted_rows = <WeightedValue*>allocate(
-        context, sample.groups * LANES, sizeof(WeightedValue))
-    estimator.point_mass = new_vectors(context, estimator.points.groups)
+    open_search(&estimator.search, &estimator.moments, sample)
+    open_cloud_subject(&estimator.cloud, settings, &estimator.moments, &estimator.points)
     open_ellipsoid(&estimator.bulk, context, p)
-    open_ellipsoid(&estimator.rival, context, p)
     open_ellipsoid(&estimator.fit, context, p)
 
 
-cdef inline Repeats survey_points(Estimator* estimator, double absent_weight) noexcept nogil:
-    """Sets all that follows from the weights: the majority, the sample, ties and copies."""
+cdef inline void load_estimator(Estimator* estimator, double absent_weight) noexcept nogil:
+    """`absent_weight` is that of rows which are left out, but count against a majority."""
     cdef Points* points = &estimator.points
     cdef Points* sample = estimator.search.sample
     cdef index n = estimator.data.n
+    locate_predictors(&estimator.data)
+    estimator.reach, estimator.bulk_status = load_points(points, &estimator.data), INVALID
+    if isnan(estimator.reach) or not points.total_weight > 0 or estimator.data.context.stopped:
+        return
+    estimator.bulk_status = RUNNING
+    merge_rounded_ties(points, &estimator.data, estimator.reach)
     set_majority(points, absent_weight)
     if sample != points:
         draw_sample(sample, points, n, sample_size(n, points.p))
     describe_columns(&estimator.moments.columns, &estimator.data, sample)
-    cdef Repeats repeats = count_repeats(sample, estimator.sorted_rows, estimator.moments.mean)
-    sample.repetition = repeats.typical
-    if sample != points:
-        points.repetition = max(repeats.typical, points.total_weight / n)
-    return repeats
 
 
-cdef inline void load_estimator(
-    Estimator* estimator, double absent_weight, bint removes_point_mass
-) noexcept nogil:
-    """`absent_weight` is that of rows which are left out, but count against a majority."""
+cdef inline bint settle_bulk(Estimator* estimator) noexcept nogil:
+    """For a given beta. Returns False if it lies on a plane.
+
+    Distances cannot part a near cloud from the bulk, so the rule judges any second mode.
+    """
+    cdef Search* search = &estimator.search
     cdef Points* points = &estimator.points
-    locate_predictors(&estimator.data)
-    estimator.reach = load_points(points, &estimator.data)
-    estimator.bulk_status, estimator.has_point_mass = INVALID, False
-    if isnan(estimator.reach) or not points.total_weight > 0 or estimator.data.context.stopped:
-        return
-    estimator.bulk_status = RUNNING
-    cdef Repeats repeats = survey_points(estimator, absent_weight)
-    if removes_point_mass and has_point_mass(estimator.search.sample, &repeats):
-        estimator.has_point_mass = True
-        absent_weight += remove_copies(
-            points, repeats.commonest.value, estimator.point_mass, estimator.moments.mean)
-        survey_points(estimator, absent_weight)
+    if not find_bulk(search, points, &estimator.bulk):
+        return False
+    if search.cut_count:
+        judge_cloud(&estimator.cloud, search, &estimator.bulk)
+    elif not estimator.moments.columns.any_discrete:  # whose blur may have hidden a plane
+        return True
+    measure(&estimator.moments, points, &estimator.bulk)
+    if not fit_members(&estimator.moments, points, &estimator.bulk, False):
+        return False
+    if search.cut_count and estimator.cloud.contest.best.group != NO_GROUP:
+        copy_ellipsoid(&search.core, &estimator.bulk)
+    return True
 
 
 cdef inline bint has_solid_bulk(Estimator* estimator) noexcept nogil:
     """Searches, if that is still to do. Otherwise `bulk_status` says what is wrong."""
     if estimator.bulk_status == RUNNING:
-        estimator.bulk_status = (
-            CONVERGED if find_bulk(&estimator.search, &estimator.points, &estimator.bulk)
-            else EXACT_FIT)
+        estimator.bulk_status = CONVERGED if settle_bulk(estimator) else EXACT_FIT
     copy_ellipsoid(&estimator.fit, &estimator.bulk)
     return estimator.bulk_status == CONVERGED
 

@@ -35,7 +35,6 @@ cdef struct Points:
     vec* weight  # frequencies; 0 in padding and in dropped rows
     double total_weight
     double majority  # the weight that a fit must describe
-    double repetition  # a weight over this counts independent rows; see repetition.pxd
 
     vec* distance  # squared, from the ellipsoid that was last measured
     vec* member  # `weight` in the rows that are being fitted, and 0 in the others
@@ -126,15 +125,11 @@ cdef inline void draw_sample(
         sample.total_weight)
 
 
-cdef inline double independent_members(const Points* points) noexcept nogil:
-    return points.member_weight / points.repetition
-
-
-cdef inline void project_points(Points* points, const double* coef) noexcept nogil:
-    """The distances become coef'x."""
+cdef inline void project_points(const Points* points, const double* coef, vec* out) noexcept nogil:
+    """coef'x, for each row."""
     cdef Rows rows
     rows.z, rows.offset, rows.p, rows.stride = points.x, NULL, points.p, points.p
-    predict(&rows, 0, points.groups, coef, points.distance)
+    predict(&rows, 0, points.groups, coef, out)
 
 
 cdef inline double weight_inside(

@@ -1,24 +1,24 @@
 # The high-breakdown start: peel detached rows off a sample, until none can be found.
 #
-# A cloud that projection pursuit shows as a second mode is cut off. Otherwise rough ellipsoids are
-# grown to their bulk: from a projection, from the covariance of all that is left, and from the
-# columns' medians. Only the last depends on the coordinates. A determinant never decides between a
-# fit with a cloud and one without, since in many dimensions it prefers the former.
+# Rough ellipsoids are grown to their bulk: from a projection, from the covariance of all that is
+# left, and from the columns' medians. Only the last depends on the coordinates. A determinant never
+# decides between a fit with a cloud and one without, since in many dimensions it prefers the
+# first. A projection with a second mode is kept as a cut, for the rule to judge.
 
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from covariance.bulk cimport concentrate, grow, normal_bound
 from covariance.ellipsoid cimport (
-    Ellipsoid, copy_ellipsoid, inflate, log_determinant, open_ellipsoid, set_unit_sphere
+    Ellipsoid, copy_ellipsoid, inflate, log_determinant, open_ellipsoid, set_unit_sphere, to_normal
 )
 from covariance.moments cimport Moments, fit_members, measure
-from covariance.points cimport Points, independent_members, majority_bound, select_members
+from covariance.points cimport Points, majority_bound, select_members
 from covariance.projections cimport (
     PROMISING_SPLIT, PROMISING_VARIANCE, Pursuit, measure_along, open_pursuit, project, pursue
 )
-from covariance.valley cimport Cut, apply_cut, find_cut
 from runtime.context cimport new_doubles, new_vectors
+from runtime.linalg cimport dot
 from simd.lanes cimport index, vec
 
 cdef enum:
@@ -37,6 +37,12 @@ cdef extern from * nogil:
     const double GROSS "1e4"
 
 
+cdef struct Cut:
+    # A second mode lies where normal'x > offset.
+    double* normal
+    double offset
+
+
 cdef struct Search:
     Moments* moments
     Points* sample
@@ -49,16 +55,12 @@ cdef struct Search:
     double core_volume  # its log determinant, before that scaling
     Cut cuts[MOST_PEELINGS]
     index cut_count
-    vec* uncut  # the weights of all the points that lie on the bulk's side of every cut
 
 
-cdef inline void open_search(
-    Search* search, Moments* moments, Points* sample, index all_groups
-) noexcept nogil:
+cdef inline void open_search(Search* search, Moments* moments, Points* sample) noexcept nogil:
     cdef index i
     for i in range(MOST_PEELINGS):
         search.cuts[i].normal = new_doubles(moments.context, sample.p)
-    search.uncut = new_vectors(moments.context, all_groups)
     search.moments, search.sample = moments, sample
     search.pool = new_vectors(moments.context, sample.groups)
     open_pursuit(&search.pursuit, moments.context, sample)
@@ -81,7 +83,7 @@ cdef inline Outcome peel(Search* search, bint only_if_notable) noexcept nogil:
         return PLANE
     measure(search.moments, sample, trial)
     cdef double volume = log_determinant(trial)
-    cdef double median = normal_bound(independent_members(sample), sample.p, 0)
+    cdef double median = normal_bound(sample.member_weight, sample.p, 0)
     cdef double inflation = max(majority_bound(sample, search.pool) / median, 1.0)
     if not volume >= search.core_volume:
         search.core_volume = volume
@@ -112,19 +114,13 @@ cdef inline Outcome fit_pool(Search* search) noexcept nogil:
     return PLANE
 
 
-cdef inline Outcome cut_at_valley(Search* search) noexcept nogil:
+cdef inline void keep_cut(Search* search) noexcept nogil:
     cdef Cut* cut = &search.cuts[search.cut_count]
-    if not (
-        search.pursuit.split.cost < PROMISING_SPLIT
-        and find_cut(&search.pursuit, &search.whole, &search.moments.columns, cut)
-    ):
-        return NOTHING_NEW
-    apply_cut(cut, search.sample, search.pool)
-    if search.sample.member_weight < search.sample.majority:
-        return NOTHING_NEW
-    search.cut_count += 1
-    search.core_volume = INFINITY
-    return fit_pool(search)
+    if search.pursuit.split.cost < PROMISING_SPLIT:
+        to_normal(&search.whole, search.pursuit.split.direction, cut.normal)
+        cut.offset = search.pursuit.split.place + dot(
+            cut.normal, search.whole.location, search.sample.p)
+        search.cut_count += 1
 
 
 cdef inline Outcome peel_along_projection(Search* search) noexcept nogil:
@@ -145,9 +141,8 @@ cdef inline Outcome peel_once(Search* search) noexcept nogil:
     """Tries each way in turn, until one of them removes a notable share of the pool."""
     measure(search.moments, search.sample, &search.whole)
     pursue(&search.pursuit)
-    cdef Outcome outcome = cut_at_valley(search)
-    if outcome == NOTHING_NEW:
-        outcome = peel_along_projection(search)
+    keep_cut(search)
+    cdef Outcome outcome = peel_along_projection(search)
     if outcome == NOTHING_NEW:
         copy_ellipsoid(&search.trial, &search.whole)
         outcome = peel(search, False)
@@ -174,34 +169,15 @@ cdef inline Outcome peel_sample(Search* search) noexcept nogil:
     return outcome
 
 
-cdef inline void apply_cuts(
-    Search* search, Points* points, double least_weight, bint only_deep
-) noexcept nogil:
-    """Sets `uncut`, by the cuts that leave at least this weight. Overwrites the members."""
-    cdef index i, size = points.groups * sizeof(vec)
-    memcpy(search.uncut, points.weight, size)
-    for i in range(search.cut_count):
-        if only_deep and not search.cuts[i].is_deep:
-            continue
-        apply_cut(&search.cuts[i], points, search.uncut)
-        if points.member_weight >= least_weight:
-            memcpy(search.uncut, points.member, size)
-
-
 cdef inline bint find_bulk(Search* search, Points* points, Ellipsoid* bulk) noexcept nogil:
-    """The bulk becomes the members of all the points. False if it lies on a plane."""
+    """The bulk becomes the members of all the points. False if it lies on a plane, even with its
+    discrete columns blurred."""
     if peel_sample(search) == PLANE:
         copy_ellipsoid(bulk, &search.trial)
         return False
 
-    apply_cuts(search, points, points.majority, False)
     # Rows that were peeled off with a cloud, but belong to the bulk, now come back.
     copy_ellipsoid(bulk, &search.whole)
     memset(points.member, 0, points.groups * sizeof(vec))
     points.member_weight = search.pool_weight / search.sample.total_weight * points.total_weight
-    if not grow(search.moments, points, search.uncut, bulk, 1):
-        return False
-    if search.moments.columns.any_discrete:  # their blur may have hidden a plane
-        measure(search.moments, points, bulk)
-        return fit_members(search.moments, points, bulk, False)
-    return True
+    return grow(search.moments, points, points.weight, bulk, 1)

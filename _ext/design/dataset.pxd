@@ -56,7 +56,7 @@ cdef struct Dataset:
     index live  # rows of positive weight
     double typical  # size of the response in `rows`
     double magnitude  # of the numbers that it was computed from, whose rounding it carries
-    # These two only for a family with a dispersion; 1 where it has no trials.
+    # These two are 1 for a family without trials.
     double largest_trials
     double bernoulli_variance  # at the mean share of successes
     double log_density_unit  # see `Family.density_unit`
@@ -301,7 +301,7 @@ cdef inline void count_rows(Dataset* data) noexcept nogil:
             live += where_zero(rows.weight[g], splat(0), splat(1))
         rows.total_weight, data.live = total(weight), <index>total(live)
     data.bernoulli_variance = 1
-    if data.family.has_trials and data.family.has_dispersion and not data.context.stopped:
+    if data.family.has_trials and not data.context.stopped:
         for g in range(rows.groups):
             trials = vmax(rows.trials[g], trials)
             successes += rows.weight[g] * (rows.y[g] + 0.5) / (rows.trials[g] + 1)

@@ -55,7 +55,7 @@ cdef void exponential_log_power_integral(
 
 cdef inline inlined assess_exponential_deviance(vec deviance, Assessment* out) noexcept nogil:
     """On the scale of log y, which the gamma family shares."""
-    out.deviance, out.saturated, out.narrow_saturated = deviance, splat(-1), splat(-1)
+    out.deviance, out.saturated = deviance, splat(-1)
     out.excess, out.excess_variance = deviance - DEVIANCE_MEAN, splat(DEVIANCE_VARIANCE)
 
 

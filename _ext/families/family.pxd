@@ -62,7 +62,6 @@ cdef struct Assessment:
     # How well a row is described, on a scale that a narrow family and its wide one share.
     vec deviance  # twice the log-density's shortfall from `saturated`
     vec saturated  # the most that any eta could give the row, roughly
-    vec narrow_saturated  # the same under the narrow family
     # For a narrow family, the row's score for more dispersion, and the variance of that score.
     vec excess
     vec excess_variance
@@ -149,7 +148,7 @@ cdef inline inlined assess_against(
     vec narrow_saturated, vec log_inflation, const Density* row, Assessment* out
 ) noexcept nogil:
     """For a law whose variance is that of the narrow family times exp(log_inflation)."""
-    out.narrow_saturated, out.saturated = narrow_saturated, narrow_saturated - 0.5 * log_inflation
+    out.saturated = narrow_saturated - 0.5 * log_inflation
     out.deviance = 2 * (out.saturated - row.log.value)
     out.excess = out.excess_variance = splat(0)
 

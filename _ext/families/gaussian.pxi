@@ -1,5 +1,7 @@
 # The Gaussian family: mean eta and standard deviation sigma = exp(s).
 
+from libc.math cimport log
+
 from families.family cimport Assessment, Density, Observations, Power, PowerIntegral, assess_against
 from objective.gaussian_passes cimport gaussian_passes, if_inlier, standard_residual
 from simd.lanes cimport index, splat, vec
@@ -46,9 +48,13 @@ cdef void gaussian_log_power_integral(
 cdef void gaussian_assess(
     const Observations* rows, const Density* density, Assessment* out
 ) noexcept nogil:
+    cdef vec log_ratio = splat(0)
     cdef index g
     for g in range(rows.groups):
-        assess_against(splat(0), splat(0), density + g, out + g)
+        if rows.log_scale_ratio != NULL:
+            log_ratio = rows.log_scale_ratio[g]
+        assess_against(splat(0), 2 * log_ratio, density + g, out + g)
+        out[g].saturated -= log(rows.dispersion)
 
 
 register_family(

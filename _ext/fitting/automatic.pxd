@@ -1,215 +1,318 @@
-# beta="auto": the mildest of a few betas that the data shows no need to leave.
-#
-# `fit_grid` fits the grid roughly, on the sample. `settle` then chooses among those fits, and
-# finishes only the winner on all of the rows. The rules are in comparison.pxd, ties.pxd and
-# varying_scale.pxd, and docs/defaults.md states each.
+# beta="auto" for a linear predictor: the rule's best account says which rows to set aside, and the
+# others are fitted at a mild beta.
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
-from design.basis cimport to_columns
-from fitting.beta_path cimport fit_afresh, fit_at_beta, keep_trial, start_from_s_estimate
-from fitting.comparison cimport choose_by_adequacy, choose_by_residuals, has_distinct_outliers
+from design.dataset cimport Dataset, read_live, take_logarithms
+from design.scaling cimport response_spread
+from fitting.beta_path cimport fit_afresh
 from fitting.descent cimport descend_safely
-from fitting.path_state cimport BetaPath, Trial, restore_basis, set_variance_model
-from fitting.plan cimport ROBUST, PathPoint
-from fitting.review cimport is_pulled_by_cloud
-from fitting.ties cimport find_tied_value, start_from_tied_value
-from fitting.variance_trend cimport Knots
-from fitting.varying_scale cimport Trend, find_trend, fit_varying_scale, load_trend, sharpen_trend
-from objective.divergences cimport Loss
-from objective.exact_fit cimport TIES
-from objective.model cimport estimates_scale
-from runtime.context cimport Context, allocate, new_doubles
-from runtime.linalg cimport copy
-from runtime.quantiles cimport WeightedValue
-from runtime.status cimport COLLAPSED, CONVERGED, EXACT_FIT, INVALID, NOT_CONVERGED, Status
-from simd.lanes cimport LANES, index
-from starts.adequacy cimport Adequacy
-from sums.rows cimport coefficient_count
+from fitting.family_subject cimport FamilySubject, maximise_likelihood, refit_family, reweighted
+from fitting.normal_subject cimport (
+    NormalSubject, fill_least_squares, fit_kept_normal, open_normal_subject, refit_normal
+)
+from fitting.path_state cimport BetaPath, model_rows, restore_basis
+from fitting.plan cimport GIVEN, searches_for_starts
+from fitting.scale_trend cimport Trend
+from objective.exact_fit cimport NOISELESS
+from rule.accounts cimport (
+    Contest, add_start, find_best_account, keep_good_rows, next_start, open_contest,
+    start_from_all_rows, store_probabilities,
+)
+from rule.subject cimport Refit, Subject
+from rule.ties cimport withdraw_tied_votes
+from runtime.context cimport Context, new_doubles, new_vectors
+from runtime.linalg cimport conjugate_direction, copy, factor, largest_entry, packed
+from runtime.status cimport CONVERGED, EXACT_FIT, NOT_CONVERGED, RUNNING, SEPARATED, Status
+from simd.lanes cimport index, splat, total, vabs, vec, where_less
+from starts.leverage cimport HIGH_LEVERAGE_WEIGHT, Leverage, mallows_rows, open_leverage
+from starts.s_estimate cimport INVOLVED, s_estimate
+from starts.search cimport find_s_start, linked_rows
+from sums.rows cimport Rows, at_row, predict
+from sums.sweep cimport sweep
 
 cdef extern from * nogil:
-    const double SCREEN_QUANTILE "2.5"  # passed by 1% of narrow data sets, which then cost more
-    const double PLANNED_OUTLIERS "0.25"  # more rejected rows than this suggest a wrong family
-    # Times outliers / sqrt(n). An overdispersion that accounts for them mostly scores over 2.
-    const double SCORE_PER_OUTLIER "1.25"
+    const double LEAST_CLOUD_SHARE "0.1"  # a Gaussian's search rejects a smaller cloud by itself
 
 
 cdef struct Decision:
     # What was decided for one model.
     double beta
-    double comparable_loss  # see `Adequacy`; infinite without a fit
-    bint doubts_family  # a wide family is worth trying
-    bint is_pulled_by_cloud  # even the best fit of the grid; outside the location-scale families
-    bint holds_scale  # sigma is not estimated, since it would collapse onto ties
-    double outlier_share  # of the rows, by the best fit with one sigma, if that was estimated
-    bint has_variance_trend  # that fit shows one...
-    bint models_variance  # ...and the fit that was kept follows it
-    Knots knots
+    bint widens  # the wider family describes the data better, and nothing was fitted
+    Trend trend  # of a Gaussian's sigma, in standardised units; its slope is NaN if there is none
+
+
+cdef struct Verdicts:
+    # One per row.
+    double* outlier_probability
+    char* set_aside
+    char* is_remote
 
 
 cdef struct Chooser:
     BetaPath* path
-    Trend trend
-    WeightedValue* items  # scratch for sorting the sample
+    Contest contest
+    Subject subject
+    NormalSubject normal
+    FamilySubject other
+    Leverage leverage  # of all the rows
+    vec* frequency  # while the rows that are set aside have no weight in the data
+    vec* vote
+    vec* offset
+    vec* log_response
 
 
-cdef inline void open_chooser(Chooser* chooser, BetaPath* path, index p) noexcept nogil:
+cdef inline void open_chooser(Chooser* chooser, BetaPath* path, index p, index q) noexcept nogil:
     cdef Context* context = path.model.context
-    chooser.path, chooser.trend.scores = path, NULL
-    if path.plan.grid_size and path.model.family.location_scale:
-        path.starts.leverage.recentres = True
-        chooser.trend.coef = new_doubles(context, p)
-        chooser.items = <WeightedValue*>allocate(
-            context, path.starts.sample.capacity * LANES, sizeof(WeightedValue))
+    cdef Subject* subject = &chooser.subject
+    cdef const Dataset* data = path.basis.data
+    chooser.path = path
+    if not path.plan.is_automatic:
+        return
+    subject.context, subject.groups, subject.fit_group = context, data.rows.groups, NULL
+    subject.group_parameters = 0
+    open_contest(&chooser.contest, &path.plan.settings, subject)
+    open_leverage(&chooser.leverage, path.basis, subject.groups, p)
+    open_normal_subject(&chooser.normal, &path.model)
+    chooser.other.path, chooser.leverage.recentres = path, True
+    chooser.normal.theta = chooser.other.theta = new_doubles(context, p + q + 1)
+    chooser.normal.directions = chooser.other.directions = new_doubles(context, packed(p))
+    chooser.frequency = new_vectors(context, subject.groups)
+    chooser.vote = new_vectors(context, subject.groups)
+    chooser.offset = chooser.log_response = NULL
+    if data.family.location_scale and data.offset.base != NULL:
+        chooser.offset = new_vectors(context, subject.groups)
+    if path.plan.narrow.log_response and not data.family.log_response:
+        chooser.log_response = new_vectors(context, subject.groups)
 
 
-cdef inline void fit_grid(BetaPath* path) noexcept nogil:
-    """Into the trials. The plan's points are the grid, strongest first, then the last resorts."""
-    cdef const PathPoint* points = path.plan.points
-    cdef Status status
-    cdef index i
-    for i in range(path.plan.grid_size):
-        path.rough = path.plan.start == ROBUST
-        status = fit_at_beta(path, points + i)
-        if status == COLLAPSED and path.rough and path.starts.sample.partial:
-            path.rough = False  # a bare majority of all the rows can be a minority of the sample
-            status = fit_afresh(path, &points[i].loss)
-        keep_trial(path, &points[i].loss, status, path.trials + i)
+cdef inline bint has_one_scale(const BetaPath* path) noexcept nogil:
+    return path.model.family.location_scale and not path.q
 
 
-cdef inline bint doubts_family(const BetaPath* path, const Trial* fit) noexcept nogil:
-    """A cheap screen, on a narrow family's fit, by a score test for dispersion on its inliers."""
-    cdef const Adequacy* sums = &fit.adequacy
-    if fit.status != CONVERGED:
-        return fit.status != INVALID
-    cdef double n = path.starts.rows.total_weight, outliers = n - sums.inliers
-    # The second term restores what the coefficients have used up.
-    cdef double z = sums.excess / sqrt(sums.excess_variance) + path.p / sqrt(2 * sums.inliers)
-    cdef double score = z if path.model.family.discrete else fabs(z)  # the gamma can be narrower
-    if not has_distinct_outliers(path, sums):
-        return score > SCREEN_QUANTILE or outliers > PLANNED_OUTLIERS * (n - path.p)
-    # The wide family would win by swallowing them, so only the inliers may call for it. The cap
-    # hides most of the dispersion of counts, so their score can afford no higher bound.
-    if path.model.family.discrete:
-        return score > SCREEN_QUANTILE
-    return score > max(SCREEN_QUANTILE, SCORE_PER_OUTLIER * outliers / sqrt(n))
+cdef inline void find_votes(Chooser* chooser) noexcept nogil:
+    cdef const Dataset* data = chooser.path.basis.data
+    cdef Subject* subject = &chooser.subject
+    cdef vec* values = chooser.contest.good  # not yet in use
+    cdef vec unused = splat(0)
+    cdef index g
+    subject.vote = subject.frequency
+    if data.family.discrete or chooser.path.model.known_scale:
+        return
+    for g in range(subject.groups):
+        values[g] = read_live(data, &data.y, g, 0, &unused)
+    if withdraw_tied_votes(
+        values, subject.frequency, subject.groups,
+        chooser.path.plan.settings.tied_share * subject.total_weight, chooser.vote,
+    ):
+        subject.vote = chooser.vote
 
 
-cdef inline Status finish(
-    BetaPath* path, const Trial* grid, const Trial* chosen, Decision* decision
-) noexcept nogil:
-    """Descends from one of the grid's rough fits to the minimum on all of the rows."""
-    decision.beta, path.rough = chosen.beta, False
-    restore_basis(path)
-    copy(path.theta, chosen.theta, coefficient_count(&path.starts.rows) + 1)
-    return descend_safely(path, &path.plan.points[chosen - grid].loss)
-
-
-cdef inline Status finish_with_held_scale(BetaPath* path, Decision* decision) noexcept nogil:
-    """From theta, whose sigma is that of the rows off some ties, at the first last resort."""
-    cdef const Loss* loss = &path.plan.points[path.plan.grid_size].loss
-    path.rough, path.model.known_scale = False, path.theta[path.p]
-    decision.holds_scale, decision.beta = True, loss.power.value
-    return descend_safely(path, loss)
-
-
-cdef inline bint finish_with_varying_scale(
-    Chooser* chooser, Trial* constant, Decision* decision, double* trend_columns
-) noexcept nogil:
-    """Returns whether that worked. If not, the path has one sigma again."""
+cdef inline void describe_subject(Chooser* chooser) noexcept nogil:
     cdef BetaPath* path = chooser.path
-    cdef Trial* spare_grid = path.trials + path.plan.grid_size
-    sharpen_trend(path, constant, &path.plan.points[constant - path.trials].loss, &chooser.trend)
-    to_columns(path.basis, path.p, chooser.trend.coef, path.width, trend_columns)
-    if not load_trend(path, constant, &chooser.trend, chooser.items, &decision.knots):
-        return False
-    cdef const Trial* varying = fit_varying_scale(path, constant, spare_grid)
-    if varying == NULL:
-        return False
-    decision.models_variance = finish(path, spare_grid, varying, decision) == CONVERGED
-    if not decision.models_variance:
-        restore_basis(path)
-        set_variance_model(path, False)
-    return decision.models_variance
-
-
-cdef inline Status settle_location_scale(
-    Chooser* chooser, Decision* decision, double* trend_columns
-) noexcept nogil:
-    cdef BetaPath* path = chooser.path
-    cdef Trial* grid = path.trials
-    cdef Trial* mildest = grid + path.plan.grid_size - 1
-    cdef Trial* strongest = NULL  # that converged
-    cdef index i
-    cdef double tied_value
-    if path.starts.plane == TIES and not path.varies:
-        start_from_s_estimate(path, path.theta)
-        return finish_with_held_scale(path, decision)
-    for i in range(path.plan.grid_size - 1, -1, -1):
-        if grid[i].status == EXACT_FIT:
-            return finish(path, grid, grid + i, decision)
-        if grid[i].status == CONVERGED:
-            strongest = grid + i
-
-    cdef Trial* chosen = choose_by_residuals(path, grid)
-    if estimates_scale(&path.model) and not path.varies:
-        if chosen != NULL:
-            decision.outlier_share = 1 - chosen.inlier_share
-            decision.has_variance_trend = find_trend(path, chosen, &chooser.trend)
-        if (chosen != mildest or decision.has_variance_trend) and (
-            find_tied_value(path, strongest, chooser.items, &tied_value)
-        ):
-            # A stronger fit, or a varying sigma, would only close in on the ties.
-            if mildest.status != CONVERGED:
-                start_from_tied_value(path, tied_value)
-                return finish_with_held_scale(path, decision)
-            chosen = mildest
-        elif decision.has_variance_trend and path.plan.may_model_variance:
-            if finish_with_varying_scale(chooser, chosen, decision, trend_columns):
-                return CONVERGED
-    return NOT_CONVERGED if chosen == NULL else finish(path, grid, chosen, decision)
-
-
-cdef inline Status settle_other_family(BetaPath* path, Decision* decision) noexcept nogil:
-    cdef Trial* chosen = choose_by_adequacy(path, path.trials)
-    if chosen == NULL:
-        return NOT_CONVERGED
-    decision.comparable_loss = chosen.adequacy.comparable_loss
-    decision.doubts_family = doubts_family(path, chosen)
-    decision.is_pulled_by_cloud = is_pulled_by_cloud(&path.starts, chosen)
-    return finish(path, path.trials, chosen, decision)
-
-
-cdef inline Status fit_last_resort(
-    BetaPath* path, const Loss* loss, Decision* decision
-) noexcept nogil:
-    """At a beta below the grid, where the grid gave no fit."""
-    cdef Trial* trial = path.trials
-    path.rough = False
-    decision.beta, decision.doubts_family = loss.power.value, True
-    keep_trial(path, loss, fit_afresh(path, loss), trial)
-    if trial.status == CONVERGED and not path.model.family.location_scale:
-        decision.comparable_loss = trial.adequacy.comparable_loss
-    return trial.status
-
-
-cdef inline Status settle(
-    Chooser* chooser, Decision* decision, double* trend_columns
-) noexcept nogil:
-    """After the grid is fitted. Leaves the fit in `path.theta`."""
-    cdef BetaPath* path = chooser.path
-    cdef Status status
-    cdef index i
-    path.rough = True
-    if path.model.family.location_scale:
-        status = settle_location_scale(chooser, decision, trend_columns)
+    cdef const Dataset* data = path.basis.data
+    cdef Subject* subject = &chooser.subject
+    cdef Rows rows = model_rows(path)
+    cdef vec unused = splat(0)
+    cdef index g
+    subject.frequency, subject.total_weight = rows.weight, rows.total_weight
+    subject.parameters, subject.has_remote_rows = rows.p, rows.p > rows.intercept
+    subject.has_wide_law, subject.response = path.plan.wide != NULL, NULL
+    subject.is_discrete, subject.is_signed = data.family.discrete, True
+    subject.is_binary = not data.family.informative_link or (
+        data.family.has_trials and data.largest_trials == 1)
+    find_votes(chooser)
+    if chooser.offset != NULL:
+        for g in range(rows.groups):
+            chooser.offset[g] = read_live(data, &data.offset, g, 0, &unused) * (
+                1 / response_spread(&data.scaling))
+    if chooser.log_response != NULL:
+        for g in range(rows.groups):
+            chooser.log_response[g] = rows.y[g]
+        rows.y = chooser.log_response
+        take_logarithms(&rows)
+    chooser.normal.rows = chooser.other.rows = rows
+    chooser.normal.rows.q, chooser.normal.rows.offset = 0, NULL
+    chooser.normal.vote, chooser.normal.offset = subject.vote, chooser.offset
+    chooser.other.narrow, chooser.other.wide = path.plan.narrow, path.plan.wide
+    if has_one_scale(path):
+        subject.model, subject.refit = &chooser.normal, refit_normal
     else:
-        status = settle_other_family(path, decision)
-    for i in range(path.plan.grid_size, path.plan.count):
-        if status <= EXACT_FIT or decision.holds_scale:
-            break
-        status = fit_last_resort(path, &path.plan.points[i].loss, decision)
-    if status > EXACT_FIT:
-        decision.comparable_loss = INFINITY
-    path.rough = False
+        subject.model, subject.refit = &chooser.other, refit_family
+    if not (data.family.location_scale or subject.is_binary):
+        subject.response = rows.y
+
+
+cdef inline void start_from_fit(
+    Chooser* chooser, const Rows* linked, const double* theta
+) noexcept nogil:
+    """From the rows near a Gaussian fit on the scale of the link."""
+    cdef vec* start = next_start(&chooser.contest)
+    cdef vec reach = splat(chooser.path.plan.settings.start_cut * theta[linked.p])
+    cdef index g
+    predict(linked, 0, linked.groups, theta, start)
+    for g in range(linked.groups):
+        start[g] = where_less(vabs(linked.y[g] - start[g]), reach, splat(1), splat(0))
+    add_start(&chooser.contest)
+
+
+cdef inline void start_from_search(Chooser* chooser) noexcept nogil:
+    cdef BetaPath* path = chooser.path
+    cdef Rows rows = model_rows(path)
+    cdef Rows linked
+    cdef double* theta = path.starts.thetas
+    if not path.model.family.location_scale:
+        if chooser.subject.is_binary:
+            return
+        linked = linked_rows(&path.starts, &path.starts.rows)
+        path.search_status = s_estimate(
+            &path.starts.s_search, &linked, path.starts.sample.partial, 1, theta)
+    if path.search_status <= EXACT_FIT and not path.model.context.stopped:
+        linked = linked_rows(&path.starts, &rows)
+        start_from_fit(chooser, &linked, theta)
+
+
+cdef inline void start_from_central_rows(Chooser* chooser) noexcept nogil:
+    """A cloud of remote rows can win the search."""
+    cdef Rows rows = model_rows(chooser.path)
+    cdef vec* start = next_start(&chooser.contest)
+    cdef index g
+    cdef vec cloud = splat(0)
+    chooser.leverage.basis, chooser.leverage.known = chooser.path.basis, False
+    cdef const vec* weight = mallows_rows(&chooser.leverage, &rows).weight
+    for g in range(rows.groups):
+        start[g] = where_less(weight[g], HIGH_LEVERAGE_WEIGHT * rows.weight[g], splat(0), splat(1))
+        cloud += rows.weight[g] * (1 - start[g])
+    if total(cloud) > LEAST_CLOUD_SHARE * rows.total_weight or not has_one_scale(chooser.path):
+        add_start(&chooser.contest)
+
+
+cdef inline void find_starts(Chooser* chooser) noexcept nogil:
+    start_from_all_rows(&chooser.contest)
+    if searches_for_starts(chooser.path.plan):
+        start_from_search(chooser)
+        if chooser.subject.has_remote_rows:
+            start_from_central_rows(chooser)
+
+
+cdef inline void keep_deciding_rows(Chooser* chooser, vec* weight) noexcept nogil:
+    """Rows are good after all if some coefficient would be undetermined without them."""
+    cdef NormalSubject* normal = &chooser.normal
+    cdef Refit wanted = Refit(NULL, weight, False, True)
+    cdef Rows leading = normal.rows
+    cdef double* sums = normal.model.irls_sums
+    cdef vec* good = chooser.contest.good
+    cdef vec* along = normal.mean
+    cdef vec bound
+    cdef index g, j, p = leading.p
+    normal.wanted, normal.varies = &wanted, False
+    sweep(normal.model.sweeper, &normal.rows, NULL, fill_least_squares, normal, sums)
+    if factor(p, sums) < INFINITY:
+        return
+    for j in range(p):
+        if sums[packed(j) + j] == 0 and not normal.model.context.stopped:
+            conjugate_direction(j, sums, normal.directions)
+            leading.p, bound = j + 1, splat(INVOLVED * largest_entry(normal.directions, j + 1))
+            predict(&leading, 0, leading.groups, normal.directions, along)
+            for g in range(leading.groups):
+                good[g] = where_less(bound, vabs(along[g]), splat(1), good[g])
+                weight[g] = where_less(bound, vabs(along[g]), chooser.frequency[g], weight[g])
+
+
+cdef inline void set_aside(Chooser* chooser) noexcept nogil:
+    """Takes the outliers' weights out of the data, until `bring_back`."""
+    cdef Rows* rows = &chooser.path.basis.data.rows
+    memcpy(chooser.frequency, rows.weight, rows.groups * sizeof(vec))
+    if keep_good_rows(&chooser.contest, chooser.frequency, rows.weight) < rows.total_weight:
+        keep_deciding_rows(chooser, rows.weight)
+        rows.total_weight = reweighted(rows, rows.weight).total_weight
+        chooser.path.basis.rows.total_weight = rows.total_weight
+
+
+cdef inline void bring_back(Chooser* chooser) noexcept nogil:
+    cdef Rows* rows = &chooser.path.basis.data.rows
+    memcpy(rows.weight, chooser.frequency, rows.groups * sizeof(vec))
+    rows.total_weight = chooser.path.basis.rows.total_weight = chooser.subject.total_weight
+
+
+cdef inline Status fit_kept_rows(Chooser* chooser, Decision* decision) noexcept nogil:
+    """At the mild beta, from their maximum likelihood.
+
+    That is the fit itself if the mild one fails, or narrows onto some of them: onto ties, onto
+    rows with their own coefficients, or onto the quiet ones.
+    """
+    cdef BetaPath* path = chooser.path
+    cdef Rows rows = model_rows(path)
+    cdef double* start = chooser.normal.theta
+    cdef double sigma = 0
+    cdef index k = path.p + path.q
+    cdef bint has_start
+    if has_one_scale(path):
+        sigma = fit_kept_normal(&chooser.normal, &chooser.contest, rows.weight, &decision.trend)
+        has_start = sigma > 0
+    else:
+        has_start = maximise_likelihood(path, &rows, start, True)
+    decision.beta = path.plan.points[0].loss.power.value
+    if has_start and decision.beta:
+        copy(path.theta, start, k + 1)
+        if descend_safely(path, &path.plan.points[0].loss) == CONVERGED and (
+            path.theta[k] >= path.plan.settings.narrowing * sigma
+        ):
+            return CONVERGED
+    decision.beta = 0
+    cdef Status status = fit_afresh(path, &path.model.likelihood)
+    if status == CONVERGED and sigma:
+        path.theta[k] = sigma
+    return status
+
+
+cdef inline void record_verdicts(const Chooser* chooser, const Verdicts* out) noexcept nogil:
+    cdef const Contest* contest = &chooser.contest
+    cdef index row, n = chooser.path.basis.data.n
+    store_probabilities(contest, n, out.outlier_probability)
+    for row in range(n):
+        out.set_aside[row] = out.outlier_probability[row] > 0.5
+    for row in range(n):
+        out.is_remote[row] = at_row(contest.remote, row) > 0
+
+
+cdef inline Status fit_good_rows(Chooser* chooser, Decision* decision) noexcept nogil:
+    set_aside(chooser)
+    cdef Status status = CONVERGED if decision.widens else fit_kept_rows(chooser, decision)
+    bring_back(chooser)
+    return status
+
+
+cdef inline Status fit_automatically(
+    Chooser* chooser, Decision* decision, const Verdicts* verdicts
+) noexcept nogil:
+    """Of the current model. Leaves the fit in `path.theta`, in the standard basis."""
+    cdef BetaPath* path = chooser.path
+    cdef Rows rows = model_rows(path)
+    cdef Status status = CONVERGED
+    cdef index g
+    decision.beta = path.plan.points[0].loss.power.value
+    if path.basis.data.has_no_logarithm:
+        return SEPARATED
+    if path.plan.start == GIVEN:
+        return fit_afresh(path, &path.plan.points[0].loss)
+    if path.model.family.location_scale and searches_for_starts(path.plan):
+        if path.search_status == RUNNING:
+            path.search_status = find_s_start(&path.starts, &rows)
+        if path.search_status == EXACT_FIT and path.starts.plane == NOISELESS:
+            return fit_afresh(path, &path.plan.points[0].loss)
+    describe_subject(chooser)
+    find_starts(chooser)
+    find_best_account(&chooser.contest)
+    if path.model.context.stopped:
+        return status
+    decision.widens = chooser.contest.best.is_wide and not path.model.family.has_dispersion
+    status = fit_good_rows(chooser, decision)
+    if status == NOT_CONVERGED:  # a fill value in X may agree with the fit, and leave it no digits
+        for g in range(rows.groups):
+            chooser.contest.good[g] *= 1 - chooser.contest.remote[g]
+        restore_basis(path)
+        status = fit_good_rows(chooser, decision)
+    record_verdicts(chooser, verdicts)
     return status

@@ -30,6 +30,7 @@ cdef struct DataSummary:
 
 cdef struct Batch:
     index replicates
+    index rows
     Stack x
     Stack y
     Stack weight
@@ -117,7 +118,7 @@ cdef inline ModelOutput output_of(const Batch* batch, index number, index reques
     cdef ModelOutput output = batch.fits
     cdef index cell = number * batch.slots
     output.status += cell
-    output.reviewed_status += cell
+    output.doubt += cell
     output.coef += cell * output.width
     output.dispersion += cell
     if output.scale_width:
@@ -126,7 +127,9 @@ cdef inline ModelOutput output_of(const Batch* batch, index number, index reques
         output.statistics += cell * requests
     if output.decision != NULL:
         output.decision += number
-        output.trend += number * output.width
+        output.verdicts.outlier_probability += number * batch.rows
+        output.verdicts.set_aside += number * batch.rows
+        output.verdicts.is_remote += number * batch.rows
     return output
 
 
@@ -160,13 +163,13 @@ cdef struct Workspace:
 cdef inline void open_workspace(
     Workspace* space, const Batch* batch, const PathPlan* plan, Dataset* data, Context* context
 ) noexcept nogil:
-    cdef index q = batch.scale_predictors + plan.may_model_variance
+    cdef index q = batch.scale_predictors
     point_to_replicate(batch, data, 0)
     open_dataset(data, context)
     open_sweeper(&space.sweeper, context, data.rows.groups, batch.width + q)
     open_basis(&space.basis, data, &space.sweeper, batch.width)
     open_path(&space.path, plan, &space.basis, &space.variance, batch.width, q)
-    open_chooser(&space.chooser, &space.path, batch.width)
+    open_chooser(&space.chooser, &space.path, batch.width, q)
     space.path.has_given_variance = batch.scale_x.first.base != NULL
     if space.path.has_given_variance:
         open_variance(&space.variance, data, &space.sweeper, batch.scale_predictors)

@@ -118,7 +118,7 @@ cdef inline Status fit_from_rivals(BetaPath* path, const Loss* loss, bint warm) 
     """
     cdef Starts* starts = &path.starts
     cdef bint was_alone = (
-        warm and not path.rough and not path.basis.reweighed and starts.minimum_count == 1)
+        warm and not path.basis.reweighed and starts.minimum_count == 1)
     restore_basis(path)
     if path.search_status == RUNNING:
         find_rival_starts(starts)
@@ -137,7 +137,7 @@ cdef inline Status fit_from_rivals(BetaPath* path, const Loss* loss, bint warm) 
         if descend_safely(path, loss) == CONVERGED:
             return CONVERGED
     path.history.count = 0
-    if found == 2 and starts.sample.partial and not path.rough and (
+    if found == 2 and starts.sample.partial and (
         is_lower_on_all_rows(path, loss, second, first)
     ):
         first, second = second, first
@@ -147,7 +147,7 @@ cdef inline Status fit_from_rivals(BetaPath* path, const Loss* loss, bint warm) 
         if descend_safely(path, loss) == CONVERGED:
             return CONVERGED
         first = second
-    return NOT_CONVERGED if warm or path.rough else fit_from_likelihood(path, loss)
+    return NOT_CONVERGED if warm else fit_from_likelihood(path, loss)
 
 
 cdef inline Status fit_robustly(BetaPath* path, const Loss* loss) noexcept nogil:
@@ -261,7 +261,7 @@ cdef inline Status fit_at_beta(BetaPath* path, const PathPoint* point) noexcept 
     cdef Status status = NOT_CONVERGED
     if not point.begins_grid and point.loss.power.value > 0 and path.plan.start != LOWEST:
         if path.plan.start == ROBUST and not path.model.family.location_scale:
-            if path.history.count > 0 or path.rough:
+            if path.history.count > 0:
                 status = fit_from_rivals(path, &point.loss, True)
         elif path.history.count > 0:
             start_from_history(path, &point.loss)
@@ -281,7 +281,6 @@ cdef inline void keep_trial(
     return_to_standard_basis(path)
     copy(trial.theta, path.theta, path.p + path.q + 1)
     if path.model.family.location_scale:
-        trial.inlier_share = path.fit.inlier_share
         return
     trial.adequacy = adequacy_of(&path.starts, trial.theta)
     if path.plan.is_guarded:

@@ -51,8 +51,6 @@ cdef inline Status descend_safely(BetaPath* path, const Loss* loss) noexcept nog
     """Descends on all rows; again, in a basis made for the fit, if the first served it badly."""
     cdef Basis* basis = path.basis
     cdef double* theta = path.theta
-    if path.rough:
-        return descend(&path.fit, &path.starts.rows, loss, theta, RANKING_TOLERANCE)
     cdef Rows rows = model_rows(path)
     cdef Status status = descend(&path.fit, &rows, loss, theta, TOLERANCE)
     if status == CONVERGED and path.plan.requests and is_hessian_stale(path):

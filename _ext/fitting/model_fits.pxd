@@ -1,15 +1,15 @@
 # Everything that a plan asks of one model, written to the output.
 
-from libc.math cimport INFINITY, NAN
+from libc.math cimport NAN
 from libc.string cimport memset
 
 from design.basis cimport to_columns
 from design.variance cimport to_user_scale_coef
-from fitting.automatic cimport Chooser, Decision, fit_grid, settle
+from fitting.automatic cimport Chooser, Decision, Verdicts, fit_automatically
 from fitting.beta_path cimport fit_at_beta, keep_trial, remember_fit
 from fitting.path_state cimport BetaPath, Trial, can_be_fitted, enter_model, model_rows
-from fitting.plan cimport ALONE, NO_REVIEW, PathPoint
-from fitting.review cimport review_alone, review_grid
+from fitting.plan cimport PathPoint
+from fitting.review cimport review
 from objective.statistics cimport NOTHING, Statistics, find_statistics, no_statistics
 from runtime.status cimport CONVERGED, EXACT_FIT, INVALID, Status
 from simd.lanes cimport index
@@ -19,7 +19,7 @@ from sums.rows cimport Rows
 cdef struct ModelOutput:
     # Arrays with one entry per slot. Failed fits have NaN.
     signed char* status
-    signed char* reviewed_status  # after the comparison with the other betas
+    signed char* doubt  # the status that review.pxd would give
     double* coef  # (slots, width), of the standardised columns
     index width
     double* dispersion  # standardised
@@ -29,7 +29,7 @@ cdef struct ModelOutput:
 
     # One per model, and NULL unless beta is "auto".
     Decision* decision
-    double* trend  # (width,): the standardised columns' index of the variance
+    Verdicts verdicts
 
 
 cdef inline void record_fit(
@@ -38,7 +38,7 @@ cdef inline void record_fit(
     cdef double* coef = output.coef + slot * output.width
     cdef double* scale_coef = output.scale_coef + slot * output.scale_width
     cdef index j
-    output.status[slot] = output.reviewed_status[slot] = status
+    output.status[slot] = output.doubt[slot] = status
     for j in range(output.scale_width):
         scale_coef[j] = NAN
     if status > EXACT_FIT:
@@ -72,20 +72,13 @@ cdef inline void record_statistics(
 cdef inline void record_point(
     BetaPath* path, index number, const double* theta, const ModelOutput* output
 ) noexcept nogil:
-    """Of the fit at theta and in this point's trial; then makes the review that is due."""
-    cdef const PathPoint* points = path.plan.points
-    cdef index i, first = number
-    record_fit(path, points[number].slot, path.trials[number].status, theta, output)
-    if points[number].review == NO_REVIEW or path.trials[number].status == INVALID:
-        return
-    while not points[first].begins_grid:
-        first -= 1
-    if points[number].review == ALONE:
-        review_alone(path, path.trials + number, path.trials + path.plan.count)
-    else:
-        review_grid(path, path.trials + first, number + 1 - first)
-    for i in range(first, number + 1):
-        output.reviewed_status[points[i].slot] = path.trials[i].status
+    """Of the fit at theta and in this point's trial."""
+    cdef const PathPoint* point = path.plan.points + number
+    cdef Trial* trial = path.trials + number
+    record_fit(path, point.slot, trial.status, theta, output)
+    if point.is_reviewed:
+        review(path, trial)
+        output.doubt[point.slot] = trial.status
 
 
 cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* output) noexcept nogil:
@@ -108,16 +101,16 @@ cdef inline void fit_points(BetaPath* path, bint valid, const ModelOutput* outpu
         record_point(path, i, path.theta, output)
 
 
-cdef inline void clear_decision(const ModelOutput* output) noexcept nogil:
-    if output.decision != NULL:
-        memset(output.decision, 0, sizeof(Decision))
-        output.decision.comparable_loss = INFINITY
-
-
-cdef inline void record_settled(Chooser* chooser, const ModelOutput* output) noexcept nogil:
-    """What beta="auto" makes of the trials on its grid."""
-    cdef Status status = settle(chooser, output.decision, output.trend)
-    record_fit(chooser.path, 0, status, chooser.path.theta, output)
+cdef inline void record_automatic_fit(
+    Chooser* chooser, bint valid, const ModelOutput* output
+) noexcept nogil:
+    memset(output.decision, 0, sizeof(Decision))
+    output.decision.trend.slope = NAN
+    cdef Status status = INVALID
+    if valid:
+        status = fit_automatically(chooser, output.decision, &output.verdicts)
+    record_fit(
+        chooser.path, 0, INVALID if output.decision.widens else status, chooser.path.theta, output)
 
 
 cdef inline index fit_model(
@@ -127,12 +120,8 @@ cdef inline index fit_model(
     cdef BetaPath* path = chooser.path
     enter_model(path, width)
     cdef bint valid = can_be_fitted(path) and not path.model.context.stopped
-    clear_decision(output)
-    if not path.plan.grid_size:
-        fit_points(path, valid, output)
-    elif valid:
-        fit_grid(path)
-        record_settled(chooser, output)
+    if path.plan.is_automatic:
+        record_automatic_fit(chooser, valid, output)
     else:
-        record_fit(path, 0, INVALID, NULL, output)
+        fit_points(path, valid, output)
     return path.p

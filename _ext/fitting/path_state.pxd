@@ -14,7 +14,7 @@ from objective.statistics cimport Assessor, open_assessor
 from optimize.extrapolation cimport History, open_history
 from runtime.context cimport Context, allocate, new_doubles, new_vectors
 from runtime.status cimport RUNNING, Status
-from simd.lanes cimport LANES, groups_of, index, vec
+from simd.lanes cimport LANES, groups_of, index
 from starts.adequacy cimport Adequacy
 from starts.search cimport Starts, forget_starts, open_starts
 from sums.rows cimport Rows
@@ -25,8 +25,7 @@ cdef struct Trial:
     Status status
     double beta
     double* theta  # in the standard basis
-    double inlier_share  # for a location-scale family
-    Adequacy adequacy  # for the others
+    Adequacy adequacy  # outside the location-scale families
 
 
 cdef struct BetaPath:
@@ -47,22 +46,20 @@ cdef struct BetaPath:
     index p  # its rank
     bint varies  # it has a variance model...
     index q  # ...of this rank, apart from the constant
-    bint rough  # descents stay on the sample, and stop early
     Status search_status  # of its robust starts; RUNNING until they are needed
     double* theta  # these two are padded to whole vectors
     double* slope
-    Trial* trials  # one per point, and as many spare as there are in an automatic grid, or one
+    Trial* trials  # one per point
 
     # Scratch
     double* rivals  # two thetas
     double* lowest  # the theta with the least loss so far
     double* columns  # coefficients of the standardised columns
-    vec* residuals[2]  # of the sample
 
 
 cdef inline Trial* new_trials(Context* context, const PathPlan* plan, index k) noexcept nogil:
     """For up to k coefficients."""
-    cdef index i, count = plan.count + max(plan.grid_size, <index>1)
+    cdef index i, count = plan.count
     cdef Trial* trials = <Trial*>allocate(context, count, sizeof(Trial))
     cdef double* thetas = new_doubles(context, count * (k + 1))
     if not context.stopped:
@@ -76,7 +73,7 @@ cdef inline void open_path(
 ) noexcept nogil:
     """For models of up to p columns, and q more for log sigma."""
     cdef Context* context = basis.data.context
-    cdef index i, k = p + q
+    cdef index k = p + q
     path.plan, path.basis, path.variance = plan, basis, variance
     open_model(&path.model, basis, plan.gaussian, k)
     open_regression(&path.fit, &path.model, k)
@@ -89,8 +86,6 @@ cdef inline void open_path(
     path.slope = <double*>new_vectors(context, groups_of(k + 1))
     path.rivals, path.columns = new_doubles(context, 2 * (p + 1)), new_doubles(context, p)
     path.lowest = new_doubles(context, k + 1)
-    for i in range(2):
-        path.residuals[i] = new_vectors(context, path.starts.sample.capacity)
     path.trials = new_trials(context, plan, k)
 
 
@@ -141,7 +136,7 @@ cdef inline void enter_model(BetaPath* path, index width) noexcept nogil:
     """The one with the first `width` of the nested columns."""
     restore_basis(path)
     path.width, path.p = width, rank_of(path.basis, width)
-    path.search_status, path.rough = RUNNING, False
+    path.search_status = RUNNING
     path.model.known_scale = standardised_known_scale(path.basis.data)
     if not path.model.context.stopped:
         set_variance_model(path, path.has_given_variance)

@@ -4,6 +4,7 @@
 from families.family cimport Family
 from objective.divergences cimport Loss
 from objective.statistics cimport Request
+from rule.settings cimport Settings
 from simd.lanes cimport index
 
 
@@ -14,18 +15,11 @@ cdef enum Start:
     GIVEN
 
 
-cdef enum Review:
-    # What follows the fit at a point: see review.pxd.
-    NO_REVIEW
-    GRID  # of the fits since the beginning of its grid
-    ALONE
-
-
 cdef struct PathPoint:
     Loss loss
     index slot  # in the output
     bint begins_grid  # otherwise it may start from the point before it
-    Review review
+    bint is_reviewed  # see review.pxd
     const Request* requests
 
 
@@ -36,11 +30,15 @@ cdef struct PathPlan:
     bint needs_jacobian  # some request is for TOTAL_VARIANCE
     const Family* gaussian  # see `Model`
     Start start
+    bint is_guarded  # a fit that is not admissible then fails
     const double* given  # the user's coefficients, then the dispersion or those of log sigma
-    # For beta="auto", the leading points are the grid that it chooses from. Otherwise this is 0.
-    index grid_size
-    bint may_model_variance
-    bint is_guarded  # otherwise every minimum that is not degenerate stands, as published
+
+    # For beta="auto", whose one point has the mild beta
+    bint is_automatic
+    Settings settings
+    # The laws that the accounts may have
+    const Family* narrow  # the family named, in a form that can be compared with the wider one
+    const Family* wide  # or NULL; the Gaussian's is itself, with a trend in sigma
 
 
 cdef inline bint searches_for_starts(const PathPlan* plan) noexcept nogil:

@@ -1,21 +1,18 @@
 # The standard errors of finished fits, one on each replicate.
 
-from design.dataset cimport Array, open_dataset
-from design.predictor cimport linear_predictor
-from fitting.automatic cimport Decision
+from design.dataset cimport open_dataset
 from fitting.batch cimport (
     Batch, Stack, is_design_shared, model_width, point_to_replicate, replicate_of
 )
 from fitting.estimate cimport (
     Estimate, open_estimate, place_estimate, place_variance, reload_response
 )
-from fitting.variance_trend cimport normal_score
 from inference.regression cimport ErrorWorkspace, find_estimate_errors, open_error_workspace
 from inference.sandwich cimport Sampling
 from objective.divergences cimport Loss
-from runtime.context cimport Context, new_vectors
+from runtime.context cimport Context
 from runtime.status cimport CONVERGED
-from simd.lanes cimport index, vec
+from simd.lanes cimport index
 
 
 cdef struct Finished:
@@ -29,9 +26,7 @@ cdef struct Finished:
     const double* dispersion
     const index* loss  # a position in `losses`
     const Loss* losses
-    const double* scale_coef  # these three may be NULL
-    const Decision* decision
-    const double* trend
+    const double* scale_coef  # or NULL
 
 
 cdef struct Errors:
@@ -45,7 +40,6 @@ cdef struct BatchWorkspace:
     const Batch* batch
     Stack labels  # of the clusters
     ErrorWorkspace one
-    vec* trend_column
 
 
 cdef inline void open_batch_workspace(
@@ -58,30 +52,6 @@ cdef inline void open_batch_workspace(
     open_dataset(&estimate.data, context)
     open_estimate(estimate, batch.width, q)
     open_error_workspace(&space.one, batch.width, q, sampling)
-    space.trend_column = new_vectors(context, estimate.data.rows.groups if q else 0)
-
-
-cdef inline void restore_variance(
-    BatchWorkspace* space, const Finished* fits, index replicate, const int* columns, index width
-) noexcept nogil:
-    """The user's variance model, or the trend that dispersion="auto" found, if the fit has one."""
-    cdef Estimate* estimate = &space.one.estimate
-    cdef const Batch* batch = space.batch
-    cdef const double* scale_coef = fits.scale_coef + replicate * estimate.variance.width
-    cdef vec* column = space.trend_column
-    cdef Array source = replicate_of(&batch.scale_x, replicate)
-    cdef index g, groups = estimate.rows.groups
-    if scale_coef[0] != scale_coef[0]:
-        return
-    if source.base == NULL:
-        linear_predictor(
-            &estimate.data.scaling, columns, fits.trend + replicate * batch.width, width,
-            &estimate.data.x, estimate.data.n, 0, groups, column,
-        )
-        for g in range(groups):
-            column[g] = normal_score(&fits.decision[replicate].knots, column[g])
-        source = Array(<const char*>column, sizeof(double), 0)
-    place_variance(estimate, source, scale_coef)
 
 
 cdef inline void find_replicate_errors(
@@ -92,6 +62,7 @@ cdef inline void find_replicate_errors(
     cdef const Batch* batch = space.batch
     cdef const int* columns = batch.columns + fits.model[replicate] * batch.width
     cdef const double* coef = fits.coef + replicate * batch.width
+    cdef const double* scale_coef
     cdef index j, width = model_width(batch, fits.model[replicate])
     cdef index entries = 2 * (estimate.data.scaling.predictors + 1)
     point_to_replicate(batch, &estimate.data, replicate)
@@ -103,10 +74,11 @@ cdef inline void find_replicate_errors(
     estimate.loss = fits.losses[fits.loss[replicate]]
     place_estimate(estimate, columns, coef, width, fits.dispersion[replicate])
     if fits.scale_coef != NULL and not estimate.data.context.stopped:
-        restore_variance(space, fits, replicate, columns, width)
+        scale_coef = fits.scale_coef + replicate * estimate.variance.width
+        if scale_coef[0] == scale_coef[0]:  # an exact fit does without its variance model
+            place_variance(estimate, replicate_of(&batch.scale_x, replicate), scale_coef)
 
-    find_estimate_errors(
-        one, columns, coef, width, fits.decision != NULL and fits.decision[replicate].holds_scale)
+    find_estimate_errors(one, columns, coef, width)
     out.sure_inliers[replicate] = one.sure_inliers
     for j in range(width):
         out.error[replicate * out.width + columns[j]] = one.contrasts.error[j]

@@ -5,11 +5,12 @@ from libc.math cimport sqrt
 
 from inference.sandwich cimport LEAST_ROOM, Sandwich
 from runtime.context cimport poll
-from runtime.linalg cimport conjugate_direction, copy, factor, packed
+from runtime.linalg cimport copy, factor, packed
 from simd.lanes cimport LANES, index, largest, splat, total, vec, vmax, vmin
 from simd.vecmath cimport vexp, vlog
+from sums.lengths cimport find_directions, squared_lengths
 from sums.products cimport Block, total_at
-from sums.rows cimport BLOCK, Rows, blocks_of, predict
+from sums.rows cimport BLOCK, Rows, blocks_of
 from sums.sweep cimport sweep
 
 cdef enum:  # the totals of the pass that gives the leverages
@@ -37,32 +38,24 @@ cdef inline void fill_irls_products(
 
 
 cdef inline void find_room(Sandwich* sandwich) noexcept nogil:
-    """A leverage is a sum of squares along directions that are conjugate under the IRLS weights."""
     cdef Rows leading = sandwich.rows
     cdef double* sums = sandwich.sums
     cdef double* directions = sandwich.directions
     cdef const vec* weight
     cdef vec* room
-    cdef vec along[BLOCK]
-    cdef vec inverse_pivot
-    cdef index block, first, groups, g, j, p = leading.p
+    cdef index block, first, groups, g, p = leading.p
     leading.q = 0
     sweep(sandwich.sweeper, &leading, NULL, fill_irls_products, sandwich, sums)
     sandwich.conditioning = factor(p, sums)
     copy(sandwich.gram_factors, sums, packed(p))
-    for j in range(p):
-        conjugate_direction(j, sums, directions + packed(j))
+    find_directions(p, sums, directions)
     for block in range(blocks_of(leading.groups)):
         first = block * BLOCK
         groups = min(<index>BLOCK, leading.groups - first)
         weight, room = sandwich.irls_weight + first, sandwich.room + first
+        squared_lengths(&leading, first, groups, directions, room)
         for g in range(groups):
-            room[g] = splat(1)
-        for j in range(p):
-            leading.p, inverse_pivot = j + 1, splat(sums[packed(j) + j])
-            predict(&leading, first, groups, directions + packed(j), along)
-            for g in range(groups):
-                room[g] -= weight[g] * along[g] * along[g] * inverse_pivot
+            room[g] = 1 - weight[g] * room[g]
         poll(sandwich.sweeper.context, groups * LANES * packed(p))
         if sandwich.sweeper.context.stopped:
             return

@@ -196,14 +196,14 @@ cdef inline void map_to_user(
 
 
 cdef inline void find_estimate_errors(
-    ErrorWorkspace* space, const int* columns, const double* coef, index width, bint holds_scale
+    ErrorWorkspace* space, const int* columns, const double* coef, index width
 ) noexcept nogil:
     """After `place_estimate` with the same columns and coefficients, and any `place_variance`."""
     cdef Estimate* estimate = &space.estimate
     cdef Context* context = estimate.data.context
     cdef bint estimates_dispersion = (
         estimate.data.family.has_dispersion and estimate.dispersion > 0
-        and estimate.data.known_scale == 0 and not holds_scale)
+        and estimate.data.known_scale == 0)
     estimate.rows.z = estimate.basis.rows.z
     space.in_basis = not load_plain_design(space)
     if not space.in_basis:

@@ -59,7 +59,7 @@ cdef struct Sandwich:
 
     # What `find_covariance` finds
     double* gram_factors  # L and 1/D, where L D L' = sum(frequency * irls_weight * z z')
-    double* directions  # the rows of inverse(L), packed. They turn z into the decorrelated design.
+    double* directions  # as `find_directions` has them. They turn z into the decorrelated design.
     vec* room  # one less the weighted leverage of each row, or of one copy of it
     vec* inflation  # undoes the shrinkage of a residual towards its own fit
     vec* score_variance  # under the model, apart from a common factor

@@ -13,7 +13,7 @@ from fitting.batch cimport (
 )
 from fitting.descent cimport STALE_HESSIAN, TOLERANCE
 from fitting.model_fits cimport (
-    ModelOutput, clear_decision, fit_model, record_point, record_settled, record_statistics
+    ModelOutput, fit_model, record_automatic_fit, record_point, record_statistics
 )
 from fitting.path_state cimport BetaPath, Trial, enter_nested_models, restore_basis
 from fitting.plan cimport LIKELIHOOD, ROBUST, PathPlan, PathPoint
@@ -53,7 +53,7 @@ cdef inline bint suits_lockstep(const PathPlan* plan) noexcept nogil:
         if point.loss.power.value < LEAST_BETA:
             return False
     return plan.requests <= MOST_REQUESTS and (
-        plan.start == ROBUST or (plan.start == LIKELIHOOD and not plan.grid_size))
+        plan.start == ROBUST or (plan.start == LIKELIHOOD and not plan.is_automatic))
 
 
 cdef inline Statistics lane_statistics(
@@ -90,7 +90,6 @@ cdef inline void keep_finished(
         lanes_of(&team.safe)[member] = 0
     for i in range(p + 1):
         trial.theta[i] = at_row(found.theta + i, lane)
-    trial.inlier_share = inliers / n
     for i in range(plan.requests):
         output.statistics[point.slot * plan.requests + i] = lane_statistics(
             found, lane, p, point.requests + i, i)
@@ -140,30 +139,6 @@ cdef inline void record_points(Team* team, index member, const ModelOutput* outp
         record_point(path, i, trial.theta, output)
 
 
-cdef inline void choose_beta(
-    Team* team, index member, Chooser* chooser, const ModelOutput* output
-) noexcept nogil:
-    """From the rough fits. The general solver finishes the one that it chooses."""
-    cdef BetaPath* path = team.path
-    cdef Trial* trial
-    cdef index i
-    for i in range(path.plan.grid_size):
-        trial = path.trials + i
-        trial.status, trial.beta = CONVERGED, path.plan.points[i].loss.power.value
-        trial.inlier_share = lanes_of(&team.rough[i].inliers)[member] / <double>team.table.rows
-        read_lane(team.rough[i].theta.at, team.width + 1, member, trial.theta)
-    clear_decision(output)
-    record_settled(chooser, output)
-
-
-cdef inline void fit_automatic_grid(Team* team, const Theta* start) noexcept nogil:
-    """As `fit_grid`, which begins every descent at the start."""
-    cdef index i
-    for i in range(team.path.plan.grid_size):
-        follow_grid(team, start, i, i + 1)
-        team.safe *= 1 - team.rough[i].collapsed
-
-
 cdef inline void fit_every_grid(
     Team* team, const Theta* start, const ModelOutput* outputs
 ) noexcept nogil:
@@ -185,9 +160,7 @@ cdef inline void fit_lanes(Team* team, Theta* start, const ModelOutput* outputs)
         s_estimate(team, start)
     else:
         least_squares(team, start)
-    if plan.grid_size:
-        fit_automatic_grid(team, start)
-    else:
+    if not plan.is_automatic:
         fit_every_grid(team, start, outputs)
     poll(
         team.path.model.context,
@@ -204,11 +177,11 @@ cdef inline index record_member(
         turn_to(team, member)
         return fit_model(chooser, team.width, output)
     enter_member(team, member)
-    if path.plan.start == ROBUST:  # a review or a last resort may ask for it
+    if path.plan.start == ROBUST:  # the automatic fit begins there
         read_lane(start.at, team.width + 1, member, path.starts.thetas)
         path.search_status = CONVERGED
-    if path.plan.grid_size:
-        choose_beta(team, member, chooser, output)
+    if path.plan.is_automatic:
+        record_automatic_fit(chooser, True, output)
     else:
         record_points(team, member, output)
     return team.width

@@ -21,11 +21,6 @@ cdef extern from * nogil:
     const double LARGEST_BOUND "1e280"  # one more leap cannot overflow
 
 
-cdef struct WeightedValue:
-    double value
-    double weight
-
-
 cdef struct Bracket:
     double low  # under the median
     double high  # at or over it
@@ -181,7 +176,3 @@ cdef inline int compare_doubles(const void* first, const void* second) noexcept 
 
 cdef inline void sort(double* values, index count) noexcept nogil:
     qsort(values, count, sizeof(double), compare_doubles)
-
-
-cdef inline void sort_weighted(WeightedValue* items, index count) noexcept nogil:
-    qsort(items, count, sizeof(WeightedValue), compare_doubles)

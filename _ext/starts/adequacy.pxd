@@ -16,30 +16,19 @@ from sums.rows cimport BLOCK, Rows, blocks_of, majority, predict
 cdef extern from * nogil:
     const double DEVIANCE_CAP "9.0"  # three standard deviations
     const double VOTING_WEIGHT "0.01"  # a Mallows weight, at three times the majority's distance^2
-    # Between families, a row that one rejects costs this much more than the worst that it accepts.
-    const double REJECTION_COST "3.0"
     const double GAP_SHARE "0.2"  # with fewer of the doubtful rows short of clear, there is a gap
     # In caps of deviance. A fit to the core of a long-tailed law leaves many rows short of this,
     # even in a small sample, unless it rejects over MOST_FAR_SHARE of them.
     const double FAR_DEVIANCE "6.0"
     const double MOST_FAR_SHARE "0.35"
     const double KEPT_INFORMATION "0.5"  # a fit with less than this share of a rival's is too sure
-    # In the capped loss, for a fit that `is_bolder`. The loss does not charge for remote rows, so
-    # giving them up gains 4 in one clean sample of twenty, and the fit is then far off there.
-    const double BOLD_GAIN "10.0"
 
 
 cdef struct Adequacy:
     double capped_loss
-    double comparable_loss  # the same with REJECTION_COST, to compare a family with its wide one
     double inliers  # the weight of the rows under the cap
-    double near_outliers  # the weight of those past it, but under twice the cap
-    double remote_outliers  # the weight of those past it that have no vote
     bint has_far_outliers  # they are a clear minority, and lie beyond a wide gap
     double information  # of the voting rows, each up to 1; it vanishes as a fit nears separation
-    double saturated_loss  # minus twice the saturated log-likelihood; grows as n log(variance)
-    double excess  # these two sum the fields of `Assessment` over the inliers
-    double excess_variance
 
 
 cdef inline double deviance_cap(const Family* family, const Rows* rows) noexcept nogil:
@@ -66,9 +55,7 @@ cdef inline Adequacy measure_adequacy(
     cdef Assessment found[BLOCK]
     cdef Observations seen
     cdef vec f, vote, deviance, zero = splat(0), most = splat(cap)
-    cdef vec capped = zero, comparable = zero, inliers = zero, information = zero
-    cdef vec saturated = zero, excess = zero, excess_variance = zero, under_twice = zero
-    cdef vec far = zero, remote = zero
+    cdef vec capped = zero, inliers = zero, information = zero, far = zero
     cdef index block, first, groups, g
     for block in range(blocks_of(rows.groups)):
         first = block * BLOCK
@@ -81,28 +68,15 @@ cdef inline Adequacy measure_adequacy(
             f, deviance = rows.weight[first + g], vmin(found[g].deviance, most)
             vote = where_less(VOTING_WEIGHT * f, mallows_weight[first + g], f, zero)
             capped += vote * (deviance - 2 * found[g].saturated)
-            comparable += vote * where_less(
-                deviance, most, deviance - 2 * found[g].saturated,
-                most + REJECTION_COST - 2 * found[g].narrow_saturated,
-            )
             information += vote * vmin(density[g].information, splat(1))
-            saturated += f * found[g].saturated
             inliers += where_less(deviance, most, f, zero)
-            under_twice += where_less(found[g].deviance, most + most, f, zero)
-            remote += where_less(deviance, most, zero, f - vote)
             far += where_less(found[g].deviance, FAR_DEVIANCE * most, zero, f)
-            excess += f * where_less(deviance, most, found[g].excess, zero)
-            excess_variance += f * where_less(deviance, most, found[g].excess_variance, zero)
     poll(context, rows.groups * 8 * (rows.p + ROW_WORK))
     cdef double outliers = rows.total_weight - total(inliers)
     cdef bint has_far_outliers = (
         0 < (1 - GAP_SHARE) * outliers < total(far) * WEIGHT_SLACK
         and outliers * WEIGHT_SLACK < MOST_FAR_SHARE * rows.total_weight)
-    return Adequacy(
-        total(capped), total(comparable), total(inliers), total(under_twice - inliers),
-        total(remote), has_far_outliers,
-        total(information), -2 * total(saturated), total(excess), total(excess_variance),
-    )
+    return Adequacy(total(capped), total(inliers), has_far_outliers, total(information))
 
 
 cdef inline bint describes_minority(const Adequacy* fit, const Rows* rows) noexcept nogil:
@@ -128,12 +102,3 @@ cdef inline bint nearly_separates(
     """It has set rows aside until the rest are all but certain, and is worse for it."""
     return fit.information < KEPT_INFORMATION * likelihood.information and (
         is_outdone(fit, likelihood, p))
-
-
-cdef inline bint is_bolder(
-    const Adequacy* fit, const Adequacy* milder, const Rows* rows
-) noexcept nogil:
-    """It is far nearer to separation; or it rejects more remote rows, and mostly such rows."""
-    cdef double outliers = rows.total_weight - fit.inliers
-    return fit.information < KEPT_INFORMATION * milder.information or (
-        fit.remote_outliers * WEIGHT_SLACK > max(milder.remote_outliers, 0.5 * outliers))

@@ -261,6 +261,19 @@ cdef inline Candidate* polish_best(SSearch* search, const Rows* rows) noexcept n
     return best
 
 
+cdef inline bint is_tilted(
+    SSearch* search, const Rows* rows, const double* theta, const double* rival
+) noexcept nogil:
+    """Whether theta follows a remote cloud that the rival rejects, and fits the others worse."""
+    mallows_rows(search.leverage, rows)
+    cdef Rivalry rivalry = compare_with_rival(
+        search.leverage, search.model.gaussian, rows, theta, rival)
+    # Were theta right, the gain would be chi-squared on p degrees of freedom, times about 2.5
+    # for the inefficiency of an S-estimate. The bound is far into that tail.
+    return has_cloud(&rivalry, rows, CAPTURING_SHARE) and (
+        rivalry.gain > rivalry.dispersion * (4 * rows.p + 20))
+
+
 cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* best) noexcept nogil:
     """Whether the Mallows pilot, which this improves, shows that a remote cloud tilted `best`."""
     cdef Model* model = search.model
@@ -277,11 +290,7 @@ cdef inline bint is_captured(SSearch* search, const Rows* rows, const double* be
         irls_step(model, rows, &at, rival, model.irls_direction)
         shift(p, rival, model.irls_direction, rival[p])
     set_median_scale(model, rows, search.column, rival)
-    rivalry = compare_with_rival(search.leverage, model.gaussian, rows, best, rival)
-    # Were `best` right, the gain would be chi-squared on p degrees of freedom, times about 2.5
-    # for the inefficiency of an S-estimate. The bound is far into that tail.
-    return has_cloud(&rivalry, rows, CAPTURING_SHARE) and (
-        rivalry.gain > rivalry.dispersion * (4 * p + 20))
+    return is_tilted(search, rows, best, rival)
 
 
 cdef inline Status s_estimate(

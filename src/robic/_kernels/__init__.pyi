@@ -4,7 +4,8 @@ In shapes, R counts replicates, M models, S slots (fits per model), W the column
 model, and P predictors. Numbers are standardised unless they are said to be the user's.
 
 The kernels lie below every other layer, so what they take from those is typed `Any`: `data_sets` is
-a `Data`, a `fit` a `KernelFit`, `fits` a `Finished`, and `layout` a density's `Layout`.
+a `Data`, a `fit` a `KernelFit`, `fits` a `Finished`, `layout` a density's `Layout`, and `settings`
+the `RuleSettings`.
 """
 
 from robic._kernels.covariance import *  # noqa: F403

@@ -1,6 +1,7 @@
 """Location and covariance. Here x is (R, n, P), weights are (R or 1, n), and units the user's."""
 
 from collections.abc import Callable
+from typing import Any
 
 from robic._typing import Codes, Floats, Mask
 
@@ -23,6 +24,7 @@ def fit_covariances(
     divergence: str,
     start: str,
     betas: tuple[float, ...] | None,
+    settings: Any,
     absent_weight: float,
     check: Callable[[], None] | None,
 ) -> CovarianceArrays:

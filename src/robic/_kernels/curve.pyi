@@ -35,6 +35,19 @@ class CurveSolver:
         """Sets sigma to the residuals' S-scale, and measures `precision`."""
     def search(self, theta: Floats, orders: Indices) -> None:
         """From the start, in place. `orders` is (predictors, n): the rows, sorted by each."""
+    def judge(
+        self,
+        settings: Any,
+        theta: Floats,
+        guess: Floats,
+        offset: Floats,
+        known_scale: float,
+        has_wide_law: bool,
+    ) -> tuple[Floats, dict[str, float] | None]:
+        """By the rule: each row's probability of being an outlier, and any `Trend` in sigma.
+
+        Theta is a robust fit, and becomes a rough fit to the good rows.
+        """
     def descend(self, theta: Floats, beta: float, holds_scale: bool) -> tuple[int, tuple[str, ...]]:
         """In place. Returns the status, and each parameter's `Role` in curves/descent.pxd."""
     def tangent(self, theta: Floats, centrally: bool = False) -> tuple[Floats, Floats, Floats]:

@@ -85,3 +85,18 @@ class LawSolver:
     def hessian(self, rows: LawRows, power: float, kinked: bool) -> Floats: ...
     def expected_products(self, power: float) -> tuple[Floats, Floats] | None:
         """G and H of one row under the law, at B = power. None unless they are finite."""
+
+def judge_sample(
+    settings: Any,
+    refit: Callable[[Floats, bool], tuple[Floats, Floats] | None],
+    y: Floats,
+    weights: Floats,
+    start: Floats,
+    parameters: int,
+    is_discrete: bool,
+) -> tuple[Floats, float]:
+    """By the rule: each value's probability of being an outlier, and the best account's score.
+
+    `refit(weights, is_first)` fits the law, and returns the `residual` and `saturated` of
+    rule/subject.pxd, or None. `start` is 1 in the values that are surely good.
+    """

@@ -8,8 +8,6 @@ class KernelEstimate:
     """A finished fit on its one data set."""
 
     def __init__(self, fit: Any) -> None: ...
-    def has_variance_trend(self) -> bool:
-        """The test of fitting/variance_trend.pxd."""
     def statistics(self, measure: str, power: float) -> dict[str, float]: ...
     def basis(self) -> tuple[Floats, Floats]:
         """Z, (n, W), and T, where Z is the design times T."""

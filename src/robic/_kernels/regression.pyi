@@ -42,7 +42,8 @@ class Losses:
 class Plan:
     """What to fit and measure for each model.
 
-    With a `grid_size`, the kernels choose among that many leading points, and output one fit.
+    With the rule's `settings`, beta is automatic: the one point has the mild beta, and the accounts
+    may have the `narrow` law or the `wide` one.
     Unless it `is_guarded`, only a degenerate fit fails.
     """
 
@@ -53,20 +54,23 @@ class Plan:
         losses: Losses,
         start: str,
         points: Sequence[Any],
-        grid_size: int,
-        may_model_variance: bool,
         is_guarded: bool,
+        settings: Any = None,
+        narrow: KernelFamily | None = None,
+        wide: KernelFamily | None = None,
     ) -> None: ...
 
 class FitArrays:
     status: Codes  # (R, M, S)
-    reviewed_status: Codes  # likewise, after the comparison with other betas
+    doubt: Codes  # likewise: the status that fitting/review.pxd would give
     coef: Floats  # (R, M, S, W)
     dispersion: Floats  # (R, M, S)
     statistics: NDArray[np.void]  # (R, M, S, requests): `Statistics` in objective/statistics.pxd
     scale_coef: Floats | None  # (R, M, S, 1 + columns of the variance model), the user's
     decision: NDArray[np.void] | None  # (R, M): `Decision` in fitting/automatic.pxd
-    trend: Floats | None  # (R, M, W)
+    outlier_probability: Floats | None  # (R, M, n); this and the next two go with a decision
+    set_aside: Mask | None
+    is_remote: Mask | None
     rank: Indices  # (R, M)
     summary: NDArray[np.void]  # (R,): `DataSummary` in fitting/batch.pxd
     scaling: Floats  # (R, 2, P + 1): centres, then spreads; the response is last
@@ -94,7 +98,7 @@ def fit(
     """
 
 def best_betas(
-    statuses: Codes, verdicts: Codes, values: Floats | None, betas: tuple[float, ...]
+    statuses: Codes, values: Floats | None, betas: tuple[float, ...]
 ) -> tuple[Floats, Codes, Floats, Indices]:
     """The leading fields of `Scores`, from contiguous (R, M, betas). `values` is overwritten."""
 

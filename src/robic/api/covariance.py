@@ -32,9 +32,8 @@ def covariance(
     X : array of shape (n, p) or (n,), or frame
         More rows than columns, and at most 500 columns.
     beta : float, "auto" or a criterion, default "auto"
-        The robustness level; 0 gives the mean and the maximum likelihood covariance. "auto" takes
-        a level that suits p, sets aside a separate cloud or many copies of one row, and takes in
-        the tail of a skewed table.
+        The robustness level; 0 gives the mean and the maximum likelihood covariance. "auto" sets
+        the outliers aside, and fits the rest at a mild level that suits p.
         A criterion such as `ICB()`, or a function of a `Covariance`, chooses from its grid.
     divergence : {"dpd", "gamma"}, default "dpd"
     start : {"robust", "mle", "lowest"}, default "robust"

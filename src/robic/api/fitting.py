@@ -74,8 +74,8 @@ def fit(
     model : Curve or Density, optional
         By default the mean is linear in X. A density takes X=None.
     beta : float, "auto" or a criterion, default "auto"
-        The robustness level: 0 is maximum likelihood. "auto" takes a mild one unless the data
-        shows a need for more. `ICB()` gives Okuno and Shimodaira's choice. Any function of a
+        The robustness level: 0 is maximum likelihood. "auto" sets the outliers aside, and fits the
+        rest at a mild one. `ICB()` gives Okuno and Shimodaira's choice. Any function of a
         `Fit` is a criterion too, and is minimised. A number, a published criterion and your own
         give exactly their estimator, in the family named.
     n_jobs : int, default -1
@@ -111,8 +111,8 @@ def fit(
         What to do with rows that hold NaN, null or masked values.
     dispersion : "auto", False, str or array of shape (n,) or (n, q), default "auto"
         Under robic's own rules for beta, "auto" moves from the Poisson, binomial or exponential to
-        the family with a dispersion where most rows reject the narrow one. With beta="auto" it
-        lets a Gaussian sigma vary where it clearly does. False does neither. A formula such as
+        the family with a dispersion where that describes the data better. With beta="auto" it
+        lets a Gaussian sigma follow the mean likewise. False does neither. A formula such as
         "~ x", or an array, holds the predictors of a Gaussian log(sigma); an intercept is added.
 
     Returns
@@ -167,8 +167,8 @@ def select(
     criterion : a criterion, or a dict of them, optional
         By default `ICB()`, or with `sparse()`, `ExtendedICB()`. Among densities the default allows
         for a pole. Any function of a `Fit` is a criterion too, and is minimised. The criteria of a
-        dict share the fits. The default and robic's own criteria may widen the family, and pass
-        over a fit that outliers have captured. Any other criterion is computed as published.
+        dict share the fits. The default and robic's own criteria may widen the family, and do
+        without remote outliers. Any other criterion is computed as published.
     progress : bool or "auto", default "auto"
         "auto" shows a bar for long searches in a terminal or notebook.
     n_jobs, **options

@@ -138,3 +138,11 @@ def with_weight_kind(data: Data, family: Family, kind: str) -> Data:
     if data.weights is not None and kind == "auto":
         kind = implied_kind(data.weights)
     return rescaled(data._replace(weight_kind=kind)) if kind == "sampling" else data
+
+
+def without(data: Data, set_aside: Mask | None) -> Data:
+    """With no weight on some rows."""
+    if set_aside is None or not set_aside.any():
+        return data
+    weights = np.where(set_aside, 0.0, 1.0 if data.weights is None else data.weights)
+    return data._replace(weights=weights.reshape(-1, weights.shape[-1]))

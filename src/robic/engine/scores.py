@@ -32,7 +32,6 @@ class Solutions(ABC):
 
     method: Method
     status: Codes  # (R, M, betas), contiguous
-    reviewed_status: Codes  # likewise: what a guarded rule makes of each fit
     rank: Indices  # (R, M), contiguous: the number of parameters, without the `dispersions`
     dispersions: int = 0  # parameters that every model has, and that a search does not count
     summary: NDArray[np.void]  # (R,)
@@ -147,11 +146,10 @@ def join_models(parts: Sequence[Scores]) -> Scores:
 def score(solutions: Solutions, rule: BetaRule) -> Scores:
     """Keeps each model's fit at its best beta."""
     criterion, status, per_fit = rule.criterion, solutions.status, solutions.per_fit
-    verdicts = solutions.reviewed_status if rule.is_guarded else status
     if criterion is None:
-        best = kernels.best_betas(status, verdicts, None, ONE_SLOT)
+        best = kernels.best_betas(status, None, ONE_SLOT)
     else:
-        best = kernels.best_betas(status, verdicts, criterion.values(solutions), criterion.betas)
+        best = kernels.best_betas(status, criterion.values(solutions), criterion.betas)
         if (request := criterion.unit_request) is not None:
             traces = solutions.statistics(request)["coefficient_trace"]
             per_fit = per_fit | {"coefficient_trace": traces}

@@ -8,15 +8,10 @@ import numpy as np
 
 from robic._backend import kernels
 from robic._typing import Floats, Indices, Mask
-from robic.families.divergence import Divergence
 
 # A row is an outlier when it is as far into one tail as a normal value beyond 3 sigma.
 OUTLIER_TAIL = 0.0013498980316300957
 BISECTIONS = 64  # one per bit of a double
-# A wide family's first beta is milder, since alpha already absorbs the tails.
-WIDE_BETAS: tuple[float, ...] = (0.1, 0.35, 0.6)
-WIDE_LAST_RESORTS: tuple[float, ...] = (0.05,)
-
 FAMILIES: dict[str, "Family"] = {}
 Kind = TypeVar("Kind", bound="Family")
 
@@ -43,11 +38,6 @@ class Family(ABC):
     has_trials: ClassVar[bool] = False
     fixed_alpha: ClassVar[float] = np.nan  # at which the wide family is this one
 
-    # The grid of beta="auto", and what it tries if no fit there is admissible. docs/defaults.md
-    # gives the reason for each family's.
-    automatic_betas: ClassVar[tuple[float, ...]] = (0.25, 0.5)
-    last_resorts: ClassVar[tuple[float, ...]] = (0.1,)
-
     def __init__(self) -> None:
         traits = self.kernel(trials_given=True)
         self.location_scale = traits.location_scale
@@ -61,12 +51,9 @@ class Family(ABC):
         """Where dispersion="auto" may move to."""
         return None
 
-    def automatic_form(self) -> "Family":
-        """What beta="auto" fits in this family's name."""
-        return self
-
-    def automatic_grid(self, trials_given: bool, divergence: Divergence) -> tuple[float, ...]:
-        return self.automatic_betas
+    def account_kernel(self, trials_given: bool) -> "kernels.KernelFamily":
+        """The form in which the rule compares its likelihood with the wider family's."""
+        return self.kernel(trials_given)
 
     def alpha(self, dispersion: Floats | float) -> Floats | float:
         """Of fits with this dispersion parameter, which is alpha only in a wide family."""
@@ -123,10 +110,12 @@ class Family(ABC):
         lower_to(self.at_least, ~is_high & (tails > 1 - under))
         return tails
 
+    def tail(self, y: Floats, law: Law, under: float = 0.5) -> Floats:
+        """`smaller_tail` of some rows, (n,), each under its own law."""
+        return self.smaller_tail(y, law._replace(eta=law.eta[None]), np.ones(1), under)
+
     def is_outlier(self, y: Floats, law: Law) -> Mask:
-        """Of some rows, (n,), each under its own law."""
-        laws = law._replace(eta=law.eta[None])
-        return self.smaller_tail(y, laws, np.ones(1), OUTLIER_TAIL) < OUTLIER_TAIL
+        return self.tail(y, law, OUTLIER_TAIL) < OUTLIER_TAIL
 
 
 def register(family: type[Kind]) -> type[Kind]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from robic._backend import kernels
 from robic._typing import Floats
-from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, register
+from robic.families.base import Law, register
 from robic.families.binomial import Binomial, chance
 
 # The trapezoid rule in asinh(distance from the mode), which reaches 18 standard deviations.
@@ -38,7 +38,6 @@ def _mean_of_beta_cdf(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
 @register
 class BetaBinomial(Binomial):
     name, support = "betabinomial", "a whole number from 0 to trials"
-    automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
     most_terms = len(STEPS) * Binomial.most_terms  # `at_least` calls SciPy at each step
 
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":

@@ -6,9 +6,6 @@ from robic._backend import kernels
 from robic._typing import Floats
 from robic.families.base import FAMILIES, Family, Law, exp, register
 from robic.families.counts import Counts
-from robic.families.divergence import Divergence
-
-BINARY_BETAS = (0.25, 1.0)  # a mislabelled row is never very unlikely, so it takes a large beta
 
 
 def chance(eta: Floats) -> Floats:
@@ -26,9 +23,6 @@ class Binomial(Counts):
 
     def wide(self) -> Family | None:
         return FAMILIES["betabinomial"]
-
-    def automatic_grid(self, trials_given: bool, divergence: Divergence) -> tuple[float, ...]:
-        return self.automatic_betas if trials_given else BINARY_BETAS
 
     def mean(self, eta: Floats, trials: Floats | float) -> Floats:
         return trials / (1 + exp(-eta))

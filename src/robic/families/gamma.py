@@ -3,11 +3,9 @@
 import numpy as np
 
 from robic._backend import kernels
-from robic._typing import Floats, Mask
+from robic._typing import Floats
 from robic.families.base import (
     BISECTIONS,
-    WIDE_BETAS,
-    WIDE_LAST_RESORTS,
     Family,
     Law,
     exp,
@@ -27,7 +25,6 @@ def _standardised(y: Floats, law: Law) -> Floats:
 class Gamma(Family):
     name, support = "gamma", "a positive number; family='exponential' accepts zeros"
     link = "log"
-    automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return np.maximum(y, TINY)
@@ -84,8 +81,8 @@ class GammaWithZeros(Gamma):
     def kernel(self, trials_given: bool) -> "kernels.KernelFamily":
         return kernels.FAMILIES["gamma_with_zeros"]
 
-    def is_outlier(self, y: Floats, law: Law) -> Mask:
-        return super().is_outlier(np.where(y > 0, y, y[y > 0].min(initial=np.inf) / 2), law)
+    def tail(self, y: Floats, law: Law, under: float = 0.5) -> Floats:
+        return super().tail(np.where(y > 0, y, y[y > 0].min(initial=np.inf) / 2), law, under)
 
 
 GAMMA_WITH_ZEROS = GammaWithZeros()

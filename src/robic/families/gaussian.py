@@ -4,7 +4,6 @@ import numpy as np
 
 from robic._typing import Floats, Mask
 from robic.families.base import Family, Law, bisect, register
-from robic.families.divergence import Divergence
 
 OUTLIER_BOUND = 3  # sigmas: the same rule as OUTLIER_TAIL, without SciPy
 
@@ -13,11 +12,6 @@ OUTLIER_BOUND = 3  # sigmas: the same rule as OUTLIER_TAIL, without SciPy
 class Gaussian(Family):
     name, support = "gaussian", "any finite number"
     link = "identity"
-    last_resorts = (0.1, 0.05)
-
-    def automatic_grid(self, trials_given: bool, divergence: Divergence) -> tuple[float, ...]:
-        # The gamma-divergence rejects more at a given beta, and collapses sooner.
-        return 0.15, 0.4, 1.0 if divergence is Divergence.DPD else 0.7
 
     def nearest_possible(self, y: Floats, trials: float) -> Floats:
         return y

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robic._typing import Floats
-from robic.families.base import WIDE_BETAS, WIDE_LAST_RESORTS, Law, exp, register
+from robic.families.base import Law, exp, register
 from robic.families.binomial import chance
 from robic.families.poisson import Poisson
 
@@ -23,7 +23,6 @@ def _tail(y: Floats, law: Law, upper: bool) -> Floats:
 @register
 class NegativeBinomial(Poisson):
     name = "negbin"
-    automatic_betas, last_resorts = WIDE_BETAS, WIDE_LAST_RESORTS
 
     def wide(self) -> None:
         return None

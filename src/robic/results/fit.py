@@ -9,8 +9,7 @@ import numpy as np
 
 from robic import _limits
 from robic._typing import Floats
-from robic.data.data import Data
-from robic.data.weights import counts_of
+from robic.data.weights import counts_of, without
 from robic.engine.plan import ALL, Grid, Plan
 from robic.engine.rules import FixedBeta
 from robic.errors import EXACT_FIT, Status
@@ -79,7 +78,7 @@ class Fit(Result):
         At beta 0 it is over all the rows. What trials, an exposure or an offset explain does not
         count: y is taken as a proportion or a rate, or less its offset.
         """
-        data, weights = self.data, self.frequencies * (~self.outliers if self.beta else 1)
+        data, weights = self.data, self.frequencies * (~self.outliers if self.is_robust else 1)
         with np.errstate(all="ignore"):  # a row without weight may hold anything
             residuals = self.residuals * (1 if data.exposure is None else data.exposure[0])
         return explained_share(data, self.method.family, residuals, weights)
@@ -197,16 +196,15 @@ class Fit(Result):
         self._require_derivatives()
         return self._hessian()
 
-    def _data_as_fitted(self) -> Data:
-        return self.data
-
     def path(self, betas: tuple[float, ...]) -> Floats:
         """(betas, p): the coefficients of the same model, fitted again at each beta.
 
         :meta private:
         """
         plan, origin = Plan(self.method, FixedBeta, (Grid(betas),)), self.origin
-        (found,) = origin.model.solve(self._data_as_fitted(), origin.alone(), ALL, plan, 1)
+        (found,) = origin.model.solve(
+            without(self.data, self.set_aside), origin.alone(), ALL, plan, 1
+        )
         is_known = (found.status[0, 0, :, None] <= EXACT_FIT) & np.isfinite(self.coef)
         return np.where(is_known, found.theta()[0, 0, :, : len(self.coef)], np.nan)
 
@@ -383,7 +381,7 @@ class Fit(Result):
         """Nothing for a model without predictors, whose residuals are only y less a constant."""
         if not self.data.schema.width:
             return []
-        name = "Robust R-squared (of the rows not flagged)" if self.beta else "R-squared"
+        name = "Robust R-squared (of the rows not flagged)" if self.is_robust else "R-squared"
         return [
             describe_residuals(self.residuals, self.frequencies),
             f"{name}: {self.r_squared:z.4f}",

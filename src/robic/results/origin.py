@@ -28,7 +28,6 @@ class Origin(NamedTuple):
     asked: Method  # before robic chose any other family
     warnings: Sequence[str] = ()
     remarks: Sequence[str] = ()  # on the search: notes that are not also warnings
-    holds_scale: bool = False  # robic fixed sigma, which would have collapsed onto ties
     overruled: Overruled | None = None
 
     def warn(self) -> None:
@@ -42,7 +41,7 @@ class Origin(NamedTuple):
 
     def describe_choice_of_beta(self) -> str:
         if isinstance(self.rule, AutoBeta) or self.overruled is not None:
-            return "chosen as the mildest that the data allows"
+            return "chosen automatically"
         if self.rule.slots == 1:
             return "as given"
         return f"chosen by {type(self.rule.criterion).__name__}"

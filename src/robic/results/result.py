@@ -18,6 +18,7 @@ from robic.criteria.evidence import Request
 from robic.data.data import Data
 from robic.data.schema import Schema
 from robic.errors import Status
+from robic.families.base import OUTLIER_TAIL
 from robic.inference.intervals import StandardErrors
 from robic.inference.matrices import norms
 from robic.inference.restrictions import read_restrictions
@@ -95,7 +96,35 @@ class Result(ABC):
     @property
     @abstractmethod
     def outliers(self) -> Mask:
-        """Which rows lie beyond 3 sigma, (n,); in other families, as far into a tail as that."""
+        """The rows whose `outlier_probability` is over a half, (n,)."""
+
+    @property
+    def outlier_probability(self) -> Floats:
+        """Of each row, (n,). With beta="auto", it is that under the best account of the data.
+
+        At any other beta it passes a half at 3 sigma, or as far into a tail as that: its odds are
+        the chance of a normal value beyond 3 sigma, over the row's own tail probability.
+        """
+        return self.outliers.astype(float)
+
+    def _probability_from(self, tail: Floats) -> Floats:
+        """From each row's smaller tail. Rounding, or a row that was set aside, cannot part it from
+        the flags."""
+        found, flagged = OUTLIER_TAIL / (OUTLIER_TAIL + np.nan_to_num(tail, nan=0.5)), self.outliers
+        return np.where(flagged, found.clip(np.nextafter(0.5, 1)), found.clip(max=0.5))
+
+    @property
+    def set_aside(self) -> Mask:
+        """The rows that the estimate leaves out, (n,). There are none at a given beta."""
+        return np.zeros(self.data.shape[1], bool)
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether outliers could be told from the other rows.
+
+        :meta private:
+        """
+        return self.beta > 0 or self.origin.rule.is_guarded
 
     @property
     def outlier_labels(self) -> list[Any]:

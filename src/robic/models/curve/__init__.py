@@ -2,9 +2,8 @@
 
     Curve -> function -> rows -> starts -> path along beta -> identification -> CurveFit
 
-Near any point a curve is its `tangent`, a linear model, which chooses beta and gives the standard
-errors. `noise` and `near_outliers` serve beta="auto". The kernels, in `_ext/curves`, take the
-differences, the steps and the search.
+Near any point a curve is its `tangent`, a linear model, which gives the standard errors. The
+kernels, in `_ext/curves`, take the differences, the steps, the search and the rule.
 """
 
 from robic.models.curve.fit import CurveFit

@@ -72,20 +72,18 @@ class CurveFit(Fit):
         self._function, self._unit, self._minimum, self._identification = solution.details
         if self._minimum.holds_scale and not method.known_scale:
             method = method._replace(known_scale=solution.scale)
-            origin = origin._replace(holds_scale=True)
         status = STATUSES[solution.status]
         super().__init__(data, method, solution.beta, status, origin)
         self.family = method.family.name
 
     def _rows(self) -> CurveRows:
         """A solver is large and does not pickle, so none is kept."""
-        rows = CurveRows(self._function, self.data, self.method, self._unit, self._minimum.trend)
+        rows = CurveRows(self._function, self.data, self.method, self._unit)
         rows.solver.precision = self._minimum.precision
-        return rows
+        return rows.without(self._minimum.set_aside)
 
-    def _values(self, x: Floats, parameters: Floats | None = None) -> Floats:
-        parameters = self._solution.coef if parameters is None else parameters
-        return curve_at(self._function, self.data.design.orientation, parameters, x)
+    def _values(self, x: Floats) -> Floats:
+        return self.mean_function()(x)
 
     def mean_function(self) -> Callable[[Floats], Floats]:
         return partial(curve_at, self._function, self.data.design.orientation, self._solution.coef)
@@ -95,15 +93,9 @@ class CurveFit(Fit):
         coef = self._minimum.scale_coef
         return None if coef is None else variance_model(self.data, coef)
 
-    def _ratios(self, x: Floats) -> Floats:
-        """Of each row's sigma to the typical one."""
-        trend = self._minimum.trend
-        return np.ones(len(x)) if trend is None else trend.ratios(self._values(x, trend.pilot))
-
-    def _own_ratios(self) -> Floats:
-        """Those of the fitted rows."""
-        data = self.data
-        return self._ratios(data.x[0]) if data.precision is None else data.precision[0] ** -0.5
+    def _own_ratios(self) -> Floats | float:
+        """Of each row's sigma to that of a row whose precision weight is 1."""
+        return 1.0 if self.data.precision is None else self.data.precision[0] ** -0.5
 
     def _jacobian(self, x: Floats, values: Floats) -> Floats:
         """(m, p), at rows where the curve has these finite values."""
@@ -120,7 +112,7 @@ class CurveFit(Fit):
     def tangent(self) -> LinearFit:
         """The fit of the linear model whose columns are the curve's derivatives, at 0.
 
-        With precision weights or a trend, each row is divided by its own share of sigma.
+        With precision weights, each row is divided by its own share of sigma.
         """
         data, p, sigma = self.data, len(self.coef), self._solution.scale
         design, rows = np.zeros((data.y.shape[1], p)), self._rows()
@@ -147,6 +139,11 @@ class CurveFit(Fit):
             self.total_weight,
             self._variance,
         )
+        if (verdicts := self._minimum.verdicts) is not None:
+            estimate.set_aside = verdicts.set_aside
+            if self.status == "converged":
+                estimate.outlier_probability = verdicts.outlier_probability
+            estimate.trend = verdicts.trend and verdicts.trend.in_units_of(sigma / self._unit)
         return LinearFit(estimate, self.status, self.origin)
 
     @property
@@ -184,7 +181,7 @@ class CurveFit(Fit):
 
     @property
     def scales(self) -> Floats:
-        return self.scale * self._own_ratios() if self._variance is None else self.tangent.scales
+        return self.tangent.scales * self._own_ratios()
 
     @property
     def robustness_weights(self) -> Floats:
@@ -193,6 +190,14 @@ class CurveFit(Fit):
     @property
     def outliers(self) -> Mask:
         return self.tangent.outliers
+
+    @property
+    def outlier_probability(self) -> Floats:
+        return self.tangent.outlier_probability
+
+    @property
+    def set_aside(self) -> Mask:
+        return self.tangent.set_aside
 
     @property
     def symmetric_residuals(self) -> Floats:
@@ -206,7 +211,7 @@ class CurveFit(Fit):
         return float(np.log(self._unit))
 
     @np.errstate(all="ignore")
-    def _statistics_with_variance(self, request: Request) -> Mapping[str, float]:
+    def _statistics_of_tangent(self, request: Request) -> Mapping[str, float]:
         """The tangent's, but for the curvature in the empirical trace."""
         power = self.beta if request.power is None else request.power
         found = self.estimate.statistics(request._replace(power=power))
@@ -226,8 +231,8 @@ class CurveFit(Fit):
         }  # fmt: skip
 
     def statistics(self, request: Request) -> Mapping[str, float]:
-        if self._variance is not None:
-            return self._statistics_with_variance(request)
+        if self._variance is not None or self.set_aside.any():
+            return self._statistics_of_tangent(request)
         if request.measure == "total_variance":
             sizes = np.append(np.ones(self.estimate.rank), self.scale)
             root = self._sandwich_root()
@@ -267,7 +272,7 @@ class CurveFit(Fit):
     @np.errstate(all="ignore")
     def _hessian(self) -> Floats:
         hessian, rank = self.estimate.mean_hessian(), self.estimate.rank
-        shares = self.frequencies * self._slopes(self.beta) / self.total_weight
+        shares = self.estimate.fitted_frequency * self._slopes(self.beta) / self.total_weight
         hessian[:rank, :rank] += np.tensordot(shares, self._second_derivatives(), 1)
         return hessian
 
@@ -343,9 +348,11 @@ class CurveFit(Fit):
         rows = NewRows(
             rows.x[finite], (values + rows.offset)[finite], rows.trials[finite], complete
         )
-        ratios = self._ratios(rows.x) * precision_ratios(self.data, X, weights, rows)
         design = self._jacobian(rows.x, values[finite])
-        return rows, NewPoints(design, rows.offset, rows.trials, self.scale * ratios)
+        scales = self.scale * precision_ratios(self.data, X, weights, rows) * np.ones(len(design))
+        if self.estimate.trend is not None:
+            scales = self.estimate.trend_at(design, rows.offset)
+        return rows, NewPoints(design, rows.offset, rows.trials, scales)
 
     def _predict_interval(self, X: Any, level: float, kind: str, given: RowOptions) -> Floats:
         rows, points = self._new_points(X, given, kind != "mean")
@@ -367,12 +374,6 @@ class CurveFit(Fit):
 
     def _changes_to_model(self) -> list[str]:
         notes = changes_to_model(self.origin, self.estimate)
-        if self._minimum.trend is not None:
-            scales = self.scales[self.frequencies > 0]
-            notes.append(
-                f"the noise clearly grows with the curve, so the scale runs from "
-                f"{scales.min():.3g} to {scales.max():.3g}; dispersion=False keeps one scale"
-            )
         roles = zip(self.names, self._minimum.roles, strict=True)
         return notes + [
             f"{name!r} is on its bound, which the intervals and tests ignore"
@@ -384,9 +385,7 @@ class CurveFit(Fit):
         return CurveAdequacy(self.estimate, self.data).notes()
 
     def _describe_dispersion(self) -> list[str]:
-        if self._variance is not None:
-            return describe_dispersion(self.estimate, self.scale)
-        return ["typical " * (self._minimum.trend is not None) + f"scale {self.scale:.5g}"]
+        return describe_dispersion(self.estimate, self.scale)
 
     def _describe_model(self) -> str:
         return f"the curve {self.model.name!r}"

@@ -237,7 +237,8 @@ class Curve(NamedModel):
         if (starts := self._starts(data, method)) is None:
             return Solution(INVALID, np.nan, self._function.start)
         if data.scale_x is not None:
-            return self._solution(starts, starts.rows, fit_with_variance_model(starts, AUTO_BETA))
+            found = fit_with_variance_model(starts, AUTO_BETA)
+            return self._solution(starts, starts.rows.without(found.set_aside), found)
         return self._solution(starts, *fit_automatically(starts))
 
     def fit_of(self, data: Data, method: Method, solution: Solution, origin: Origin) -> CurveFit:

@@ -10,17 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from robic._method import LARGEST_SCALE, SMALLEST_SCALE, Method
-from robic._typing import Floats, Indices
+from robic._typing import Floats, Indices, Mask
 from robic.criteria.evidence import Request
 from robic.data.data import Data
+from robic.engine import settings
 from robic.errors import CONVERGED, EXACT_FIT
 from robic.models.curve.function import CurveFunction, arranged
-from robic.models.curve.noise import NoiseTrend
 from robic.models.curve.tangent import Tangent
+from robic.models.linear.variance import Trend
 
 SAMPLE_ROWS = 800  # a search need only find the basin, and these pin it to a tenth of sigma
 PATTERN_PREDICTORS = 8  # along which the search looks for a pattern in the residuals
 SAME_VALUES = 1e-4  # relative; a solver of differential equations agrees with itself this well
+
+
+class Verdicts(NamedTuple):
+    """What the rule decided."""
+
+    outlier_probability: Floats  # of each row of the data
+    trend: Trend | None  # in the rows' unit
+
+    @property
+    def set_aside(self) -> Mask:
+        return self.outlier_probability > 0.5
 
 
 class Minimum(NamedTuple):
@@ -32,9 +44,13 @@ class Minimum(NamedTuple):
     roles: tuple[str, ...]  # of each parameter: see `Role` in curves/descent.pxd
     holds_scale: bool  # sigma was not estimated
     precision: float  # of the function
-    # With either of these, sigma is the geometric mean of the rows'.
-    trend: NoiseTrend | None
-    scale_coef: Floats | None = None  # of the user's model for log sigma, in the user's units
+    verdicts: Verdicts | None = None
+    # Of the user's model for log sigma, in their units. Sigma is then the rows' geometric mean.
+    scale_coef: Floats | None = None
+
+    @property
+    def set_aside(self) -> Mask | None:
+        return None if self.verdicts is None else self.verdicts.set_aside
 
 
 @cache
@@ -52,8 +68,7 @@ class CurveRows:
         data: Data,
         method: Method,
         unit: float,
-        trend: NoiseTrend | None = None,
-        part: tuple[Indices, Floats | None] | None = None,
+        part: tuple[Indices | slice, Floats | None] | None = None,
     ) -> None:
         self.function, self.data, self.method, self.unit = function, data, method, unit
         if part is None and data.weights is not None:
@@ -65,12 +80,9 @@ class CurveRows:
         if data.offset is not None:
             self.y = self.y - data.offset[0, self.where]
         self.x = arranged(self.predictors, data.design.orientation)
-        self.trend = trend
         self.units: Floats | float = unit  # of each row
         if data.precision is not None:
             self.units = unit / np.sqrt(data.precision[0, self.where])
-        elif trend is not None:
-            self.units = unit * trend.ratios(self.values(trend.pilot))
         self.solver = function.solver(method, self.x, self.y, self.weights, self.units)
 
     def __len__(self) -> int:
@@ -105,17 +117,26 @@ class CurveRows:
         values, design, _ = self.solver.tangent(theta)
         return Tangent(design, self.y / self.units - values, self.weights)
 
-    def anew(self, function: CurveFunction, trend: NoiseTrend | None) -> "CurveRows":
-        """The same rows, for another start or another model of the noise."""
-        part = None if isinstance(self.where, slice) else (self.where, self.weights)
-        return CurveRows(function, self.data, self.method, self.unit, trend, part)
+    def anew(self, function: CurveFunction) -> "CurveRows":
+        """The same rows, for another start."""
+        return CurveRows(function, self.data, self.method, self.unit, (self.where, self.weights))
+
+    def without(self, set_aside: Mask | None) -> "CurveRows":
+        """Some rows of the data lose their weight. The function still sees them, since it may
+        couple its rows."""
+        if set_aside is None or not set_aside.any():
+            return self
+        part = self.where, self.frequency * ~set_aside[self.where]
+        kept = CurveRows(self.function, self.data, self.method, self.unit, part)
+        kept.solver.precision = self.solver.precision
+        return kept
 
     def part(self, places: Indices, weights: Floats | None) -> "CurveRows | None":
         """Some of these rows. None for a function that gives other values on them alone: one that
         couples its rows, as a convolution does, or that holds arrays of their length."""
         whole, chosen = self.values_at_start()[places], (self._in_data(places), weights)
         try:
-            part = CurveRows(self.function, self.data, self.method, self.unit, self.trend, chosen)
+            part = CurveRows(self.function, self.data, self.method, self.unit, chosen)
             values = part.values_at_start()
         except Exception:
             return None
@@ -152,11 +173,20 @@ class CurveRows:
         self.solver.search(theta, np.ascontiguousarray(orders))
         return theta
 
+    def judge(self, robust: Floats, guess: Floats) -> tuple[Floats, Verdicts]:
+        """By the rule. Also gives a rough fit to the good rows, whose sigma is 0 if it has none."""
+        theta, data, probability = robust.copy(), self.data, np.zeros(self.data.shape[1])
+        offset = np.zeros(len(self)) if data.offset is None else data.offset[0, self.where]
+        probability[self.where], trend = self.solver.judge(
+            settings.SETTINGS, theta, guess, offset, self.known_scale, self.method.adapts_dispersion
+        )
+        return theta, Verdicts(probability, None if trend is None else Trend(**trend))
+
     def descend(self, start: Floats, beta: float, held_scale: float = 0.0) -> Minimum:
         theta, scale = start.copy(), held_scale or self.known_scale
         theta[-1] = scale or theta[-1]
         status, roles = self.solver.descend(theta, beta, bool(scale))
-        return Minimum(status, beta, theta, roles, bool(scale), self.solver.precision, self.trend)
+        return Minimum(status, beta, theta, roles, bool(scale), self.solver.precision)
 
     def loss(self, found: Minimum) -> float:
         """At its own beta: -inf for an exact fit, and +inf for a failure."""

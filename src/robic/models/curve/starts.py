@@ -97,7 +97,7 @@ class CurveStarts:
         rescaled, theta = _rescaled_guess(self.sample, self.guess), self.sample.search(self.guess)
         if rescaled is None:
             return theta
-        rows = self.sample.anew(self.sample.function.starting_at(rescaled), self.sample.trend)
+        rows = self.sample.anew(self.sample.function.starting_at(rescaled))
         rival = rows.search(rows.begin())
         return rival if rival[-1] < CLEARLY_CLOSER * theta[-1] else theta
 

@@ -4,15 +4,13 @@ The linear model on the tangent gives the sigmas, and a descent with those held 
 They take turns until neither changes, which is where the joint loss is stationary.
 """
 
-from typing import Any
-
 import numpy as np
 
 from robic._method import GivenStart
 from robic._typing import Floats
 from robic.engine.rules import BetaRule, FixedBeta
 from robic.errors import CONVERGED, EXACT_FIT, NOT_CONVERGED
-from robic.models.curve.rows import CurveRows, Minimum
+from robic.models.curve.rows import CurveRows, Minimum, Verdicts
 from robic.models.curve.starts import CurveStarts
 from robic.models.curve.tangent import from_the_curve
 
@@ -23,11 +21,12 @@ SETTLED = 1e-7  # the change in any row's log sigma; the descents are not much m
 def _with_scales(rows: CurveRows, beta: float, ratios: Floats) -> CurveRows:
     """Rows of one sigma with the same loss. Rho shrinks as a row's own sigma grows."""
     data, factors = rows.data, ratios ** -rows.method.divergence.unit_exponent(beta)
-    precision, weights = np.ones(data.y.shape), np.zeros(data.y.shape)
+    precision = np.ones(data.y.shape)
     precision[0, rows.where] = ratios**-2
-    weights[0, rows.where] = rows.frequency * factors / np.average(factors, weights=rows.frequency)
-    held = data._replace(precision=precision, weights=weights)
-    return CurveRows(rows.function, held, rows.method, rows.unit)
+    part = rows.where, rows.frequency * factors / np.average(factors, weights=rows.frequency)
+    return CurveRows(
+        rows.function, data._replace(precision=precision), rows.method, rows.unit, part
+    )
 
 
 def fit_with_variance_model(starts: CurveStarts, rule: BetaRule) -> Minimum:
@@ -39,17 +38,24 @@ def fit_with_variance_model(starts: CurveStarts, rule: BetaRule) -> Minimum:
     if isinstance(method.start, GivenStart) and len(method.start.theta) >= len(theta):
         start = np.array(method.start.theta[len(theta) - 1 :])
         start[0] -= log_unit
-    moves = np.ones(len(theta) - 1, bool)
+    moves, verdicts = np.ones(len(theta) - 1, bool), None
     for _ in range(MOST_ROUNDS):
         tangent = rows.tangent(np.append(theta[:-1], sigma))
         tangent = tangent._replace(design=tangent.design[:, moves]) if moves.any() else tangent
         fits = tangent.fit(method, rule, sigma, columns, start)
         assert fits.scale_coef is not None
-        decision: Any = fits.decision  # which only beta="auto" makes
-        beta = rule.betas[0] if isinstance(rule, FixedBeta) else decision["beta"].item()
+        if isinstance(rule, FixedBeta):
+            beta = rule.betas[0]
+        else:
+            assert fits.decision is not None and fits.outlier_probability is not None
+            beta = fits.decision["beta"].item()
+            verdicts = Verdicts(np.zeros(rows.data.shape[1]), None)
+            verdicts.outlier_probability[rows.where] = fits.outlier_probability.ravel()
+            rows = rows.without(verdicts.set_aside)
         coef, status = fits.scale_coef.ravel(), fits.status.item()
         if status != CONVERGED or np.isnan(coef[0]):  # one sigma is all that an exact fit has
             plain = rows.descend(theta, beta if np.isfinite(beta) else 0.0)
+            plain = plain._replace(verdicts=verdicts)
             return plain if status <= EXACT_FIT else plain._replace(status=status)
 
         start = np.nan_to_num(coef)
@@ -61,9 +67,8 @@ def fit_with_variance_model(starts: CurveStarts, rule: BetaRule) -> Minimum:
         if found.status != CONVERGED:
             return found
         if np.abs(logs - before).max() < SETTLED:
-            return found._replace(
-                holds_scale=False, scale_coef=np.append(coef[0] + log_unit, coef[1:])
-            )
+            scale_coef = np.append(coef[0] + log_unit, coef[1:])
+            return found._replace(holds_scale=False, verdicts=verdicts, scale_coef=scale_coef)
         theta, moves = found.theta, np.isin(found.roles, ("free", "aliased"))
         method, rule = from_the_curve(method), FixedBeta((beta,))
     return found._replace(status=NOT_CONVERGED)

@@ -1,112 +1,103 @@
-"""beta="auto" for a law: the mildest of a few fits that no stronger one beats.
-
-docs/densities.md states the rule.
-"""
+"""beta="auto" for a law: it is the rule's subject, and the rows that are kept get a mild beta."""
 
 from typing import NamedTuple
 
+import numpy as np
+
+from robic._backend import kernels
+from robic._method import GivenStart
 from robic._typing import Floats
+from robic.data.data import Data
+from robic.data.weights import without
+from robic.engine import settings
 from robic.errors import CONVERGED
-from robic.families import FAMILIES
-from robic.models.density.notes import is_misfit
+from robic.models.density.sample import SortedSample
+from robic.models.density.scores import normal_scores
 from robic.models.density.search import LawSearch, Trial
 
-# The log of E[w ** 2] / E[w] ** 2 for the robustness weights w under the law. It is 0.01 for a
-# normal law at the mildest beta, and infinite where the estimate's variance is.
-MOST_WEIGHT_SPREAD = 0.06
-MILDER, MOST_MILDER_FITS = 1 / 3, 4
-# In log-likelihood, on the rows that the stronger fit accepts.
-CHANCE_GAIN = 1.5  # times beta and the number of parameters; on clean data the gain is negative
-CLEAR_GAIN = 3.0  # times that
-LEAST_GAIN = 0.004  # per row, so that large samples do not switch for trifles
-CLEAR_GAIN_PER_ROW = 0.15  # more than a fit gains by giving up a mere tail
-CLOSER, NOT_MUCH_FARTHER = 0.75, 1.5  # ratios of two misfits
+NO_WEIGHT = 1e-9  # of a row's frequency; its log-density may be too large for any weight to tame
 
 
-class Assessed(NamedTuple):
-    """A rough fit, and how well it describes the rows."""
-
+class AutomaticFit(NamedTuple):
+    search: LawSearch  # on the rows that are kept
     trial: Trial
-    log_density: Floats  # these two are by row of the condensed sample
-    accepted: Floats  # its weight, or 0 for an outlier
-    misfit: float
-
-
-def _assess(search: LawSearch, trial: Trial) -> Assessed:
-    search.solver.place(trial.position, 1)
-    return Assessed(trial, *search.solver.describe(search.sample.condensed))
+    outlier_probability: Floats | None = None  # of each row of the data
+    score: float = -np.inf  # the log-likelihood of the best account, per row
 
 
 def weight_spread(search: LawSearch, beta: float) -> float:
-    """At the solver's present point."""
+    """The log of E[w ** 2] / E[w] ** 2 for the weights w = p ** beta, at the solver's point.
+
+    It is infinite where a pole makes the estimate's variance so.
+    """
     return search.solver.log_integral(2 * beta) - 2 * search.solver.log_integral(beta)
 
 
-def _beats(strong: Assessed, mild: Assessed) -> bool:
-    """It is clearly likelier on the rows that it keeps, and they follow it more closely."""
-    kept = strong.accepted > 0
-    weights = strong.accepted[kept]
-    gain = weights @ (strong.log_density[kept] - mild.log_density[kept])
-    chance = CHANCE_GAIN * strong.trial.beta * strong.trial.position.shape[1]
-    if not gain > max(chance, LEAST_GAIN * weights.sum()):
-        return False
-    # A wide law can follow a far cluster fairly well, so a clear gain needs no closer fit.
-    is_clear = gain > max(CLEAR_GAIN * chance, CLEAR_GAIN_PER_ROW * weights.sum())
-    return strong.misfit < (NOT_MUCH_FARTHER if is_clear else CLOSER) * mild.misfit
+class _Subject:
+    """The law on the values inside its support, for the kernels' rule."""
+
+    def __init__(self, search: LawSearch, robust: Trial) -> None:
+        self.search, self.robust, self.last = search, robust, robust
+        y, weights = search.sample.condensed_values
+        is_inside = search.sample.is_inside(y)
+        self.y, self.weights = y[is_inside], weights[is_inside]
+        self.rows = kernels.LawRows(self.y, self.weights)
+
+    def refit(self, weights: Floats, is_first: bool) -> tuple[Floats, Floats] | None:
+        live, start = weights > NO_WEIGHT * self.weights, self.robust if is_first else self.last
+        rows = kernels.LawRows(self.y[live], weights[live])
+        self.last = self.search.likeliest(rows, start.position)
+        if self.last.status != CONVERGED:
+            return None
+        return normal_scores(self.search, self.last, self.rows, self.y)
+
+    def judge(self) -> tuple[Floats, float]:
+        search, (low, high) = self.search, self.search.sample.core.y[[0, -1]]
+        start = ((self.y >= low) & (self.y <= high)) | (not search.method.searches_for_starts)
+        return kernels.judge_sample(
+            settings.SETTINGS, self.refit, self.y, self.weights, start * 1.0,
+            len(search.law.layout.names), search.sample.discrete,
+        )  # fmt: skip
 
 
-def _is_poor(fit: Assessed, failure: Trial) -> bool:
-    is_evasive = failure.irregular and bool(fit.trial.held)  # it pushed the end out of sight
-    return is_evasive or is_misfit(fit.misfit, fit.accepted.sum())
-
-
-def _grid(search: LawSearch) -> list[float]:
-    """In ascending order."""
-    betas = sorted(FAMILIES["gaussian"].automatic_grid(False, search.method.divergence))
-    return [*FAMILIES["poisson"].automatic_betas, betas[-1]] if search.sample.discrete else betas
-
-
-def _fit_grid(search: LawSearch) -> tuple[list[Assessed], Trial]:
-    """The rough fits that converge, from the strongest, and the last fit that was tried.
-
-    A law with a pole or a very long tail needs a smaller beta than a normal one does, so the grid
-    goes on downwards while the weights are uneven.
-    """
-    betas = _grid(search)
-    least_of_grid = betas[0]
-    for _ in range(MOST_MILDER_FITS):
-        betas.insert(0, float(f"{MILDER * betas[0]:.2g}"))
-    fits: list[Assessed] = []
-    trial = None
-    for beta in reversed(betas):
-        if not fits and beta > betas[0] and search.has_strong_pole(beta):
-            continue
-        trial = search.rough_fit(beta, trial)
-        if trial.status == CONVERGED:
-            fits.append(_assess(search, trial))
-        if beta > least_of_grid:
-            continue
-        if trial.status == CONVERGED:
-            is_even = weight_spread(search, beta) < MOST_WEIGHT_SPREAD
-            if is_even or any(_beats(strong, fits[-1]) for strong in fits[:-1]):
-                break
-        elif fits or beta < least_of_grid or trial.irregular:  # else one milder beta may succeed
+def _robust_fit(search: LawSearch) -> Trial:
+    """A rough one, which says why if the law cannot be fitted. A pole may forbid the mild beta."""
+    mild = settings.SETTINGS.mild_beta
+    for beta in mild, mild / 10:
+        trial = search.rough_fit(beta)
+        if trial.status == CONVERGED or trial.irregular:
             break
-    assert trial is not None
-    return fits, trial
+    return trial
 
 
-def fit_automatically(search: LawSearch) -> Trial:
-    fits, trial = _fit_grid(search)
-    failure = None if trial.status == CONVERGED else trial
-    while fits:
-        mild = fits.pop()
-        # A fit that wins only because a milder one failed must at least describe the data.
-        if failure is not None and _is_poor(mild, failure):
-            continue
-        if not any(_beats(strong, mild) for strong in fits):
-            if (trial := search.finish(mild.trial)).status == CONVERGED:
-                return trial
-            failure = failure or trial
-    assert failure is not None
-    return failure
+def _judge_rows(search: LawSearch, robust: Trial, data: Data) -> tuple[Floats, float]:
+    """A value on an end of the support, or past it, is good only if it has a finite density."""
+    subject, y = _Subject(search, robust), data.y[0]
+    own, score = subject.judge()
+    probability = np.interp(y, subject.y, own)
+    if not (is_inside := search.sample.is_inside(y)).all():
+        heights = search.law.log_density(y[~is_inside], search.parameters(robust))
+        probability[~is_inside] = ~np.isfinite(heights)
+    return probability * (data.frequencies() > 0), score / subject.weights.sum()
+
+
+def _fit_kept_rows(search: LawSearch, robust: Trial) -> Trial:
+    """Maximum likelihood stands if the mild fit fails, or weighs the rows too unevenly."""
+    rule = settings.SETTINGS
+    likeliest = search.rough_fit(0.0, robust)
+    if likeliest.status == CONVERGED:
+        search.solver.place(likeliest.position, 1)
+        if not weight_spread(search, rule.mild_beta) < rule.weight_spread:
+            return search.finish(likeliest)
+    mild = search.finish(search.rough_fit(rule.mild_beta, likeliest))
+    return mild if mild.status == CONVERGED else search.finish(likeliest)
+
+
+def fit_automatically(search: LawSearch, data: Data) -> AutomaticFit:
+    robust = _robust_fit(search)
+    if robust.status != CONVERGED or isinstance(search.method.start, GivenStart):
+        return AutomaticFit(search, search.finish(robust))
+    probability, score = _judge_rows(search, robust, data)
+    if (set_aside := probability > 0.5).any():
+        search = search.on(SortedSample(without(data, set_aside), search.law.layout))
+    return AutomaticFit(search, _fit_kept_rows(search, robust), probability, score)

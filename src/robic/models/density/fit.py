@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from robic._typing import Floats, Mask
 from robic.criteria.evidence import Request
 from robic.data.arrays import to_floats
 from robic.data.data import Data
+from robic.data.weights import without
 from robic.errors import Status
 from robic.families.base import OUTLIER_TAIL
 from robic.inference.intervals import StandardErrors
@@ -25,6 +26,13 @@ from robic.models.named import NamedModel, Solution
 from robic.results.fit import Fit
 from robic.results.new_rows import RowOptions
 from robic.results.origin import Origin
+
+
+class DensityDetails(NamedTuple):
+    """A density's `Solution.details`."""
+
+    trial: Trial
+    outlier_probability: Floats | None = None  # by the rule, whose outliers the trial is without
 
 
 def statistics_of(
@@ -63,16 +71,20 @@ class DensityFit(Fit):
             law.layout.discrete,
             law,
         )
-        self._parameters, self._trial = solution.coef, solution.details
+        self._parameters, (self._trial, self._probability) = solution.coef, solution.details
 
     def __getstate__(self) -> dict[str, Any]:
         remade = ("_sample", "distribution")
         return {name: value for name, value in vars(self).items() if name not in remade}
 
     @cached_property
+    def _kept(self) -> Data:
+        return without(self.data, self.set_aside)
+
+    @cached_property
     def _sample(self) -> SortedSample:
         with np.errstate(all="ignore"):
-            return SortedSample(self.data, self._law.layout)
+            return SortedSample(self._kept, self._law.layout)
 
     def _solver(self) -> "kernels.LawSolver":
         """A new one, so that no result depends on what was asked before."""
@@ -161,27 +173,35 @@ class DensityFit(Fit):
         """(p(y) / p(the likeliest y)) ** beta, (n,): near 0 for an outlier. Where the density has
         a pole, the likeliest y is taken among the rows."""
         if not self.beta:
-            return np.ones(self.data.y.shape[1])
+            return (~self.set_aside).astype(float)
         log_density = self.log_density(self.data.y[0])
-        peak = log_density[self.frequencies > 0].max()
+        peak = log_density[self._kept.frequencies() > 0].max()
         grid = self.distribution.ppf(np.linspace(OUTLIER_TAIL, 1 - OUTLIER_TAIL, 2001))
         heights = self.log_density(grid)
         if 0 < heights.argmax() < len(grid) - 1:
             peak = max(peak, heights.max())
-        return np.exp(self.beta * np.minimum(log_density - peak, 0)) * ~self._set_aside
+        return np.exp(self.beta * np.minimum(log_density - peak, 0)) * ~self.set_aside
 
     @cached_property
     def outliers(self) -> Mask:
-        """Which rows lie as far into a tail as a normal value beyond 3 sigma, (n,)."""
+        if self._probability is not None:
+            return self.set_aside
         y, law = self.data.y[0], self.distribution
         with np.errstate(over="ignore"):  # a tail may reach past the largest double
-            return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL)) | self._set_aside
+            return (y < law.ppf(OUTLIER_TAIL)) | (y > law.isf(OUTLIER_TAIL)) | self.set_aside
 
     @property
-    def _set_aside(self) -> Mask:
-        """The rows that `select` left out by default."""
-        aside = self.data.row_info.set_aside
-        return np.zeros(self.data.y.shape[1], bool) if aside is None else aside
+    def outlier_probability(self) -> Floats:
+        if self._probability is not None:
+            return self._probability.copy()
+        return self._probability_from(np.minimum(*self.tails(self.data.y[0])))
+
+    @property
+    def set_aside(self) -> Mask:
+        if self._probability is not None:
+            return self._probability > 0.5
+        by_selection = self.data.row_info.set_aside
+        return super().set_aside if by_selection is None else by_selection.copy()
 
     # The criterion and its ingredients
 
@@ -191,7 +211,13 @@ class DensityFit(Fit):
 
     @np.errstate(all="ignore")
     def statistics(self, request: Request) -> Mapping[str, float]:
-        return statistics_of(self._solver(), self._rows, self._trial, request)
+        found = statistics_of(self._solver(), self._rows, self._trial, request)
+        if self._kept is not self.data:  # the rows that are set aside are judged too
+            power = self.beta if request.power is None else request.power
+            found["loss"] = self._solver().loss(
+                SortedSample(self.data, self._law.layout).rows, power
+            )
+        return found
 
     @cached_property
     def _mapping(self) -> tuple[Floats, Floats]:
@@ -206,14 +232,16 @@ class DensityFit(Fit):
     def _given_rows(self) -> "kernels.LawRows":
         """In the user's order, and not merged."""
         y = np.where(np.isfinite(self.data.y[0]), self.data.y[0], self._sample.core.y[0])
-        return kernels.LawRows(y, np.ascontiguousarray(self.frequencies))
+        return kernels.LawRows(y, np.ascontiguousarray(self._kept.frequencies()))
 
     @np.errstate(all="ignore")
     def _row_derivatives(self, power: float, curvature: bool) -> Floats:
         rows, (change, relative_curvature) = self._given_rows(), self._mapping
         scores, hessians = self._solver().row_derivatives(rows, power, curvature)
+        scores[..., self.set_aside] = 0
         if hessians is None:
             return -scores.T * (self._unit_factor(power) / change)
+        hessians[..., self.set_aside] = 0
         hessians = hessians.T + scores.T[..., None] * np.diag(relative_curvature)
         return hessians * (self._unit_factor(power) / change) / change[:, None]
 
@@ -233,7 +261,7 @@ class DensityFit(Fit):
 
     @cached_property
     def inference(self) -> LawInference:
-        sample, data = self._sample, self.data
+        sample, data = self._sample, self._kept
         with np.errstate(all="ignore"):
             y, weights = (
                 (sample.y, sample.weights) if self._trial.on_all_rows else sample.condensed_values
@@ -301,10 +329,16 @@ class DensityFit(Fit):
 
     def _changes_to_model(self) -> list[str]:
         notes = []
-        if count := self._set_aside.sum():
+        if self._probability is None and (count := self.set_aside.sum()):
             notes.append(
-                f"{count} outlying rows lie beyond a gap, and were set aside before the laws were "
-                "compared; n, IC_B and the share flagged are those of the other rows"
+                f"{count} outliers were set aside before the laws were compared; n, IC_B and the "
+                "share flagged are those of the other rows"
+            )
+        on_end = self.set_aside & np.isin(self.data.y[0], self._sample.support)
+        if not self.discrete and (count := self.frequencies @ on_end):
+            notes.append(
+                f"{count:g} rows lie on an end of the support, where {self.family} has no finite "
+                "density, so they were set aside; if they are rounded, give their true sizes"
             )
         return notes + [
             f"{self.names[at]} runs to a limit of the law, so it is held where it no longer "

@@ -14,9 +14,9 @@ from robic.data.data import Data
 from robic.engine.plan import ALL, Grid, Replicates, Task
 from robic.engine.rules import Guarded
 from robic.errors import COLLAPSED, CONVERGED, INVALID
-from robic.models.density.automatic import fit_automatically
+from robic.models.density.automatic import AutomaticFit, fit_automatically
 from robic.models.density.default_criterion import DensityICB
-from robic.models.density.fit import DensityFit, statistics_of
+from robic.models.density.fit import DensityDetails, DensityFit, statistics_of
 from robic.models.density.law import DensityLaw, OwnLaw, read_guess
 from robic.models.density.sample import SortedSample
 from robic.models.density.search import LawSearch, Trial
@@ -63,7 +63,7 @@ class Density(NamedModel):
     >>> time = robic.datasets.newcomb()["time"]
     >>> fit = robic.fit(None, time, model=robic.Density(scipy.stats.norm))
     >>> fit.names, fit.coef.round(1)
-    (['loc', 'scale'], array([27.6,  5.2]))
+    (['loc', 'scale'], array([27.7,  5. ]))
     """
 
     default_rule = Guarded(DensityICB())
@@ -138,16 +138,16 @@ class Density(NamedModel):
         self.law.check(sample.core.y)
         return LawSearch(self.law, self._guess, sample, method, self.log_unit(data))
 
-    def pilot(self, data: Data, method: Method) -> LawSearch | None:
-        """A search that stands at the automatic fit, if there is one."""
+    def pilot(self, data: Data, method: Method) -> AutomaticFit | None:
+        """The automatic fit, if there is one. Its solver stands there."""
         sample = SortedSample(data, self.law.layout)
         if self._refusal(sample) is not None:
             return None
-        search = self._search(data, sample, method)
-        if (trial := fit_automatically(search)).status != CONVERGED:
+        found = fit_automatically(self._search(data, sample, method), data)
+        if found.trial.status != CONVERGED:
             return None
-        search.solver.place(trial.position, 1)
-        return search
+        found.search.solver.place(found.trial.position, 1)
+        return found
 
     def prepare_among(
         self, members: Sequence["Density"], task: Task
@@ -157,7 +157,7 @@ class Density(NamedModel):
             yield ALL, task
             return
 
-        def pilots_of(rows: Data) -> list[LawSearch]:
+        def pilots_of(rows: Data) -> list[AutomaticFit]:
             return [pilot for model in members if (pilot := model.pilot(rows, task.method))]
 
         for replicate in range(len(task.data.y)):
@@ -179,12 +179,14 @@ class Density(NamedModel):
             return [Solution(refusal[0], b, nothing, reason=refusal[1]) for b in betas or [np.nan]]
         search = self._search(data, sample, method)
         if betas is None:
-            return [self._solution(search, fit_automatically(search), ())]
+            kept, trial, probability, _ = fit_automatically(search, data)
+            solution = self._solution(kept, trial, ())._replace(warnings=self._warnings(sample))
+            return [solution._replace(details=DensityDetails(trial, probability))]
         # A path begins at the end of the grid that is nearest its start.
-        found, trial = {}, None
+        found, last = {}, None
         for beta in sorted(betas, reverse=method.start is not Start.MLE):
-            trial = search.finish(search.rough_fit(beta, trial if beta else None))
-            found[beta] = self._solution(search, trial, requests)
+            last = search.finish(search.rough_fit(beta, last if beta else None))
+            found[beta] = self._solution(search, last, requests)
         return [found[beta] for beta in betas]
 
     def _solution(self, search: LawSearch, trial: Trial, requests: Sequence[Request]) -> Solution:
@@ -202,7 +204,7 @@ class Density(NamedModel):
                 scale = np.exp(-solver.log_integral(power) / power) or 1.0
         return Solution(
             CONVERGED, trial.beta, coef, scale, size, tuple(statistics),
-            self._warnings(search.sample), trial,
+            self._warnings(search.sample), DensityDetails(trial),
         )  # fmt: skip
 
     def _warnings(self, sample: SortedSample) -> tuple[str, ...]:

@@ -60,8 +60,11 @@ class SortedSample:
         self.total_weight = float(self.weights.sum())
         self.discrete, self.support = layout.discrete, layout.support_of_y()
         # Few continuous laws have a finite density at an end, so the starts do without such rows.
-        low, high = np.add(self.support, [-0.5, 0.5] if layout.discrete else 0)
+        low, high = self._ends = np.add(self.support, [-0.5, 0.5] if layout.discrete else 0)
         self.inside = slice(self.y.searchsorted(low, "right"), self.y.searchsorted(high))
+
+    def is_inside(self, y: Floats) -> Mask:
+        return (y > self._ends[0]) & (y < self._ends[1])
 
     @cached_property
     def _quantiles(self) -> Floats:

@@ -56,10 +56,14 @@ class LawSearch:
         log_unit: float,
     ) -> None:
         self.law, self.guess, self.sample, self.method = law, guess, sample, method
+        self.log_unit = log_unit
         self.solver = open_solver(law, sample, method.divergence, log_unit)
         # One level of differences gives no sign that its steps are too long.
         self._rough_levels = 2 if law.layout.may_move_end or len(law.layout.names) > 2 else 1
         self._starts: dict[bool, Starts] = {}
+
+    def on(self, sample: SortedSample) -> "LawSearch":
+        return LawSearch(self.law, self.guess, sample, self.method, self.log_unit)
 
     def parameters(self, trial: Trial) -> Floats:
         return self.solver.parameters(trial.position[:1])[0, 0]
@@ -70,6 +74,11 @@ class LawSearch:
     def _descend(self, start: Floats, beta: float, budget: int) -> Trial:
         rows, levels = self.sample.condensed, self._rough_levels
         return Trial(*self.solver.descend(rows, rows, start, beta, ROUGH, levels, budget), beta)
+
+    def likeliest(self, rows: "kernels.LawRows", start: Floats) -> Trial:
+        """A rough fit to other rows."""
+        found = self.solver.descend(rows, rows, start, 0.0, ROUGH, self._rough_levels, RIVAL_BUDGET)
+        return Trial(*found, 0.0)
 
     def _sharpen(self, trial: Trial) -> Trial:
         found = self.solver.descend(
@@ -98,13 +107,6 @@ class LawSearch:
         if (robust := beta > 0) not in self._starts:
             self._starts[robust] = Starts(self.law, self.guess, self.solver, self.sample, robust)
         return self._starts[robust]
-
-    def has_strong_pole(self, beta: float) -> bool:
-        """At the first start, too strong for a finite M. A fit would have to blunt it."""
-        if not self.method.searches_for_starts:
-            return False
-        self.solver.place(self._starts_for(beta).rivals[0], self._rough_levels)
-        return self._lacks_integral(beta)
 
     def _replaces(self, rival: Trial, best: Trial) -> bool:
         """Whether the rival is the better fit. A tie goes to it, since the user's own guess is

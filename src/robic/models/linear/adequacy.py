@@ -18,6 +18,7 @@ CRITICAL = 3.29  # the two-sided normal quantile of that level
 MOST_ROWS = 20_000  # the tests take no more: any fault that matters is plain in so many
 # In large samples a fault must also matter.
 LEAST_CURVATURE = 0.02  # a square's share of the weighted residual sum of squares
+LEAST_TREND = 0.15  # the spread of the typical size of a residual, over its mean
 LEAST_SKEWNESS = 0.3
 LEAST_EXCESS = 1.25  # of zeros or of variance, over what the model expects
 LEAST_DOF = 20  # with fewer, an exponential sample often looks too even
@@ -46,7 +47,9 @@ def _thinned(estimate: Estimate) -> tuple[Estimate, Indices]:
     picked = np.s_[::step] if is_all_live else rows  # a slice copies nothing of a very wide X
     arrays: Any = {name: array[:, picked] for name, array in estimate.data.arrays().items()}
     total = estimate.frequency[rows].sum()
-    return replace(estimate, data=estimate.data._replace(**arrays), total_weight=total), rows
+    verdicts = {name: getattr(estimate, name) for name in ("set_aside", "outlier_probability")}
+    own: Any = {name: array[rows] for name, array in verdicts.items() if array is not None}
+    return replace(estimate, data=estimate.data._replace(**arrays), total_weight=total, **own), rows
 
 
 class Adequacy:
@@ -193,7 +196,21 @@ class Adequacy:
             yield f"the residuals are skewed to the {side}, so {effect}"
 
     def _unequal(self) -> Iterator[str]:
-        if self.estimate.variance is None and self.estimate.kernel.has_variance_trend():
+        """Koenker's test, on the sizes of the inliers' residuals."""
+        from scipy.special import chdtri
+
+        estimate, f = self.estimate, self.f[self.inliers]
+        if estimate.variance is not None or estimate.trend is not None or estimate.rank < 2:
+            return
+        root, sizes = np.sqrt(f), abs(self.residuals[self.inliers])
+        design = np.column_stack([root, estimate.basis[0][self.inliers] * root[:, None]])
+        if not np.isfinite(design).all():
+            return
+        mean = f @ sizes / f.sum()
+        explained = np.sum((design @ np.linalg.lstsq(design, (sizes - mean) * root)[0]) ** 2)
+        statistic = f.sum() * explained / max(f @ (sizes - mean) ** 2, np.finfo(float).tiny)
+        is_clear = statistic > chdtri(estimate.rank - 1, LEVEL)
+        if is_clear and explained > f.sum() * (LEAST_TREND * mean) ** 2:
             yield "the size of the residuals changes with the predictors, but the fit has one scale"
 
     def _tied(self) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Makes a `LinearFit`, or the predictor of many, of what the engine chose."""
 
 import math
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from robic._typing import Floats
 from robic.data.data import Data
 from robic.engine.choice import Choice
 from robic.engine.model import Model
-from robic.errors import STATUSES
+from robic.errors import CONVERGED, STATUSES
 from robic.models.linear import diagnostics
 from robic.models.linear.estimate import Estimate
 from robic.models.linear.fit import LinearFit
@@ -27,9 +27,12 @@ def variance_model(data: Data, scale_coef: Floats) -> VarianceModel | None:
     )
 
 
-def _holds_scale(choice: Choice) -> bool:
-    decision = choice.scores.per_model.get("decision")
-    return decision is not None and bool(decision["holds_scale"].item())
+def _of_rows(choice: Choice, name: str) -> Any:
+    """One of the rule's verdicts on each row, if there is one."""
+    if (found := choice.scores.per_replicate.get(name)) is None:
+        return None
+    is_whole = found.shape[1] == choice.data.shape[1]  # a batch holds the dropped rows too
+    return found[0] if is_whole else found[0, choice.data.row_info.kept_rows]
 
 
 def estimate_of(choice: Choice, model: int) -> Estimate:
@@ -43,18 +46,21 @@ def estimate_of(choice: Choice, model: int) -> Estimate:
     if data.cells is not None:
         linear = with_limits(linear, data, method.family, columns[None])
     dispersion, variance = own["dispersion"].item(model), None
-    if _holds_scale(choice):
-        method = method._replace(known_scale=dispersion * linear.spread.item())
-    if "scale_coef" in own and data.scale_x is not None:
+    if "scale_coef" in own:
         variance = variance_model(data, own["scale_coef"][0, model])
-    elif "scale_coef" in own and not math.isnan(own["scale_coef"].item(0, model, 0)):
-        index, knots = replace(linear, coef=own["trend"][:, model]), own["decision"]["knots"][0, 0]
-        trend = Trend(index, knots["at"], knots["score"])
-        variance = VarianceModel(own["scale_coef"][0, model], trend)
     rows, log_unit, _ = scores.summary.item()
-    return Estimate(
+    estimate = Estimate(
         linear, data, method, choice.beta_of(model), dispersion, log_unit, rows, variance
     )
+    if "set_aside" in scores.per_replicate:
+        estimate.set_aside = _of_rows(choice, "set_aside")
+        estimate.total_weight = data.total_weight()
+    if (decision := scores.per_replicate.get("decision")) is not None:
+        if scores.status.item(0, model, scores.beta_index.item(model)) == CONVERGED:
+            estimate.outlier_probability = _of_rows(choice, "outlier_probability")
+        if not math.isnan((trend := decision.item()[-1])[-1]):
+            estimate.trend = Trend(*trend)
+    return estimate
 
 
 def linear_fit(kind: Model, choice: Choice, model: int) -> LinearFit:
@@ -67,12 +73,11 @@ def linear_fit(kind: Model, choice: Choice, model: int) -> LinearFit:
             f"the search ended at max_size={extent.kept + extent.most}, so a larger model may be "
             "better; raise max_size to see"
         )
-    replaced = scores.per_model.get("overruled_dispersion")
-    if replaced is not None and choice.rule.criterion and not math.isnan(replaced.item(model)):
-        overruled = Overruled(choice.rule.criterion.betas[at], replaced.item(model))
+    if "overruled" in scores.per_replicate and (criterion := choice.rule.criterion) is not None:
+        overruled = Overruled(criterion.betas[at], scores.per_replicate["overruled"].item())
     origin = Origin(
         kind, choice.candidates, model, choice.rule, choice.asked, warnings, remarks,
-        _holds_scale(choice), overruled,
+        overruled,
     )  # fmt: skip
     return LinearFit(estimate, STATUSES[status], origin)
 

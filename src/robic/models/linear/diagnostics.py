@@ -9,6 +9,7 @@ from robic.data.candidates import Candidates
 from robic.data.cells import in_pure_cell
 from robic.data.data import Data
 from robic.engine.choice import Choice
+from robic.engine.rules import FixedBeta
 from robic.errors import CAPTURED, COLLAPSED, EXACT_FIT, INVALID, SEPARATED
 from robic.models.linear.adequacy import tied_response
 from robic.models.linear.estimate import Estimate
@@ -19,7 +20,7 @@ from robic.results.text import LISTED, listed
 
 UNCHECKABLE = 2  # among so few rows there is no majority to expose an outlier
 NAMED_LEVELS = 20  # of one factor, in a warning
-# Of a fit at a given beta, by the status that robic's own rules would give it.
+# Of a fit at a given beta, by the status that its review gives it.
 DOUBTS = {
     CAPTURED: "at this beta the fit follows a cloud of remote rows that a more robust fit rejects",
     COLLAPSED: "this fit describes a minority of the rows, which vary more than its family allows",
@@ -92,7 +93,7 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
         found += _skipped(choice.candidates, scores.status[0, :, 0], estimate.total_weight)
         found += _separated_rivals(choice)
     own = scores.per_model
-    if "reviewed_status" in own and (doubt := DOUBTS.get(own["reviewed_status"].item())):
+    if isinstance(choice.rule, FixedBeta) and (doubt := DOUBTS.get(own["doubt"].item())):
         found.append(f"{doubt}; that is the published estimate, so try beta='auto' too")
     if linear.directions is not None:
         found.append(_about_limits(estimate))
@@ -104,19 +105,14 @@ def warnings_about(estimate: Estimate, status: int, choice: Choice) -> list[str]
             )
     (off_centre,) = scores.per_replicate["rows_off_centre"].tolist()
     suspect = data.row_info.categories or (off_centre and min(off_centre) <= UNCHECKABLE)
-    if estimate.beta and suspect and (rare := _rare_levels(linear, data, off_centre)):
+    is_robust = estimate.beta or choice.rule.is_guarded
+    if is_robust and suspect and (rare := _rare_levels(linear, data, off_centre)):
         found.append(
             f"at most {UNCHECKABLE} rows determine a coefficient of {', '.join(rare)}, "
             "so an outlier among them cannot be told from the truth"
         )
     if estimate.variance is not None and data.scale_x is not None:
         found += _about_variance(estimate.variance, data)
-    if "decision" in own and own["decision"]["is_pulled_by_cloud"].item():
-        found.append(
-            "a group of remote rows pulls the fit at every beta, and the other rows alone give a "
-            "clearly different one; robic.plot.leverage shows the group, so check it, or refit "
-            "without it"
-        )
     if status == EXACT_FIT:
         count, rows = tied_response(data.y[0], estimate.frequency)[1], estimate.frequency.sum()
         if rows / 2 < count < rows:

@@ -1,6 +1,6 @@
 """One estimate on its data: each row's law, and rho and its derivatives, row by row and summed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from robic._method import Method
 from robic._typing import Columns, Floats, Mask
 from robic.criteria.evidence import Request
 from robic.data.data import Data
+from robic.data.weights import without
 from robic.families import Law
 from robic.models.linear.plan import losses_of
 from robic.models.linear.predictor import LinearPredictor
@@ -63,6 +64,10 @@ class Estimate:
     log_unit: float  # of the standardised response: see `DataSummary` in the kernels
     total_weight: float
     variance: VarianceModel | None = None  # then the dispersion is the geometric mean of the sigmas
+    # What the rule decided, where it had a say
+    set_aside: Mask | None = None
+    outlier_probability: Floats | None = None
+    trend: Trend | None = None  # it gives the rows' sigmas, but has no part in the loss
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "kernel"}
@@ -74,7 +79,13 @@ class Estimate:
     def frequency(self) -> Floats:
         """0 in a row at its limit, which says nothing of the other coefficients."""
         weights = self._column(self.data.weights, 1.0)
-        return weights if self.linear.directions is None else weights * ~self.at_limit
+        return weights if self.linear.directions is None else np.where(self.at_limit, 0.0, weights)
+
+    @cached_property
+    def fitted_frequency(self) -> Floats:
+        if self.set_aside is None:
+            return self.frequency
+        return np.where(self.set_aside, 0.0, self.frequency)
 
     @cached_property
     def at_limit(self) -> Mask:
@@ -84,7 +95,7 @@ class Estimate:
     def draws(self) -> Floats:
         """How many observations each row counts for in a standard error."""
         is_sampled = self.data.weight_kind == "sampling"
-        return (self.frequency > 0).astype(float) if is_sampled else self.frequency
+        return (self.fitted_frequency > 0).astype(float) if is_sampled else self.fitted_frequency
 
     @cached_property
     def root_precision(self) -> Floats | float:
@@ -119,17 +130,24 @@ class Estimate:
     @cached_property
     def scale_columns(self) -> Floats:
         """(n, columns) of the variance model, which must exist."""
-        if self.variance is not None and isinstance(self.variance.source, Trend):
-            return self.variance.source.column(self.data.x[0])
         assert self.data.scale_x is not None
         return self.data.scale_x[0]
 
     @cached_property
     def scale_ratio(self) -> Floats | float:
         """Each row's sigma over the typical one."""
+        if self.trend is not None:
+            return self.trend_at(self.data.x[0], self.offset) / self.user_sigma
         if self.variance is None:
             return 1 / self.root_precision
         return self.variance.scales(self.scale_columns) / self.user_sigma
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def trend_at(self, x: Floats, offset: Floats) -> Floats:
+        """Sigma in the user's units, at points (m, predictors)."""
+        assert self.trend is not None
+        spread = self.linear.spread.item()
+        return spread * self.trend.scales(self.linear.standardised(x[None])[0] + offset / spread)
 
     @cached_property
     def dispersion_design(self) -> Floats:
@@ -163,9 +181,9 @@ class Estimate:
 
     def kernel_fit(self) -> KernelFit:
         linear = self.linear
-        data, scale_coef = self.data, None
+        data, scale_coef = without(self.data, self.set_aside), None
         if self.variance is not None:
-            data, scale_coef = data._replace(scale_x=self.scale_columns[None]), self.variance.coef
+            scale_coef = self.variance.coef
         if linear.directions is not None:
             data = without_limit_rows(data, linear.directions)
         polynomial, scaling = linear.candidates.polynomial, linear.scaling
@@ -185,6 +203,8 @@ class Estimate:
     def statistics(self, request: Request) -> dict[str, float]:
         power = request.power or 0.0
         found = self.kernel.statistics(request.measure, power)
+        if self.set_aside is not None and self.set_aside.any():  # they are judged too
+            return found | {"loss": replace(self, set_aside=None).statistics(request)["loss"]}
         if self.linear.directions is not None:
             unit, rows = np.array([[self.log_unit], [self.total_weight - self.frequency.sum()]])
             found["loss"] += limit_loss(self.method.divergence, power, unit, rows).item()
@@ -200,10 +220,13 @@ class Estimate:
 
     @cached_property
     def inliers(self) -> Mask:
-        return ~self.method.family.is_outlier(*self.response_and_law)
+        if self.outlier_probability is not None:
+            return self.outlier_probability <= 0.5
+        inliers = ~self.method.family.is_outlier(*self.response_and_law)
+        return inliers if self.set_aside is None else inliers & ~self.set_aside
 
     def relative_weights(self) -> Floats:
-        live = self.frequency > 0
+        live = self.fitted_frequency > 0
         mode = np.where(live, self.method.family.mode(self.response_and_law[1]), 0)
         top = self.terms(self.beta, mode * self.root_precision).weight
         weights = np.minimum(self.own.weight / np.maximum(top, 1e-300), 1) * live
@@ -224,7 +247,7 @@ class Estimate:
 
     def _products(self, design: Floats, weights: Floats) -> Floats:
         """sum(frequency * weights * z z')."""
-        return kernels.products(design, self.frequency * weights)
+        return kernels.products(design, self.fitted_frequency * weights)
 
     def _bordered(self, inner: Floats, lower: Floats, upper: Floats, corner: Floats) -> Floats:
         """`_products` over all of theta, with each block's own weights."""
@@ -232,7 +255,7 @@ class Estimate:
         if not dispersion.shape[1]:
             return self._products(mean, inner)
         below, beside = (
-            (dispersion.T * (self.frequency * weights)) @ mean for weights in (lower, upper)
+            (dispersion.T * (self.fitted_frequency * weights)) @ mean for weights in (lower, upper)
         )
         return np.block(
             [[self._products(mean, inner), beside.T], [below, self._products(dispersion, corner)]]
@@ -265,15 +288,19 @@ class Estimate:
             design *= np.reshape(self.root_precision, (-1, 1))
         return np.fmax(np.fmin(design, LARGEST), -LARGEST), self.dispersion_design
 
+    @property
+    def _is_fitted(self) -> Mask:
+        return ~self.at_limit if self.set_aside is None else ~(self.at_limit | self.set_aside)
+
     def row_gradients(self, power: float) -> Floats:
-        terms, factor = self.terms(power), -self.unit_factor(power) * ~self.at_limit
+        terms, factor = self.terms(power), -self.unit_factor(power) * self._is_fitted
         return kernels.row_gradients(
             np.hstack(self.user_designs), self.rank, factor * terms.score,
             factor * terms.scale_score,
         )  # fmt: skip
 
     def row_hessians(self, power: float) -> Floats:
-        terms, factor = self.terms(power), self.unit_factor(power) * ~self.at_limit
+        terms, factor = self.terms(power), self.unit_factor(power) * self._is_fitted
         return kernels.row_hessians(
             np.hstack(self.user_designs), self.rank, factor * terms.h_eta_eta,
             factor * terms.h_eta_scale, factor * terms.h_scale_scale,

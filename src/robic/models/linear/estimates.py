@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robic._backend import kernels, parallel
 from robic._typing import Codes, Floats, Indices
+from robic.data.weights import without
 from robic.engine.choice import Choice
 from robic.engine.model import Estimates, Model, require_data
 from robic.engine.plan import Task
@@ -37,8 +37,6 @@ class Finished(NamedTuple):
     beta_index: Indices
     betas: Floats  # the distinct ones
     scale_coef: Floats | None
-    decision: NDArray[np.void] | None
-    trend: Floats | None
 
 
 class LinearEstimates(Estimates):
@@ -47,7 +45,7 @@ class LinearEstimates(Estimates):
         self._kind, self._method = kind, choice.method
         self._candidates, self._winner = choice.candidates, choice.winner
         self._status, self._beta = choice.status, choice.beta
-        self._scores = scores = choice.scores.of_models(choice.winner)
+        self._scores = scores = replace(choice.scores.of_models(choice.winner))
         self._linear = linear = predictor_of(choice)
 
         family, dispersion = choice.method.family, scores.per_model["dispersion"][:, 0]
@@ -61,7 +59,7 @@ class LinearEstimates(Estimates):
         self.dispersion = np.where(choice.failed, np.nan, family.alpha(dispersion))
 
     def forget_data(self) -> None:
-        self._task = None
+        self._task, self._scores.per_replicate = None, {}
 
     def means(self, x: Floats, offset: Any, trials: Any, which: Indices | None = None) -> Floats:
         linear = self._linear if which is None else self._linear.replicates(which)
@@ -82,17 +80,17 @@ class LinearEstimates(Estimates):
     def _finished(self) -> Finished:
         scores, beta = self._scores, np.where(self._status == CONVERGED, self._beta, 0)
         own, betas, scaling = scores.per_model, np.unique(beta), self._linear.scaling
-        optional = map(own.get, ("scale_coef", "decision", "trend"))
         arrays = (
             self._winner, self._status, scaling, scaling, scores.log_unit, own["coef"][:, 0],
             own["dispersion"], betas.searchsorted(beta), betas,
-            *(None if array is None else array[:, 0] for array in optional),
+            own["scale_coef"][:, 0] if "scale_coef" in own else None,
         )  # fmt: skip
         return Finished._make(None if a is None else np.ascontiguousarray(a) for a in arrays)
 
     def errors(self, n_jobs: int = 1) -> StandardErrors:
         """Only data sets with many rows can use more threads."""
-        data = fitted = require_data(self._task).data
+        data = require_data(self._task).data
+        data = fitted = without(data, self._scores.per_replicate.get("set_aside"))
         method, status, linear, candidates = (
             self._method,
             self._status,
@@ -115,7 +113,7 @@ class LinearEstimates(Estimates):
             stderr[linear.limits != 0] = np.nan
         stderr[(status == EXACT_FIT)[:, None] & np.isnan(linear.coef)] = np.nan
 
-        all_rows = data.row_counts(self._scores.rows)
+        all_rows = data.row_counts(data.shape[1] if data.weights is None else data.weights.sum(1))
         rows = np.where(self._beta == 0, all_rows, sure_inliers)
         most = residual_dof(rows[:, None], self._scores.rank)
         if not method.family.location_scale:

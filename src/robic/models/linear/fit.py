@@ -11,7 +11,6 @@ from robic import _limits
 from robic._typing import Floats, Mask
 from robic.criteria.evidence import Request
 from robic.data.arrays import wrapped
-from robic.data.data import Data
 from robic.data.new_rows import NewRows, Reader, per_new_row, positive_per_new_row
 from robic.data.schema import Schema
 from robic.errors import Status
@@ -29,7 +28,7 @@ from robic.models.linear.mean import Predictor
 from robic.models.linear.noise import NoiseSample, noise_sample
 from robic.models.linear.notes import changes_to_model, describe_dispersion
 from robic.models.linear.tails import responses_of, smaller_tail
-from robic.models.linear.variance import Trend, refuse_dispersion
+from robic.models.linear.variance import refuse_dispersion
 from robic.results.fit import Fit
 from robic.results.new_rows import RowOptions
 from robic.results.origin import Origin
@@ -117,6 +116,18 @@ class LinearFit(Fit):
         return estimate.method.family.is_outlier(y, law)
 
     @property
+    def set_aside(self) -> Mask:
+        return super().set_aside if self.estimate.set_aside is None else self.estimate.set_aside
+
+    @cached_property
+    def outlier_probability(self) -> Floats:
+        if (own := self.estimate.outlier_probability) is not None:
+            return own
+        if self.status is Status.EXACT_FIT:
+            return self.outliers.astype(float)
+        return self._probability_from(self.method.family.tail(*self.estimate.response_and_law))
+
+    @property
     def symmetric_residuals(self) -> Floats | None:
         if not self.method.family.location_scale:
             return None
@@ -129,7 +140,7 @@ class LinearFit(Fit):
     def coefficient_trace(self, request: Request) -> float:
         if (own := self.origin.overruled) is None:
             return super().coefficient_trace(request)
-        estimate = replace(self.estimate, beta=own.beta, dispersion=own.dispersion)
+        estimate = replace(self.estimate, beta=own.beta, dispersion=own.dispersion, set_aside=None)
         return estimate.statistics(request)["coefficient_trace"]
 
     @property
@@ -182,11 +193,6 @@ class LinearFit(Fit):
     def _wald(self, contrasts: Floats, distance: Floats, kind: str) -> WaldTest:
         return self.inference.wald(contrasts, distance, kind)
 
-    def _data_as_fitted(self) -> Data:
-        if self.estimate.variance is None:
-            return self.data
-        return self.data._replace(scale_x=self.estimate.scale_columns[None])
-
     # New rows
 
     def _predict(self, X: Any, offset: Any, trials: Any) -> Floats:
@@ -218,8 +224,8 @@ class LinearFit(Fit):
         if X is None and np.ndim(given.weights):  # without predictors, one row serves all
             rows = rows.repeated(len(given.weights))
         scales = self.scale * precision_ratios(self.data, X, given.weights, rows)
-        if variance is not None and isinstance(variance.source, Trend):
-            scales = variance.scales(variance.source.column(rows.x))
+        if self.estimate.trend is not None:
+            scales = self.estimate.trend_at(rows.x, rows.offset)
         elif variance is not None and needs_scales:
             columns = variance.read(X, dispersion)
             if X is None:  # the mean has no predictors, so its one row serves all
@@ -252,8 +258,8 @@ class LinearFit(Fit):
     @cached_property
     def _noise(self) -> NoiseSample | None:
         """None where intervals for new rows trust the family's shape."""
-        has_given_scale = self.method.known_scale is not None and not self.origin.holds_scale
-        is_robust = self.beta > 0 and self.status is not Status.EXACT_FIT
+        has_given_scale = self.method.known_scale is not None
+        is_robust = self.is_robust and self.status is not Status.EXACT_FIT
         if self.method.family.location_scale and is_robust and not has_given_scale:
             return noise_sample(self.inference)
         return None

@@ -70,7 +70,7 @@ class Inference:
 
     def _products(self, weights: Floats) -> Floats:
         """sum(frequency * weights * z z')."""
-        return self._default.products(self.estimate.frequency * weights)
+        return self._default.products(self.estimate.fitted_frequency * weights)
 
     def _expected_products(self, power: float, other: float, rows: Mask | bool) -> Floats:
         """Of the scores of the losses at two powers, under the model, over some rows."""
@@ -80,9 +80,9 @@ class Inference:
     def _model_based(self) -> Floats:
         estimate, beta = self.estimate, self.estimate.beta
         if estimate.method.family.location_scale and estimate.variance is None:
-            own, f = estimate.own, estimate.frequency
+            own, f = estimate.own, estimate.fitted_frequency
             inflation = (f @ own.score**2) * (f @ own.weight) / (f @ own.h_eta_eta) ** 2
-            inflation *= estimate.total_weight / (estimate.total_weight - self.rank)
+            inflation *= f.sum() / (f.sum() - self.rank)
             return inflation * inverse(self._products(own.weight))
         kept = estimate.inliers | (beta == 0)
         bread = inverse(self._expected_products(beta, 0, kept))

@@ -18,7 +18,7 @@ from robic.engine.model import Chunking, Model
 from robic.engine.plan import ALL, Plan, Replicates, Search, Task, make_plan
 from robic.engine.rules import AutoBeta, BetaRule, Guarded
 from robic.errors import FitError
-from robic.models.linear import dense_core, widening
+from robic.models.linear import guards
 from robic.models.linear.assembly import linear_fit, predictor_of
 from robic.models.linear.estimates import LinearEstimates
 from robic.models.linear.failures import explain_failure
@@ -32,7 +32,13 @@ from robic.models.linear.solve import fit_models
 CHUNK_WORK = 1e8  # about 25 ms: long beside a thread's overhead, short beside a person's patience
 CHUNK_NUMBERS = 2**20  # in the kernels' output, which then fits in the last cache
 LEAST_MODELS = 8  # per chunk, so that a short run of nested models shares its basis
+AUTOMATIC_FITS = 10  # about what the accounts of beta="auto" cost
 SPARSE_RULE = Guarded(ExtendedICB())
+
+
+def _is_guarded_selection(rule: BetaRule) -> bool:
+    """A likelihood is computed as named."""
+    return rule.is_guarded and rule.criterion is not None and rule.criterion.betas != (0.0,)
 
 
 class LinearModel(Model):
@@ -66,18 +72,15 @@ class LinearModel(Model):
     def company(self, task: Task, rule: BetaRule) -> Hashable:
         plan, _ = make_plan(task.method, (rule,))
         in_lockstep = task.data.is_batch and kernel_plan(plan, task.data).suits_lockstep
-        return in_lockstep, widening.applies(task.data, task.method, rule)
+        return in_lockstep, _is_guarded_selection(rule)
 
     def prepare(self, task: Task) -> Iterable[tuple[Replicates, Task]]:
-        family, rule = task.method.family, task.rules[0]
-        if family.location_scale:
-            return ((ALL, task),)
-        if task.data.cells is not None:
-            task = task._replace(data=without_idle_cells(task.data, family))
-        if isinstance(rule, AutoBeta):
-            return ((ALL, widening.in_automatic_form(task)),)
-        if widening.applies(task.data, task.method, rule):
-            return widening.by_family(self, task)
+        data, method = task.data, task.method
+        if data.cells is not None and not method.family.location_scale:
+            task = task._replace(data=without_idle_cells(data, method.family))
+        may_widen = method.adapts_dispersion and not data.is_binary(method.family)
+        if may_widen and method.family.wide() and _is_guarded_selection(task.rules[0]):
+            return guards.by_family(self, task)
         return ((ALL, task),)
 
     def chunking(self, data: Data, candidates: Candidates, plan: Plan) -> Chunking:
@@ -86,13 +89,7 @@ class LinearModel(Model):
             kernel_plan(plan, data), data, width, known_scale
         )
         team, slots = kernels.TEAM_SIZE if in_lockstep else 1, plan.slots
-        path = (
-            slots
-            if plan.grids
-            else len(
-                plan.method.family.automatic_grid(data.trials is not None, plan.method.divergence)
-            )
-        )
+        path = slots if plan.grids else AUTOMATIC_FITS
         # A rough count of operations. The search costs ten fits, and a pass's overhead 100 rows.
         work = (path + 10) * (data.x.shape[1] + 100) * (width * width + 50) / 8
         fits = int(min(CHUNK_WORK / work, CHUNK_NUMBERS / (slots * (width + 10))))
@@ -115,10 +112,9 @@ class LinearModel(Model):
 
     def review(self, choice: Choice, n_jobs: int) -> Iterable[tuple[Replicates, Choice]]:
         if isinstance(choice.rule, AutoBeta):
-            if widening.applies(choice.data, choice.method, choice.rule):
-                return widening.reviewed(self, choice, n_jobs)
-        elif choice.rule.is_guarded and dense_core.applies(choice):
-            dense_core.replace_cores(self, choice, n_jobs)
+            return guards.in_best_family(self, choice, n_jobs)
+        if _is_guarded_selection(choice.rule):
+            return guards.guarded(_Unguarded(self.column_sets), choice, n_jobs)
         return ((ALL, choice),)
 
     def result(self, choice: Choice, model: int) -> LinearFit:
@@ -132,6 +128,14 @@ class LinearModel(Model):
 
     def average(self, choice: Choice, best: LinearFit) -> Predictor:
         return best.predictor._replace(linear=predictor_of(choice))
+
+
+class _Unguarded(LinearModel):
+    def prepare(self, task: Task) -> Iterable[tuple[Replicates, Task]]:
+        return ((ALL, task),)
+
+    def review(self, choice: Choice, n_jobs: int) -> Iterable[tuple[Replicates, Choice]]:
+        return ((ALL, choice),)
 
 
 EVERY_COLUMN = LinearModel()

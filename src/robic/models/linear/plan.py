@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from robic._backend import integral_table, kernels
 from robic._method import GivenStart, Method, Start
 from robic.data.data import Data
+from robic.engine import settings
 from robic.engine.plan import Plan
 from robic.engine.rules import AutoBeta, FixedBeta
+from robic.engine.settings import RuleSettings
 
 
 class Point(NamedTuple):
@@ -17,7 +19,7 @@ class Point(NamedTuple):
     beta: float
     slot: int  # in the output
     begins_grid: bool  # otherwise it may start from the point before it
-    review: str | None = None  # what is then tested for admissibility: the "grid", or it "alone"
+    is_reviewed: bool = False  # see fitting/review.pxd
     requests: Sequence[tuple[str | None, float]] = ()
 
 
@@ -25,22 +27,9 @@ def losses_of(method: Method, trials_given: bool) -> kernels.Losses:
     return kernels.Losses(method.family.kernel(trials_given), method.divergence, integral_table)
 
 
-def _automatic_points(method: Method, trials_given: bool) -> tuple[list[Point], int]:
-    """And the number of them that the kernels choose among. The others are last resorts."""
-    grid = sorted(method.family.automatic_grid(trials_given, method.divergence), reverse=True)
-    points = [Point(beta, 0, beta == grid[0]) for beta in grid]
-    return points + [Point(beta, 0, True) for beta in method.family.last_resorts], len(grid)
-
-
-def _review(plan: Plan, betas: tuple[float, ...], is_batch: bool) -> str | None:
-    """`Point.review`, for the last point of one grid. A single fit at a given beta may warn."""
-    if len(betas) > 1:
-        return "grid" if plan.kind.is_guarded else None
-    warns = plan.kind is FixedBeta and not is_batch
-    return "alone" if warns and betas[0] > 0 and plan.method.start is Start.ROBUST else None
-
-
 def _points(plan: Plan, is_batch: bool) -> list[Point]:
+    warns = plan.kind is FixedBeta and not is_batch
+    is_reviewed = (warns or plan.kind.is_guarded) and plan.method.start is Start.ROBUST
     # The kernels take the same number of statistics at every point.
     most, points = max(len(grid.requests) for grid in plan.grids), list[Point]()
     for betas, requests in plan.grids:
@@ -50,27 +39,31 @@ def _points(plan: Plan, is_batch: bool) -> list[Point]:
         order = sorted(enumerate(betas), key=lambda point: point[1], reverse=downwards)
         for step, (slot, beta) in enumerate(order):
             wanted = [(measure, beta if power is None else power) for measure, power in padded]
-            points.append(Point(beta, first + slot, step == 0, None, wanted))
-        points[-1] = points[-1]._replace(review=_review(plan, betas, is_batch))
+            points.append(Point(beta, first + slot, step == 0, is_reviewed, wanted))
     return points
 
 
 @lru_cache(maxsize=64)
 def _kernel_plan(
-    plan: Plan, trials_given: bool, variance_given: bool, is_batch: bool
+    plan: Plan, trials_given: bool, may_widen: bool, is_batch: bool, rule: RuleSettings | None
 ) -> kernels.Plan:
-    method = plan.method
-    if plan.kind is AutoBeta:
-        points, choices = _automatic_points(method, trials_given)
-        adapts = method.adapts_dispersion and method.family.location_scale and not variance_given
-    else:
-        points, choices, adapts = _points(plan, is_batch), 0, False
+    method, family = plan.method, plan.method.family
     start = "given" if isinstance(method.start, GivenStart) else method.start
-    return kernels.Plan(
-        losses_of(method, trials_given), start, points, grid_size=choices,
-        may_model_variance=adapts, is_guarded=plan.kind.is_guarded,
-    )  # fmt: skip
+    losses = losses_of(method, trials_given)
+    if rule is None:
+        return kernels.Plan(losses, start, _points(plan, is_batch), plan.kind.is_guarded)
+    narrow, wide = family.account_kernel(trials_given), None
+    if may_widen and (wider := family if family.location_scale else family.wide()):
+        wide = wider.account_kernel(trials_given)
+    # Where there is an alpha, or a mode at 0, a beta mostly follows the quiet rows.
+    is_mild = family.location_scale or (family.has_counts and not family.has_dispersion)
+    beta = rule.mild_beta if is_mild else 0.0
+    return kernels.Plan(losses, start, [Point(beta, 0, True)], True, rule, narrow, wide)
 
 
 def kernel_plan(plan: Any, data: Data) -> kernels.Plan:
-    return _kernel_plan(plan, data.trials is not None, data.scale_x is not None, data.is_batch)
+    method, trials_given = plan.method, data.trials is not None
+    if plan.kind is not AutoBeta:
+        return _kernel_plan(plan, trials_given, False, data.is_batch, None)
+    may_widen = method.adapts_dispersion and not data.is_binary(method.family)
+    return _kernel_plan(plan, trials_given, may_widen, data.is_batch, settings.SETTINGS)

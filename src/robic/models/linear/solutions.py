@@ -12,7 +12,7 @@ from robic.data.candidates import Candidates
 from robic.data.data import Data
 from robic.engine.model import Model
 from robic.engine.plan import Plan
-from robic.engine.rules import FixedBeta
+from robic.engine.rules import ByCriterion, FixedBeta
 from robic.engine.scores import Solutions
 from robic.errors import Status
 from robic.models.linear.assembly import variance_model
@@ -21,6 +21,8 @@ from robic.models.linear.fit import LinearFit
 from robic.models.linear.predictor import LinearPredictor
 from robic.models.linear.separation import with_limits
 from robic.results.origin import Origin
+
+AUTOMATIC = ("decision", "outlier_probability", "set_aside", "is_remote")
 
 
 class LinearSolutions(Solutions):
@@ -37,7 +39,7 @@ class LinearSolutions(Solutions):
     ) -> None:
         """The source ends with the positions of the models that were fitted."""
         self.method, self._plan, self._grid, self._source = plan.method, plan, grid, source
-        self.status, self.reviewed_status = fits.status, fits.reviewed_status
+        self.status = fits.status
         self.rank, self.summary, self._statistics = fits.rank, fits.summary, fits.statistics
         self.dispersions = plan.method.estimates_dispersion
         own: dict[str, Any] = {"coef": fits.coef, "dispersion": fits.dispersion}
@@ -45,9 +47,10 @@ class LinearSolutions(Solutions):
         self.per_replicate = {"scaling": fits.scaling, "rows_off_centre": fits.rows_off_centre}
         self.per_model = {}
         if (decision := fits.decision) is not None:
-            self.per_model = {"beta": decision["beta"], "decision": decision, "trend": fits.trend}
-        elif plan.kind is FixedBeta:
-            own["reviewed_status"] = fits.reviewed_status
+            self.per_model = {"beta": decision["beta"]}  # there is one model
+            self.per_replicate |= {name: getattr(fits, name)[:, 0] for name in AUTOMATIC}
+        elif plan.kind is not ByCriterion:
+            own["doubt"] = fits.doubt
         if fits.scale_coef is not None:
             own["scale_coef"] = fits.scale_coef
         if len(plan.grids) > 1:
@@ -57,7 +60,6 @@ class LinearSolutions(Solutions):
         sizes = [len(grid.betas) for grid in self._plan.grids[: self._grid + 1]]
         slots = np.s_[:, :, sum(sizes[:-1]) : sum(sizes)]
         self.status = self.status[slots].copy()
-        self.reviewed_status = self.reviewed_status[slots].copy()
         self.per_fit = {name: array[slots] for name, array in self.per_fit.items()}
         if self._statistics is not None:
             self._statistics = self._statistics[slots]

@@ -1,4 +1,4 @@
-"""A fitted model for log sigma: the user's, or the one that dispersion="auto" found."""
+"""A sigma that varies: by the user's model, or by the trend that dispersion="auto" found."""
 
 from typing import Any, NamedTuple
 
@@ -8,31 +8,36 @@ from robic._typing import Floats
 from robic.data.arrays import as_frame, shared_labels, wrapped
 from robic.data.new_rows import NewRows, Reader
 from robic.families import FAMILIES
-from robic.models.linear.predictor import LinearPredictor
 
 
 class Trend(NamedTuple):
-    """The one column of an automatic model: see fitting/variance_trend.pxd in the kernels."""
+    """How sigma follows the mean under dispersion="auto": see fitting/scale_trend.pxd."""
 
-    linear: LinearPredictor
-    knots: Floats  # quantiles of that predictor
-    scores: Floats  # their normal scores
+    centre: float
+    unit: float
+    lowest: float
+    highest: float
+    intercept: float
+    slope: float
 
-    def column(self, x: Floats) -> Floats:
-        """(m, 1), at points (m, predictors)."""
-        return np.interp(self.linear.standardised(x[None])[0], self.knots, self.scores)[:, None]
+    def scales(self, means: Floats) -> Floats:
+        """Both are in the units that it was found in."""
+        u = (means.clip(self.lowest, self.highest) - self.centre) / self.unit
+        return np.exp(self.intercept + self.slope * np.sign(u) * np.log1p(abs(u)))
+
+    def in_units_of(self, size: float) -> "Trend":
+        centre, unit, lowest, highest = (length / size for length in self[:4])
+        return Trend(centre, unit, lowest, highest, self.intercept - np.log(size), self.slope)
 
 
 class VarianceModel(NamedTuple):
     """It holds none of the training rows."""
 
     coef: Floats  # of log sigma, in the user's units: intercept first, and NaN where aliased
-    source: Trend | Reader
+    source: Reader
 
     @property
     def names(self) -> list[str]:
-        if isinstance(self.source, Trend):
-            return ["Intercept", "trend"]
         schema = self.source.schema
         return ["Intercept", *map(schema.name, range(schema.width))]
 
@@ -44,7 +49,6 @@ class VarianceModel(NamedTuple):
     def read(self, X: Any, dispersion: Any) -> Floats:
         """The user's columns at new rows, with NaN in a row that has a gap."""
         reader = self.source
-        assert isinstance(reader, Reader)
         if dispersion is None and reader.encoding is None:
             raise ValueError(
                 "the fit's dispersion was given as an array, so new rows need one: pass dispersion="
@@ -68,5 +72,5 @@ class VarianceModel(NamedTuple):
 
 def refuse_dispersion(variance: VarianceModel | None, dispersion: Any) -> None:
     """Of new rows."""
-    if dispersion is not None and (variance is None or isinstance(variance.source, Trend)):
+    if dispersion is not None and variance is None:
         raise ValueError("dispersion applies only to a fit that was given a dispersion model")

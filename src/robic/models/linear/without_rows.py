@@ -8,6 +8,8 @@ from robic.models.linear.fit import LinearFit
 from robic.results.selection import Selection
 from robic.results.tables import Report
 
+VERDICTS = "outlier_probability", "set_aside", "is_remote"  # the rule's, on each row
+
 
 class _DroppedRows:
     """Stands where the data was, and says why to whatever needs it."""
@@ -24,7 +26,8 @@ class FitWithoutRows(LinearFit):
 
     def __init__(self, fit: LinearFit) -> None:
         dropped: Any = _DroppedRows()
-        super().__init__(replace(fit.estimate, data=dropped), fit.status, fit.origin)
+        estimate = replace(fit.estimate, data=dropped, set_aside=None, outlier_probability=None)
+        super().__init__(estimate, fit.status, fit.origin)
         self.reader = fit.reader
         self.stderr, self.notes, self._summary = fit.stderr, fit.notes, fit.summary()
         self._state, self._n = fit.describe_state(), fit.n
@@ -47,7 +50,9 @@ class SelectionWithoutRows(Selection):
 
     def __init__(self, selection: Selection) -> None:
         self.best, self.choice = FitWithoutRows(selection.best), copy.copy(selection.choice)
-        self.choice.data = self.best.data
+        self.choice.data, scores = self.best.data, selection.choice.scores
+        kept = {name: each for name, each in scores.per_replicate.items() if name not in VERDICTS}
+        self.choice.scores = replace(scores, per_replicate=kept)
         self.model_set, self.candidates = selection.model_set, selection.candidates
         self.criterion, self.beta = selection.criterion, selection.beta
         self.model_index = selection.model_index

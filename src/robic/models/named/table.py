@@ -50,7 +50,7 @@ class SolutionTable(Solutions):
         # By status, the first reason that a model's fits give.
         reasons = [{one.status: one.reason for one in row[::-1] if one.reason} for row in table]
         self.per_model = {"reasons": np.array([reasons], object)}
-        self.status = self.reviewed_status = self._each("status", np.int8)
+        self.status = self._each("status", np.int8)
         self.rank = np.array([[max(one.parameters for one in row) for row in table]], np.intp)
         solutions = np.fromiter((one for row in table for one in row), object, self.status.size)
         self.per_fit = {

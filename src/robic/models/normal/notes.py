@@ -70,7 +70,7 @@ def row_notes(set_aside: float, tail_share: float, flagged_share: float) -> list
     if set_aside:
         notes.append(
             f"{set_aside:g} {'row lies' if set_aside == 1 else 'rows lie'} apart from the rest, "
-            "or all at one point, and would sway the fit, so beta='auto' fitted the rest alone"
+            "so beta='auto' fitted the rest alone"
         )
     if tail_share > LONG_TAIL_SHARE:
         notes.append(

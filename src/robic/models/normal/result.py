@@ -192,8 +192,18 @@ class Covariance(Result):
         return self.distances > self.cutoff
 
     @property
+    def outlier_probability(self) -> Floats:
+        """Of each row, (n,), from the chance of its distance. It passes a half at the `cutoff`."""
+        from scipy.special import chdtrc, chdtri  # slow to import
+
+        rank = max(self.rank, 1)
+        with np.errstate(all="ignore"):
+            stretch = chdtri(rank, THREE_SIGMA) / np.float64(self.cutoff) ** 2
+            return self._probability_from(chdtrc(rank, stretch * self.squared_distances) / 2)
+
+    @property
     def set_aside(self) -> Mask:
-        """Which rows beta="auto" left out of the fit, (n,): a near cloud, or copies of one row."""
+        """Which rows beta="auto" left out of the fit, (n,)."""
         return self.clouds.set_aside[0].copy()
 
     @property

@@ -13,6 +13,7 @@ from robic._method import Start
 from robic._typing import Floats
 from robic.criteria.evidence import Request
 from robic.data.data import Data
+from robic.engine import settings
 from robic.engine.plan import Grid, Plan
 from robic.engine.rules import ByCriterion
 from robic.engine.scores import SUMMARY, Solutions
@@ -56,11 +57,25 @@ def fit_clouds(
     start, divergence, betas = plan.method.start, plan.method.divergence, grid and grid.betas
     assert isinstance(start, Start)
     found = kernels.fit_covariances(
-        data.x, data.weights, divergence, start, betas, absent_weight, check_cancelled
+        data.x,
+        data.weights,
+        divergence,
+        start,
+        betas,
+        settings.SETTINGS,
+        absent_weight,
+        check_cancelled,
     )
     if start is Start.LOWEST:
         other = kernels.fit_covariances(
-            data.x, data.weights, divergence, Start.MLE, betas, absent_weight, check_cancelled
+            data.x,
+            data.weights,
+            divergence,
+            Start.MLE,
+            betas,
+            settings.SETTINGS,
+            absent_weight,
+            check_cancelled,
         )
         _keep_lower(data, found, other, plan)
     return found
@@ -78,7 +93,7 @@ class NormalSolutions(Solutions):
         self._statistics: dict[Request, NDArray[np.void]] = {}
         count, n, p = data.x.shape
         self.method, self.per_model = plan.method, {}
-        self.status = self.reviewed_status = found.status[:, None]
+        self.status = found.status[:, None]
         self.per_fit = {name: getattr(found, name)[:, None] for name in PER_FIT}
         self.per_replicate = {"discrete": found.discrete, "set_aside": found.set_aside}
         self.rank, self.summary = np.empty((count, 1), np.intp), np.zeros(count, SUMMARY)

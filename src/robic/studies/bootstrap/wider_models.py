@@ -15,6 +15,7 @@ from robic.data.candidates import Candidates, resolve
 from robic.data.data import Data
 from robic.data.design import Design, RowInfo
 from robic.data.schema import plain_schema
+from robic.data.weights import without
 from robic.engine.choice import Placed
 from robic.engine.plan import Task
 from robic.engine.rules import beta_rule
@@ -37,7 +38,7 @@ def _widened(fit: LinearFit, added: Columns) -> Columns:
 
 def _models_as_replicates(fit: LinearFit, added: Columns) -> tuple[Data, Candidates]:
     """A replicate for each row of `added`, whose X is the chosen columns and then those."""
-    data, linear = fit.data, fit.estimate.linear
+    data, linear = without(fit.data, fit.estimate.set_aside), fit.estimate.linear
     columns = _widened(fit, added)
     if linear.candidates.polynomial:  # the kernels make the powers, for one model at a time
         return data, Candidates(data.schema, columns, polynomial=True)
