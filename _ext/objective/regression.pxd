@@ -65,7 +65,6 @@ cdef struct Regression:
 
     # Of the current or last descent
     const Rows* rows  # only while it runs
-    double inlier_share  # if it reached a minimum
     const Passes* passes
     PassInput at  # the last point
     double* newton_sums
@@ -247,7 +246,6 @@ cdef inline Status verdict(void* regression, const double* theta) noexcept nogil
     cdef Regression* fit = <Regression*>regression
     cdef const Rows* rows = fit.rows
     cdef double inliers = fit.newton_sums[total_at(coefficient_count(rows), NEWTON_INLIERS)]
-    fit.inlier_share = inliers / rows.total_weight
     if fit.at.fitting.power.value == 0:
         return CONVERGED
     if fit.model.family.location_scale:

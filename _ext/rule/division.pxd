@@ -24,7 +24,7 @@ cdef inline bint refit(Mixture* mixture, bint is_wide, bint is_first) noexcept n
     for g in range(subject.groups):
         mixture.weight[g] = subject.frequency[g] * mixture.good[g]
         weight += mixture.weight[g]
-    if subject.context.stopped or not total(weight) > max(0.5 * subject.total_weight, 0):
+    if subject.context.stopped or not total(weight) > 0.5 * subject.total_weight:
         return False
     if not subject.refit(subject.model, &wanted, &mixture.rows):
         return False

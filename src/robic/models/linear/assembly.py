@@ -28,9 +28,8 @@ def variance_model(data: Data, scale_coef: Floats) -> VarianceModel | None:
 
 
 def _of_rows(choice: Choice, name: str) -> Any:
-    """One of the rule's verdicts on each row, if there is one."""
-    if (found := choice.scores.per_replicate.get(name)) is None:
-        return None
+    """One of the rule's verdicts on each row."""
+    found = choice.scores.per_replicate[name]
     is_whole = found.shape[1] == choice.data.shape[1]  # a batch holds the dropped rows too
     return found[0] if is_whole else found[0, choice.data.row_info.kept_rows]
 

@@ -24,7 +24,7 @@ from robic.models.linear.estimates import LinearEstimates
 from robic.models.linear.failures import explain_failure
 from robic.models.linear.fit import LinearFit
 from robic.models.linear.mean import Predictor
-from robic.models.linear.plan import kernel_plan
+from robic.models.linear.plan import kernel_plan, may_widen
 from robic.models.linear.separation import alike_models
 from robic.models.linear.solutions import LinearSolutions
 from robic.models.linear.solve import fit_models
@@ -78,8 +78,8 @@ class LinearModel(Model):
         data, method = task.data, task.method
         if data.cells is not None and not method.family.location_scale:
             task = task._replace(data=without_idle_cells(data, method.family))
-        may_widen = method.adapts_dispersion and not data.is_binary(method.family)
-        if may_widen and method.family.wide() and _is_guarded_selection(task.rules[0]):
+        has_wider_family = may_widen(method, data) and method.family.wide() is not None
+        if has_wider_family and _is_guarded_selection(task.rules[0]):
             return guards.by_family(self, task)
         return ((ALL, task),)
 

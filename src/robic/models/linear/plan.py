@@ -45,7 +45,7 @@ def _points(plan: Plan, is_batch: bool) -> list[Point]:
 
 @lru_cache(maxsize=64)
 def _kernel_plan(
-    plan: Plan, trials_given: bool, may_widen: bool, is_batch: bool, rule: RuleSettings | None
+    plan: Plan, trials_given: bool, tries_wide: bool, is_batch: bool, rule: RuleSettings | None
 ) -> kernels.Plan:
     method, family = plan.method, plan.method.family
     start = "given" if isinstance(method.start, GivenStart) else method.start
@@ -53,7 +53,7 @@ def _kernel_plan(
     if rule is None:
         return kernels.Plan(losses, start, _points(plan, is_batch), plan.kind.is_guarded)
     narrow, wide = family.account_kernel(trials_given), None
-    if may_widen and (wider := family if family.location_scale else family.wide()):
+    if tries_wide and (wider := family if family.location_scale else family.wide()):
         wide = wider.account_kernel(trials_given)
     # Where there is an alpha, or a mode at 0, a beta mostly follows the quiet rows.
     is_mild = family.location_scale or (family.has_counts and not family.has_dispersion)
@@ -61,9 +61,15 @@ def _kernel_plan(
     return kernels.Plan(losses, start, [Point(beta, 0, True)], True, rule, narrow, wide)
 
 
+def may_widen(method: Method, data: Data) -> bool:
+    """Binary responses cannot be overdispersed."""
+    return method.adapts_dispersion and not data.is_binary(method.family)
+
+
 def kernel_plan(plan: Any, data: Data) -> kernels.Plan:
     method, trials_given = plan.method, data.trials is not None
     if plan.kind is not AutoBeta:
         return _kernel_plan(plan, trials_given, False, data.is_batch, None)
-    may_widen = method.adapts_dispersion and not data.is_binary(method.family)
-    return _kernel_plan(plan, trials_given, may_widen, data.is_batch, settings.SETTINGS)
+    return _kernel_plan(
+        plan, trials_given, may_widen(method, data), data.is_batch, settings.SETTINGS
+    )

@@ -22,7 +22,7 @@ from robic.models.linear.predictor import LinearPredictor
 from robic.models.linear.separation import with_limits
 from robic.results.origin import Origin
 
-AUTOMATIC = ("decision", "outlier_probability", "set_aside", "is_remote")
+VERDICTS = "outlier_probability", "set_aside", "is_remote"  # the rule's, on each row
 
 
 class LinearSolutions(Solutions):
@@ -48,7 +48,9 @@ class LinearSolutions(Solutions):
         self.per_model = {}
         if (decision := fits.decision) is not None:
             self.per_model = {"beta": decision["beta"]}  # there is one model
-            self.per_replicate |= {name: getattr(fits, name)[:, 0] for name in AUTOMATIC}
+            self.per_replicate |= {
+                name: getattr(fits, name)[:, 0] for name in ("decision", *VERDICTS)
+            }
         elif plan.kind is not ByCriterion:
             own["doubt"] = fits.doubt
         if fits.scale_coef is not None:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from robic.models.linear.fit import LinearFit
+from robic.models.linear.solutions import VERDICTS
 from robic.results.selection import Selection
 from robic.results.tables import Report
-
-VERDICTS = "outlier_probability", "set_aside", "is_remote"  # the rule's, on each row
 
 
 class _DroppedRows:

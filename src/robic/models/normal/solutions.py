@@ -56,28 +56,16 @@ def fit_clouds(
     """Along a grid, or else at the automatic beta."""
     start, divergence, betas = plan.method.start, plan.method.divergence, grid and grid.betas
     assert isinstance(start, Start)
-    found = kernels.fit_covariances(
-        data.x,
-        data.weights,
-        divergence,
-        start,
-        betas,
-        settings.SETTINGS,
-        absent_weight,
-        check_cancelled,
-    )
-    if start is Start.LOWEST:
-        other = kernels.fit_covariances(
-            data.x,
-            data.weights,
-            divergence,
-            Start.MLE,
-            betas,
-            settings.SETTINGS,
-            absent_weight,
+
+    def fit_from(start: Start) -> kernels.CovarianceArrays:
+        return kernels.fit_covariances(
+            data.x, data.weights, divergence, start, betas, settings.SETTINGS, absent_weight,
             check_cancelled,
-        )
-        _keep_lower(data, found, other, plan)
+        )  # fmt: skip
+
+    found = fit_from(start)
+    if start is Start.LOWEST:
+        _keep_lower(data, found, fit_from(Start.MLE), plan)
     return found
 
 
